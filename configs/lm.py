@@ -1,0 +1,89 @@
+"""The multilingual language model of Guo et al. 2019. docs/configs.md explains every key."""
+
+from ml_collections import ConfigDict
+
+from pg_jax import config as pg_config
+from pg_jax.errors import UserError, nearest
+
+
+def paper() -> ConfigDict:
+    """The paper's system. A star marks a value that the paper does not give."""
+    config = pg_config.defaults("lm")
+    config.data.languages = "en,es,ru,zh"
+    config.data.holdout = 60_000
+    config.data.max_tokens = 128  # *
+    config.tokenizer.vocab_size = 50_000
+    config.tokenizer.sample = 5_000_000  # *
+    config.model = {
+        "blocks": "gpt2",
+        "layers": 12,
+        "width": 768,
+        "heads": 12,
+        "kv_heads": 0,
+        "inner_width": 3072,
+        "max_length": 512,  # *
+        "dropout": 0.1,  # *
+        "language_width": 64,  # *
+        "language_at_input": False,
+        "visible_source": False,
+    }
+    config.loss = {"source_weight": 1.0}
+    config.noise = {"deletion": 0.01, "insertion": 0.0, "reordering": 0.01, "distance": 5}
+    config.optimizer = {
+        "name": "adamw",
+        "learning_rate": 1e-4,
+        "warmup_steps": 10_000,  # *
+        "decay": "linear",  # *
+        "b1": 0.9,
+        "b2": 0.999,
+        "weight_decay": 0.01,
+        "clip_norm": 1.0,  # *
+    }
+    config.train.monolingual_steps = 50_000  # *
+    config.train.steps = 200_000  # *
+    config.train.batch_tokens = 131_072  # *
+    config.train.row_multiple = 256
+    config.train.log_every = 100
+    config.train.eval_every = 5000
+    config.decode.top_k = 3
+    return config.lock()
+
+
+def small() -> ConfigDict:
+    """For short sentences, in under an hour on two CPU cores."""
+    config = paper()
+    config.data.update(languages="", pivot="en", holdout=6000, max_tokens=32, temperature=1.5)
+    config.tokenizer.update(vocab_size=6144, sample=200_000)
+    config.model.update(blocks="llama", layers=4, width=192, heads=4, inner_width=512)
+    config.model.update(max_length=128, dropout=0.0, language_width=32)
+    config.model.update(language_at_input=True, visible_source=True)
+    config.loss.source_weight = 0.0
+    config.optimizer.update(name="muon", learning_rate=3e-3, warmup_steps=100, b2=0.98)
+    config.optimizer.weight_decay = 0.05
+    config.train.update(monolingual_steps=0, steps=4800, batch_tokens=4096, row_multiple=8)
+    config.train.update(log_every=50, eval_every=1000, checkpoint_every=250)
+    config.decode.update(top_k=10, temperature=0.8)
+    return config
+
+
+def tiny() -> ConfigDict:
+    """Learns the built-in toy corpus in about a minute."""
+    config = small()
+    config.data.update(train="toy:translations", pivot="", holdout=200)
+    config.tokenizer.vocab_size = 1024
+    config.model.update(layers=2, width=64, inner_width=192, language_width=16)
+    config.optimizer.update(learning_rate=6e-3, warmup_steps=50)
+    config.train.update(
+        steps=1600, batch_tokens=1024, eval_every=800, checkpoint_every=400, log_every=200
+    )
+    return config
+
+
+def get_config(variant: str = "small") -> ConfigDict:
+    variants = {"tiny": tiny, "small": small, "paper": paper}
+    if variant not in variants:
+        raise UserError(
+            f"lm has no variant {variant!r}; did you mean {nearest(variant, variants)}? "
+            f"It has {', '.join(variants)}."
+        )
+    return variants[variant]()

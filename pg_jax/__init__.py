@@ -1,0 +1,19 @@
+"""Train paraphrase generators and put them to work."""
+
+from typing import TYPE_CHECKING, Any
+
+from pg_jax.errors import UserError
+
+if TYPE_CHECKING:
+    from pg_jax.paraphrasing.paraphraser import Paraphraser
+
+__all__ = ["Paraphraser", "UserError"]
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that `pg-jax --help` does not wait for JAX.
+    if name == "Paraphraser":
+        from pg_jax.paraphrasing.paraphraser import Paraphraser
+
+        return Paraphraser
+    raise AttributeError(f"module 'pg_jax' has no attribute {name!r}")

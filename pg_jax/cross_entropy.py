@@ -1,0 +1,85 @@
+"""Softmax cross-entropy that makes logits a chunk at a time, and only where there is a loss.
+
+Shapes: G groups of rows, N tokens in a group, C tokens in a chunk, F features, V vocabulary.
+"""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from pg_jax.models.precision import matmul
+
+_CHUNKS = 8
+
+
+def weighted_cross_entropy(
+    features_BxLxF: jax.Array,
+    output_VxF: jax.Array,
+    labels_BxL: jax.Array,
+    weights_BxL: jax.Array,
+    groups: int,
+    bfloat16: bool,
+) -> tuple[jax.Array, jax.Array]:
+    """The weighted sum of the losses of `features @ output.T`, and each token's own loss.
+
+    Only the sum has a gradient, and a token's loss means nothing where its weight is 0.
+    Weighted tokens move to the front of their group. A group lies on one device if `groups`
+    is a multiple of the device count, so that none crosses to another.
+    """
+    size = labels_BxL.size // groups
+    order_GxN = jnp.argsort(weights_BxL.reshape(groups, size) == 0, axis=1, stable=True)
+
+    def chunks(x: jax.Array) -> jax.Array:
+        x = jax.vmap(lambda group, order: group[order])(x.reshape(groups, size, -1), order_GxN)
+        x = jnp.pad(x, [(0, 0), (0, -size % _CHUNKS), (0, 0)])
+        return x.reshape(groups, _CHUNKS, -1, x.shape[-1]).swapaxes(0, 1)
+
+    labels, weights = chunks(labels_BxL)[..., 0], chunks(weights_BxL)[..., 0]
+    total, losses = _chunked(bfloat16, chunks(features_BxLxF), output_VxF.T, labels, weights)
+    losses_GxN = jax.lax.stop_gradient(losses).swapaxes(0, 1).reshape(groups, -1)
+    losses_GxN = jnp.take_along_axis(losses_GxN, jnp.argsort(order_GxN, axis=1), axis=1)
+    return total, losses_GxN.reshape(labels_BxL.shape)
+
+
+def _with_gradient(
+    bfloat16: bool,
+    features: jax.Array,
+    output_FxV: jax.Array,
+    labels: jax.Array,
+    weights: jax.Array,
+) -> tuple[tuple[jax.Array, jax.Array], tuple[jax.Array, jax.Array]]:
+    """Takes each chunk's gradient while its logits are at hand, so that none are stored."""
+
+    def chunk_loss(features_GxCxF: jax.Array, output_FxV: jax.Array, i: jax.Array) -> Any:
+        logits_GxCxV = matmul(features_GxCxF, output_FxV, bfloat16)
+        losses_GxC = optax.softmax_cross_entropy_with_integer_labels(logits_GxCxV, labels[i])
+        return jnp.sum(weights[i] * losses_GxC), losses_GxC
+
+    def add_chunk(i: jax.Array, carry: Any) -> Any:
+        losses, features_grad, output_grad = carry
+        grads, losses_GxC = jax.grad(chunk_loss, (0, 1), has_aux=True)(features[i], output_FxV, i)
+        return (
+            losses.at[i].set(losses_GxC),
+            features_grad.at[i].set(grads[0]),
+            output_grad + grads[1],
+        )
+
+    zeros = jnp.zeros(labels.shape), jnp.zeros_like(features), jnp.zeros_like(output_FxV)
+    chunks_with_a_loss = jnp.any(weights != 0, axis=(1, 2)).sum()
+    losses, features_grad, output_grad = jax.lax.fori_loop(0, chunks_with_a_loss, add_chunk, zeros)
+    return (jnp.sum(weights * losses), losses), (features_grad, output_grad)
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _chunked(bfloat16: bool, *arrays: jax.Array) -> tuple[jax.Array, jax.Array]:
+    return _with_gradient(bfloat16, *arrays)[0]
+
+
+def _backward(bfloat16: bool, gradients: Any, cotangents: Any) -> Any:
+    return cotangents[0] * gradients[0], cotangents[0] * gradients[1], None, None
+
+
+_chunked.defvjp(_with_gradient, _backward)

@@ -1,0 +1,1 @@
+"""Files to examples, examples to a token store, the store to batches."""

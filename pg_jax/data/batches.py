@@ -1,0 +1,139 @@
+"""Batches of examples of similar length, each a pure function of (seed, step)."""
+
+import dataclasses
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pg_jax.data.noise import Noise
+from pg_jax.data.ordering import interleave, shuffle
+from pg_jax.data.store import Group, Pairs, TokenStore
+
+# Each bucket costs a compilation, so there are only as many as these shares need.
+_REAL_SHARE_IN_TRAINING = 0.88
+_REAL_SHARE_IN_EVALUATION = 0.6
+
+
+@dataclasses.dataclass(frozen=True)
+class Shape:
+    """How many rows a batch has. A row is a source, a target and `markers` more tokens."""
+
+    tokens: int
+    markers: int
+    row_multiple: int
+    max_tokens: int  # In one sentence.
+
+    def rows(self, width: int) -> int:
+        multiples = round(self.tokens / (width + self.markers) / self.row_multiple)
+        return max(multiples, 1) * self.row_multiple
+
+
+class _Bucket(NamedTuple):
+    """For each direction: its run of examples in the store, and its share of all examples."""
+
+    width: int
+    starts: np.ndarray
+    sizes: np.ndarray
+    shares: np.ndarray
+
+
+class TrainingBatches:
+    """A direction with n examples is drawn in proportion to n ** (1 / temperature).
+
+    Within a direction and a bucket, every example comes once before any comes again.
+    """
+
+    def __init__(
+        self,
+        store: TokenStore,
+        label: str,
+        shape: Shape,
+        seed: int,
+        temperature: float = 1.0,
+        noise: Noise | None = None,
+    ):
+        self._store, self._shape, self._seed, self._noise = store, shape, seed, noise
+        groups = [group for group in store.groups if group.label == label]
+        growth = noise.insertion if noise else 0.0
+        self._buckets = _buckets(groups, temperature, shape, _REAL_SHARE_IN_TRAINING, growth)
+        self._step_shares = np.array([b.shares.sum() / shape.rows(b.width) for b in self._buckets])
+
+    def __call__(self, step: int) -> Pairs:
+        (index,), (turn,) = interleave(np.array([step]), self._step_shares)
+        bucket = self._buckets[index]
+        rows = self._shape.rows(bucket.width)
+        direction_B, turn_B = interleave(turn * rows + np.arange(rows), bucket.shares)
+        start_B = bucket.starts[direction_B]
+        place_B = shuffle(turn_B, bucket.sizes[direction_B], (self._seed << 32) ^ start_B)
+        pairs = self._store.read(start_B + place_B, bucket.width)
+        if self._noise is None:
+            return pairs
+        source_BxS, source_length_B = self._noise.corrupt(
+            (pairs.source_BxS, pairs.source_length_B),
+            np.minimum(bucket.width - pairs.target_length_B, self._shape.max_tokens),
+            np.random.default_rng([self._seed, step]),
+        )
+        return pairs._replace(source_BxS=source_BxS, source_length_B=source_length_B)
+
+
+def evaluation_batches(store: TokenStore, label: str, shape: Shape) -> Iterator[Pairs]:
+    """Every example once, without noise. Empty rows fill up a bucket's last batch."""
+    groups = [group for group in store.groups if group.label == label]
+    for bucket in _buckets(groups, 1.0, shape, _REAL_SHARE_IN_EVALUATION) if groups else []:
+        examples = np.concatenate(list(map(np.arange, bucket.starts, bucket.starts + bucket.sizes)))
+        rows = shape.rows(bucket.width)
+        for start in range(0, len(examples), rows):
+            pairs = store.read(examples[start : start + rows], bucket.width)
+            filler = (0, rows - len(pairs.source_BxS))
+            yield Pairs(*(np.pad(array, [filler, (0, 0)][: array.ndim]) for array in pairs))
+
+
+def bucket_edges(
+    needed: np.ndarray, used: np.ndarray, weights: np.ndarray, share: float
+) -> list[int]:
+    """The indices at which the fewest buckets end that make `share` of all slots real.
+
+    Item i, of rising size, holds `needed[i]` real tokens; in a bucket that ends at item j it takes
+    `used[j]` slots. Dynamic programming adds one bucket at a time.
+    """
+    count = len(needed)
+    below = np.concatenate([[0], np.cumsum(weights)])
+    first, last = np.ogrid[:count, :count]
+    slots = np.where(first <= last, (below[last + 1] - below[first]) * used[last], np.inf)
+    cost, edges = slots[0], [[j] for j in range(count)]
+    while needed @ weights < share * cost[-1] and len(edges[-1]) < count:
+        options = cost[:-1, None] + slots[1:]
+        cost = options.min(axis=0)
+        edges = [[*edges[i], j] for j, i in enumerate(options.argmin(axis=0))]
+    return edges[-1]
+
+
+def _buckets(
+    groups: Sequence[Group], temperature: float, shape: Shape, real_share: float, growth: float = 0
+) -> list[_Bucket]:
+    """`growth` is the share by which insertion lengthens a source; buckets leave room for it."""
+    totals: Counter[tuple[str, str]] = Counter()
+    for group in groups:
+        totals[group[:2]] += group.size
+    weight_each = {direction: n ** (1 / temperature - 1) for direction, n in totals.items()}
+    lengths, length_of = np.unique([group.length for group in groups], return_inverse=True)
+    weights = np.bincount(length_of, [group.size * weight_each[group[:2]] for group in groups])
+    widths = np.array([length + math.ceil(growth * length / 2) for length in lengths])
+    needed = lengths * (1 + growth / 2) + shape.markers
+
+    buckets, shorter = [], -1
+    for edge in bucket_edges(needed, widths + shape.markers, weights, real_share):
+        starts: dict[tuple[str, str], int] = {}
+        sizes: Counter[tuple[str, str]] = Counter()
+        for group in groups:  # Sorted by length within a direction, so each run is unbroken.
+            if shorter < group.length <= lengths[edge]:
+                starts.setdefault(group[:2], group.start)
+                sizes[group[:2]] += group.size
+        shares = [size * weight_each[direction] for direction, size in sizes.items()]
+        columns = (np.array(list(column)) for column in (starts.values(), sizes.values(), shares))
+        buckets.append(_Bucket(int(widths[edge]), *columns))
+        shorter = lengths[edge]
+    return buckets

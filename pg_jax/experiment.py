@@ -1,0 +1,139 @@
+"""Assembles a run: data, method, loop, periodic evaluation and samples."""
+
+import contextlib
+import json
+import logging
+from typing import Any
+
+import jax
+import numpy as np
+
+from pg_jax import methods
+from pg_jax.config import Config
+from pg_jax.data import pipeline, prepare
+from pg_jax.data.store import TokenStore
+from pg_jax.errors import UserError
+from pg_jax.paraphrasing.paraphraser import Paraphraser
+from pg_jax.tokenizers import Tokenizer
+from pg_jax.training import checkpoints, resuming, sharding, tensorboard
+from pg_jax.training.loop import Loop
+from pg_jax.training.workdir import Workdir
+
+_SAMPLE_SENTENCES = 12
+
+log = logging.getLogger(__name__)
+
+
+def train(config: Config, path: str) -> None:
+    """Trains into a work directory, or goes on from its newest checkpoint."""
+    methods.validate(config)
+    mesh = sharding.make_mesh(config.train)
+    workdir = Workdir(path)
+    data_sha256 = _prepare(config, workdir)
+    tokenizer, stores = workdir.tokenizer(), workdir.stores()
+    method = methods.build(config, tokenizer)
+    step = max(checkpoints.saved_steps(workdir.checkpoints), default=0)
+    if step >= sum(stage.steps for stage in method.stages):
+        log.info(f"{path} is already at step {step}. Raise config.train.steps to train on.")
+        return
+    feeds = [stage.feed(stores) for stage in method.stages]
+    workdir.write_record(config, data_sha256)
+    log.info(
+        f"Training {_count_parameters(method):,} parameters ({_supervision(stores)}) "
+        f"on {mesh.size} x {jax.devices()[0].device_kind}."
+    )
+
+    paraphraser = Paraphraser(config, tokenizer, method, params=None)
+    sentences = _sample_sentences(stores["validation"] or stores["train"], tokenizer)
+    with contextlib.closing(tensorboard.open_writer(workdir.events)) as writer:
+
+        def write_samples(step: int, state: methods.State) -> None:
+            paraphraser.params = state.params
+            writer.write_texts(step, _samples(paraphraser, sentences))
+
+        settings = json.dumps(workdir.record()["config"], indent=2, ensure_ascii=False)
+        writer.write_texts(step, {"config": tensorboard.verbatim(settings)})
+        Loop(
+            config, method, feeds, workdir.checkpoints, writer, write_samples, pipeline.prefetch
+        ).run()
+    log.info(f"Done. The model is in {path}.")
+
+
+def describe(path: str) -> dict[str, Any]:
+    """What `pg-jax inspect` prints. It changes nothing in the work directory."""
+    workdir = Workdir(path)
+    record, tokenizer, stores = workdir.record(), workdir.tokenizer(), workdir.stores()
+    method = methods.build(workdir.config(), tokenizer)
+    steps = checkpoints.saved_steps(workdir.checkpoints)
+    state = checkpoints.restore_state(workdir.checkpoints, method) if steps else None
+    return {
+        "format_version": record["format_version"],
+        "method": record["config"]["method"],
+        "supervision": _supervision(stores) if stores else None,
+        "languages": list(tokenizer.languages),
+        "vocabulary": tokenizer.vocab_size,
+        "parameters": _count_parameters(method),
+        "examples": {name: len(store) for name, store in sorted(stores.items()) if store},
+        "stages": {stage.name: stage.steps for stage in method.stages},
+        "step": int(state.step) if state else 0,
+        "checkpoints": steps,
+        "state_sha256": checkpoints.digest(state) if state else None,
+        "config": record["config"],
+    }
+
+
+def _prepare(config: Config, workdir: Workdir) -> dict[str, str]:
+    """Leaves a tokenizer and token stores in the work directory; returns the data's digests."""
+    workdir.require_ours_or_empty()
+    if workdir.is_prepared():
+        data_sha256 = workdir.record()["data_sha256"]
+        changes = resuming.differences(config, workdir.config(), data_sha256)
+        if not changes:
+            return data_sha256
+        if checkpoints.saved_steps(workdir.checkpoints):
+            raise UserError(
+                f"{workdir.root} was trained with {'; '.join(changes[:3])}.\n"
+                "To resume, give the same settings; to start afresh, give a new --workdir."
+            )
+    texts = prepare.read_texts(config)
+    data_sha256 = resuming.fingerprints(config)
+    tokenizer = prepare.train_tokenizer(config, texts)
+    workdir.write_record(config, None)  # Claims the folder, and marks its data as incomplete.
+    workdir.write_tokenizer(tokenizer)
+    prepare.write_stores(config, texts, tokenizer, workdir.data)
+    prepare.write_held_out(texts.validation, workdir.data / "validation.tsv")
+    workdir.write_record(config, data_sha256)
+    return data_sha256
+
+
+def _supervision(stores: dict[str, TokenStore]) -> str:
+    same_language = any(group.source_lang == group.target_lang for group in stores["train"].groups)
+    return "supervised" if same_language else "zero-shot"
+
+
+def _count_parameters(method: methods.Method) -> int:
+    shapes = jax.eval_shape(method.init, jax.random.key(0))
+    return sum(array.size for array in jax.tree.leaves(shapes.params))
+
+
+def _sample_sentences(store: TokenStore, tokenizer: Tokenizer) -> dict[str, list[str]]:
+    """The same few sentences at every evaluation, by language."""
+    chosen = np.random.default_rng(0).choice(len(store), min(len(store), _SAMPLE_SENTENCES), False)
+    pairs = store.read(chosen, max(group.length for group in store.groups))
+    sentences: dict[str, list[str]] = {}
+    for ids, length, language in zip(*pairs[:3], strict=True):
+        sentences.setdefault(tokenizer.languages[language], []).append(
+            tokenizer.decode(ids[:length])
+        )
+    return sentences
+
+
+def _samples(paraphraser: Paraphraser, sentences: dict[str, list[str]]) -> dict[str, str]:
+    samples = {}
+    for language, texts in sentences.items():
+        outputs = paraphraser.paraphrase(texts, n=3, lang=language, raw=True)
+        blocks = (
+            "\n  -> ".join([text, *drawn]) for text, drawn in zip(texts, outputs, strict=True)
+        )
+        samples[f"samples/{language}"] = tensorboard.verbatim("\n\n".join(blocks))
+    return samples

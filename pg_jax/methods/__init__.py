@@ -1,0 +1,85 @@
+"""The one seam: what a method gives the loop and the decoders.
+
+A method is a module of this package with `RULES` (its own config keys), `check(config)` (what
+must hold between keys) and `build(config, tokenizer) -> Method`.
+"""
+
+import dataclasses
+import importlib
+import pkgutil
+from collections.abc import Callable, Iterable, Mapping
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from clu.metrics import Average
+
+from pg_jax import config as configs
+from pg_jax.config import Config
+from pg_jax.data.store import Pairs, TokenStore
+from pg_jax.errors import UserError
+from pg_jax.tokenizers import Tokenizer
+
+Batch = Any  # A tree of arrays, each with one row an example.
+Params = Any
+Cache = Any  # A tree of arrays, each with one row a sentence being decoded.
+# Sums with their denominators. A step gives "loss", and for speed "tokens" and "flops".
+Metrics = dict[str, Average]
+
+
+class State(NamedTuple):
+    """Either field may hold several models or optimisers. Generation loads only `params`."""
+
+    step: jax.Array
+    params: Params
+    optimizer: Any
+
+
+class Feed(NamedTuple):
+    training: Callable[[int], Batch]  # A pure function of the step within the stage.
+    validation: Callable[[], Iterable[Batch]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Stage:
+    name: str
+    steps: int
+    feed: Callable[[Mapping[str, TokenStore]], Feed]
+    step: Callable[[State, Batch, jax.Array], tuple[State, Metrics]]
+    evaluate: Callable[[Params, Batch], Metrics]
+
+
+@dataclasses.dataclass(frozen=True)
+class Method:
+    """Pure functions, written for the global batch."""
+
+    init: Callable[[jax.Array], State]
+    stages: tuple[Stage, ...]
+    # (params, sources, a key for each row, most steps to come) -> the first token's logits
+    prefill: Callable[[Params, Pairs, jax.Array, int], tuple[jax.Array, Cache]]
+    # (params, cache, the tokens chosen at a step, that step) -> the next token's logits
+    next_logits: Callable[[Params, Cache, jax.Array, jax.Array], tuple[jax.Array, Cache]]
+    # log P(target and its end | source), for each row
+    log_prob: Callable[[Params, Pairs], jax.Array]
+
+
+def average(total: Any, count: Any = 1) -> Average:
+    return Average(jnp.asarray(total, jnp.float32), jnp.asarray(count, jnp.float32))
+
+
+def validate(config: Config) -> None:
+    module = _module(config)
+    configs.validate(config, module.RULES)
+    module.check(config)
+
+
+def build(config: Config, tokenizer: Tokenizer) -> Method:
+    return _module(config).build(config, tokenizer)
+
+
+def _module(config: Config) -> ModuleType:
+    name = config.get("method")
+    if need := configs.choice(*(module.name for module in pkgutil.iter_modules(__path__)))(name):
+        raise UserError(f"config.method is {name!r}, but must be {need}.")
+    return importlib.import_module(f"{__name__}.{name}")

@@ -1,0 +1,321 @@
+"""The multilingual language model of Guo et al. 2019 (arXiv 1911.03597)."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from pg_jax import optimization
+from pg_jax.config import Config, boolean, choice, integer, number
+from pg_jax.cross_entropy import weighted_cross_entropy
+from pg_jax.data.batches import Shape, TrainingBatches, evaluation_batches
+from pg_jax.data.examples import POSITIVE
+from pg_jax.data.noise import Noise
+from pg_jax.data.store import Pairs, TokenStore
+from pg_jax.errors import UserError
+from pg_jax.methods import Feed, Method, Metrics, Params, Stage, State, average
+from pg_jax.models import layout
+from pg_jax.models.layout import Part
+from pg_jax.models.precision import use_bfloat16
+from pg_jax.models.transformer import LayerCache, Transformer, TransformerConfig
+from pg_jax.tokenizers import Tokenizer
+
+RULES = {
+    "model.blocks": choice("gpt2", "llama"),
+    "model.layers": integer(1),
+    "model.width": integer(1),
+    "model.heads": integer(1),
+    "model.kv_heads": integer(0),
+    "model.inner_width": integer(1),
+    "model.max_length": integer(1),
+    "model.dropout": number(0, 1, below=True),
+    "model.language_width": integer(0),
+    "model.language_at_input": boolean,
+    "model.visible_source": boolean,
+    "loss.source_weight": number(0),
+    "noise.deletion": number(0, 1, below=True),
+    "noise.insertion": number(0, 1),
+    "noise.reordering": number(0, 1),
+    "noise.distance": integer(1),
+    "train.monolingual_steps": integer(0),
+    "train.batch_tokens": integer(1),
+    **optimization.rules("optimizer"),
+}
+
+
+def check(config: Config) -> None:
+    model = config.model
+    head_multiple = model.heads * (2 if model.blocks == "llama" else 1)  # Rotation takes pairs.
+    if model.width % head_multiple:
+        raise UserError(
+            f"config.model.width is {model.width}, but with config.model.heads={model.heads} "
+            f"must be a multiple of {head_multiple}."
+        )
+    if model.kv_heads and model.heads % model.kv_heads:
+        raise UserError(f"config.model.kv_heads must divide config.model.heads={model.heads}.")
+    if model.max_length < (needed := 2 * config.data.max_tokens + 4):
+        raise UserError(
+            f"config.model.max_length is {model.max_length}, but two sentences of "
+            f"config.data.max_tokens={config.data.max_tokens} and their markers need {needed}."
+        )
+    if model.visible_source and config.loss.source_weight:
+        raise UserError(
+            "A visible source would see the tokens that it must predict: set "
+            "config.loss.source_weight=0 or config.model.visible_source=false."
+        )
+    if config.train.monolingual_steps and not config.data.monolingual:
+        raise UserError(
+            "The monolingual stage needs text: give --config.data.monolingual=FILES, "
+            "or skip it with --config.train.monolingual_steps=0."
+        )
+
+
+def build(config: Config, tokenizer: Tokenizer) -> Method:
+    lm = LanguageModel(config, tokenizer)
+    return Method(lm.init, lm.stages(), lm.prefill, lm.next_logits, lm.log_prob)
+
+
+class Row(NamedTuple):
+    """A laid-out batch: at each place, the token read and the token to predict."""
+
+    inputs_BxL: jax.Array
+    input_parts_BxL: jax.Array
+    labels_BxL: jax.Array
+    language_BxL: jax.Array  # Of the label.
+    in_source_BxL: jax.Array  # Whether the label is one of the x_i of Eq. 3.
+    in_target_BxL: jax.Array  # Whether it is one of the y_j, or the end.
+
+
+class Cache(NamedTuple):
+    """The prompt is padded to the batch's width; generated tokens follow the padding."""
+
+    layers: list[LayerCache]
+    filled_BxK: jax.Array
+    prompt_length_B: jax.Array
+    free_slot_B: jax.Array
+    language_B: jax.Array
+
+
+def token_weights(row: Row, source_weight: float) -> jax.Array:
+    """Guo et al., Eq. 3: source and target tokens both count; markers are given, not predicted.
+
+    With no source this is Eq. 1. With a noisy source it is Eq. 6, except that the first sum is
+    then over the noisy tokens too: one causal pass cannot read both versions.
+    """
+    return source_weight * row.in_source_BxL + row.in_target_BxL
+
+
+class LanguageModel:
+    """Holds settings only; every method is a pure function of its arguments."""
+
+    def __init__(self, config: Config, tokenizer: Tokenizer):
+        self.config, self.tokenizer = config, tokenizer
+        sizes = config.model.to_dict()
+        del sizes["visible_source"]
+        self.sizes = TransformerConfig(tokenizer.vocab_size, len(tokenizer.languages), **sizes)
+        # Decoding multiplies a few rows at a time, where bfloat16 can be far slower.
+        self.model = Transformer(self.sizes)
+        bfloat16 = use_bfloat16(config.train.precision)
+        self.training_model = Transformer(dataclasses.replace(self.sizes, bfloat16=bfloat16))
+        self.openings = [tokenizer.opening(language) for language in tokenizer.languages]
+        self.turns = [tokenizer.turn(language) for language in tokenizer.languages]
+        self.stage_steps = {"parallel": config.train.steps}
+        if config.train.monolingual_steps:
+            self.stage_steps = {"monolingual": config.train.monolingual_steps, **self.stage_steps}
+        self.schedule = optimization.schedule(config.optimizer, list(self.stage_steps.values()))
+        self.optimizer = optimization.optimizer(config.optimizer, self.schedule)
+
+    def init(self, key: jax.Array) -> State:
+        token = jnp.zeros((1, 1), jnp.int32)
+        params = self.model.init(key, token, token, token, token[None] == 0)["params"]
+        return State(jnp.zeros((), jnp.int32), params, self.optimizer.init(params))
+
+    def stages(self) -> tuple[Stage, ...]:
+        def stage(name: str, steps: int) -> Stage:
+            functions = (self.feed, self.step, self.evaluate)
+            return Stage(
+                name, steps, *(functools.partial(f, name == "parallel") for f in functions)
+            )
+
+        return tuple(stage(name, steps) for name, steps in self.stage_steps.items())
+
+    def feed(self, parallel: bool, stores: Mapping[str, TokenStore]) -> Feed:
+        c = self.config
+        names = ("train", "validation") if parallel else ("monolingual", "monolingual_validation")
+        train, validation = (stores[name] for name in names)
+        if not any(group.label == POSITIVE for group in train.groups):
+            raise UserError(
+                f"config.data.{names[0]} has no example to learn from: none is both "
+                f"within config.data.max_tokens and, if there are labels, labelled {POSITIVE}."
+            )
+        shape = Shape(
+            c.train.batch_tokens, self.markers(parallel), c.train.row_multiple, c.data.max_tokens
+        )
+        markers = [*self.tokenizer.never_generated, self.tokenizer.eos]
+        insertable = np.setdiff1d(np.arange(self.tokenizer.vocab_size), markers)
+        noise = Noise(**c.noise, insertable=insertable) if parallel else None
+        return Feed(
+            TrainingBatches(train, POSITIVE, shape, c.seed, c.data.temperature, noise),
+            functools.partial(evaluation_batches, validation, POSITIVE, shape),
+        )
+
+    def markers(self, parallel: bool) -> int:
+        """How many marker tokens a row reads at most. It never reads its end."""
+        return max(map(len, self.openings)) + parallel * max(map(len, self.turns))
+
+    def lay_out(self, pairs: Pairs, width: int, parallel: bool = True) -> Row:
+        """`width` bounds source plus target. Monolingual text is `<bos><en> text <eos>`."""
+        turns = self.turns if parallel else [[] for _ in self.turns]
+        end = [[self.tokenizer.eos]] * len(turns)
+        pieces = [
+            layout.marker(self.openings, pairs.source_lang_B),
+            (pairs.source_BxS, pairs.source_length_B),
+            layout.marker(turns, pairs.target_lang_B),
+            (pairs.target_BxT, pairs.target_length_B),
+            layout.marker(end, pairs.target_lang_B),
+        ]
+        tokens, parts = layout.concatenate(pieces, width + self.markers(parallel) + 1)
+        in_source = parts[:, 1:] == Part.SOURCE
+        in_target = (parts[:, 1:] == Part.TARGET) | (parts[:, 1:] == Part.END)
+        language = jnp.where(in_target, pairs.target_lang_B[:, None], pairs.source_lang_B[:, None])
+        return Row(tokens[:, :-1], parts[:, :-1], tokens[:, 1:], language, in_source, in_target)
+
+    def states(
+        self,
+        model: Transformer,
+        params: Params,
+        row: Row,
+        cache: list[LayerCache] | None = None,
+        dropout_key: jax.Array | None = None,
+    ) -> Any:
+        length = row.inputs_BxL.shape[1]
+        mask_BxLxK = layout.attention_mask(row.input_parts_BxL, self.config.model.visible_source)
+        if cache:
+            mask_BxLxK = jnp.pad(mask_BxLxK, [(0, 0), (0, 0), (0, cache[0][0].shape[2] - length)])
+        return model.apply(
+            {"params": params},
+            row.inputs_BxL,
+            jnp.arange(length)[None],
+            jnp.where(row.in_target_BxL, row.language_BxL, -1),
+            mask_BxLxK,
+            cache,
+            train=dropout_key is not None,
+            rngs=None if dropout_key is None else {"dropout": dropout_key},
+        )
+
+    def loss(
+        self, parallel: bool, params: Params, pairs: Pairs, dropout_key: jax.Array | None = None
+    ) -> tuple[jax.Array, Metrics]:
+        """The summed loss of Eq. 1, 3 or 6, and metrics that add up over parts of a batch."""
+        row = self.lay_out(pairs, pairs.target_BxT.shape[1], parallel)
+        filler_Bx1 = pairs.target_length_B[:, None] == 0
+        row = row._replace(in_target_BxL=row.in_target_BxL & ~filler_Bx1)
+        states_BxLxD, _ = self.states(self.training_model, params, row, dropout_key=dropout_key)
+        features_BxLxF, output_VxF = self.readout(params, states_BxLxD, row.language_BxL)
+        weights_BxL = token_weights(row, self.config.loss.source_weight)
+        total, losses_BxL = weighted_cross_entropy(
+            features_BxLxF,
+            output_VxF,
+            row.labels_BxL,
+            weights_BxL,
+            groups=self.config.train.row_multiple // self.config.train.accumulate,
+            bfloat16=self.training_model.config.bfloat16,
+        )
+
+        def mean(weights_BxL: jax.Array) -> Any:
+            return average(jnp.sum(weights_BxL * losses_BxL), weights_BxL.sum())
+
+        metrics = {"loss": average(total, weights_BxL.sum())}
+        if parallel and self.config.loss.source_weight:
+            metrics["source_loss"] = mean(row.in_source_BxL)
+        for index, language in enumerate(self.tokenizer.languages):
+            metrics[f"target_loss/{language}"] = mean(
+                row.in_target_BxL & (row.language_BxL == index)
+            )
+        real_BxL = row.input_parts_BxL < Part.END
+        metrics["real_token_share"] = average(real_BxL.sum(), real_BxL.size)
+        return total, metrics
+
+    def step(
+        self, parallel: bool, state: State, pairs: Pairs, key: jax.Array
+    ) -> tuple[State, Metrics]:
+        gradient, metrics = optimization.accumulate_gradients(
+            functools.partial(self.loss, parallel),
+            state.params,
+            pairs,
+            key,
+            self.config.train.accumulate,
+        )
+        gradient = jax.tree.map(lambda g: g / metrics["loss"].count, gradient)
+        updates, optimizer = self.optimizer.update(gradient, state.optimizer, state.params)
+        tokens = metrics["real_token_share"].total
+        length = pairs.target_BxT.shape[1] + self.markers(parallel)
+        metrics |= {
+            "learning_rate": average(self.schedule(state.step)),
+            "gradient_norm": average(optax.tree.norm(gradient)),
+            "tokens": average(tokens),
+            "flops": average(tokens * float(self.sizes.training_flops_per_token(length))),
+        }
+        return State(state.step + 1, optax.apply_updates(state.params, updates), optimizer), metrics
+
+    def evaluate(self, parallel: bool, params: Params, pairs: Pairs) -> Metrics:
+        _, metrics = self.loss(parallel, params, pairs)
+        del metrics["real_token_share"]
+        return metrics
+
+    def log_prob(self, params: Params, pairs: Pairs) -> jax.Array:
+        """The second sum of Eq. 3."""
+        row = self.lay_out(pairs, pairs.source_BxS.shape[1] + pairs.target_BxT.shape[1])
+        logits_BxLxV = self.logits(
+            params, self.states(self.model, params, row)[0], row.language_BxL
+        )
+        losses_BxL = optax.softmax_cross_entropy_with_integer_labels(logits_BxLxV, row.labels_BxL)
+        return -jnp.sum(losses_BxL, axis=1, where=row.in_target_BxL)
+
+    def prefill(
+        self, params: Params, sources: Pairs, keys_B: jax.Array, steps: int
+    ) -> tuple[jax.Array, Cache]:
+        """Reads the prompt of Eq. 4. A target language equal to the source's asks for a paraphrase."""
+        del keys_B  # For methods that draw a latent variable.
+        row = self.lay_out(sources, sources.source_BxS.shape[1])
+        rows, width = row.inputs_BxL.shape
+        empty = self.sizes.empty_cache(rows, width + steps)
+        states_BxLxD, layers = self.states(self.model, params, row, empty)
+        filled_BxK = jnp.pad(row.input_parts_BxL < Part.TARGET, [(0, 0), (0, steps)])
+        length_B = filled_BxK.sum(axis=1)
+        last_BxD = states_BxLxD[jnp.arange(rows), length_B - 1]
+        cache = Cache(layers, filled_BxK, length_B, jnp.full(rows, width), sources.target_lang_B)
+        return self.logits(params, last_BxD, cache.language_B), cache
+
+    def next_logits(
+        self, params: Params, cache: Cache, token_B: jax.Array, step: jax.Array
+    ) -> tuple[jax.Array, Cache]:
+        """Guo et al., Eq. 4."""
+        slot = cache.free_slot_B[0]
+        filled_BxK = cache.filled_BxK.at[:, slot].set(True)
+        result: Any = self.model.apply(
+            {"params": params},
+            token_B[:, None],
+            (cache.prompt_length_B + step)[:, None],
+            cache.language_B[:, None],
+            filled_BxK[:, None],
+            cache.layers,
+            slot,
+        )
+        states_BxLxD, layers = result
+        cache = cache._replace(
+            layers=layers, filled_BxK=filled_BxK, free_slot_B=cache.free_slot_B + 1
+        )
+        return self.logits(params, states_BxLxD[:, 0], cache.language_B), cache
+
+    def readout(self, params: Params, states: jax.Array, language: jax.Array) -> Any:
+        return self.model.apply({"params": params}, states, language, method=Transformer.readout)
+
+    def logits(self, params: Params, states: jax.Array, language: jax.Array) -> jax.Array:
+        features, output_VxF = self.readout(params, states, language)
+        return features @ output_VxF.T

@@ -1,0 +1,1 @@
+"""Flax Linen modules: no losses and no I/O."""

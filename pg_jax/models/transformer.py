@@ -1,0 +1,224 @@
+"""A decoder-only Transformer, with GPT-2 or Llama blocks.
+
+Shapes: B batch, L new tokens, K tokens attended to, D width, H heads, G key-value heads,
+E head width, V vocabulary.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from pg_jax.models.precision import matmul
+
+# One layer's keys and values, each BxGxKxE.
+LayerCache = tuple[jax.Array, jax.Array]
+
+_INIT = nn.initializers.normal(0.02)
+
+
+@dataclasses.dataclass(frozen=True)
+class TransformerConfig:
+    vocab_size: int
+    languages: int
+    blocks: str  # "gpt2": LayerNorm, learned positions, GELU. "llama": RMSNorm, rotary, SwiGLU.
+    layers: int
+    width: int
+    heads: int
+    inner_width: int
+    max_length: int
+    kv_heads: int = 0  # 0 means as many as `heads`.
+    dropout: float = 0.0
+    language_width: int = 0  # Of a in Eq. 5; 0 leaves it out.
+    language_at_input: bool = False
+    rotary_base: float = 10_000.0
+    bfloat16: bool = False
+
+    @property
+    def llama(self) -> bool:
+        return self.blocks == "llama"
+
+    @property
+    def head_width(self) -> int:
+        return self.width // self.heads
+
+    @property
+    def key_heads(self) -> int:
+        return self.kv_heads or self.heads
+
+    def empty_cache(self, rows: int, length: int) -> list[LayerCache]:
+        zeros = jnp.zeros((rows, self.key_heads, length, self.head_width))
+        return [(zeros, zeros)] * self.layers
+
+    def training_flops_per_token(self, length: int) -> int:
+        """6 for each weight in a product, plus attention (Chowdhery et al. 2022, appendix B)."""
+        attention = 2 * self.width * (self.width + self.key_heads * self.head_width)
+        mlp = (3 if self.llama else 2) * self.width * self.inner_width
+        output = (self.width + self.language_width) * self.vocab_size
+        return (
+            6 * (self.layers * (attention + mlp) + output) + 12 * self.layers * self.width * length
+        )
+
+
+class Transformer(nn.Module):
+    config: TransformerConfig
+
+    def setup(self) -> None:
+        c = self.config
+        self.token_embedding = self.param("token_embedding", _INIT, (c.vocab_size, c.width))
+        if not c.llama:
+            self.position_embedding = self.param(
+                "position_embedding", _INIT, (c.max_length, c.width)
+            )
+        if c.language_at_input:
+            self.target_embedding = self.param("target_embedding", _INIT, (c.languages, c.width))
+        if c.language_width:
+            unit = nn.initializers.normal(1.0)
+            self.language_embedding = self.param(
+                "language_embedding", unit, (c.languages, c.language_width)
+            )
+            self.language_output = self.param(
+                "language_output", _INIT, (c.vocab_size, c.language_width)
+            )
+        self.dropout = nn.Dropout(c.dropout)
+        self.block = [Block(c) for _ in range(c.layers)]
+        self.final_norm = _norm(c)
+
+    def __call__(
+        self,
+        tokens_BxL: jax.Array,
+        positions_BxL: jax.Array,
+        writing_BxL: jax.Array,
+        mask_BxLxK: jax.Array,
+        cache: Sequence[LayerCache] | None = None,
+        cache_index: jax.Array | int = 0,
+        train: bool = False,
+    ) -> tuple[jax.Array, list[LayerCache]]:
+        """The states h of Guo et al., Eq. 2, and the cache with these tokens at `cache_index`.
+
+        `writing_BxL` is the target's language where the next token is the target's, else -1.
+        """
+        c = self.config
+        x_BxLxD = self.token_embedding[tokens_BxL]
+        if not c.llama:
+            x_BxLxD += self.position_embedding[positions_BxL]
+        if c.language_at_input:
+            x_BxLxD += jax.nn.one_hot(writing_BxL, c.languages) @ self.target_embedding
+        x_BxLxD = self.dropout(x_BxLxD, deterministic=not train)
+        new_cache = []
+        for block, past in zip(self.block, cache or [None] * c.layers, strict=True):
+            x_BxLxD, present = block(x_BxLxD, positions_BxL, mask_BxLxK, past, cache_index, train)
+            new_cache.append(present)
+        return self.final_norm(x_BxLxD), new_cache
+
+    def readout(self, states: jax.Array, language: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """Guo et al., Eq. 5: [h, a] and W_o, whose product is the logits.
+
+        `language` is that of the token to predict. W_o's part for h is the token embedding.
+        """
+        if not self.config.language_width:
+            return states, self.token_embedding
+        return (
+            jnp.concatenate([states, self.language_embedding[language]], axis=-1),
+            jnp.concatenate([self.token_embedding, self.language_output], axis=-1),
+        )
+
+
+class Block(nn.Module):
+    config: TransformerConfig
+
+    @nn.compact
+    def __call__(
+        self,
+        x_BxLxD: jax.Array,
+        positions_BxL: jax.Array,
+        mask_BxLxK: jax.Array,
+        cache: LayerCache | None,
+        cache_index: jax.Array | int,
+        train: bool,
+    ) -> tuple[jax.Array, LayerCache]:
+        c = self.config
+        dropout = nn.Dropout(c.dropout, deterministic=not train)
+        attended_BxLxD, cache = Attention(c, name="attention")(
+            _norm(c, "attention_norm")(x_BxLxD), positions_BxL, mask_BxLxK, cache, cache_index
+        )
+        x_BxLxD += dropout(attended_BxLxD)
+        x_BxLxD += dropout(Mlp(c, name="mlp")(_norm(c, "mlp_norm")(x_BxLxD)))
+        return x_BxLxD, cache
+
+
+class Attention(nn.Module):
+    config: TransformerConfig
+
+    @nn.compact
+    def __call__(
+        self,
+        x_BxLxD: jax.Array,
+        positions_BxL: jax.Array,
+        mask_BxLxK: jax.Array,
+        cache: LayerCache | None,
+        cache_index: jax.Array | int,
+    ) -> tuple[jax.Array, LayerCache]:
+        c = self.config
+        rows, length, _ = x_BxLxD.shape
+
+        def project(name: str, heads: int) -> jax.Array:
+            projected = Linear(c, heads * c.head_width, name=name)(x_BxLxD)
+            return projected.reshape(rows, length, heads, c.head_width).swapaxes(1, 2)
+
+        query = project("query", c.heads)
+        key, value = project("key", c.key_heads), project("value", c.key_heads)
+        if c.llama:
+            query, key = (rotate(x, positions_BxL, c.rotary_base) for x in (query, key))
+        if cache is not None:
+            key = jax.lax.dynamic_update_slice_in_dim(cache[0], key, cache_index, axis=2)
+            value = jax.lax.dynamic_update_slice_in_dim(cache[1], value, cache_index, axis=2)
+
+        # The R query heads that share a key-value head sit on an axis of their own.
+        query = query.reshape(rows, c.key_heads, -1, length, c.head_width)
+        scores = jnp.einsum("bgrle,bgke->bgrlk", query, key) * c.head_width**-0.5
+        weights = jax.nn.softmax(jnp.where(mask_BxLxK[:, None, None], scores, -1e30))
+        attended = jnp.einsum("bgrlk,bgke->blgre", weights, value)
+        return Linear(c, c.width, name="output")(attended.reshape(x_BxLxD.shape)), (key, value)
+
+
+class Mlp(nn.Module):
+    config: TransformerConfig
+
+    @nn.compact
+    def __call__(self, x_BxLxD: jax.Array) -> jax.Array:
+        c = self.config
+        inner = Linear(c, c.inner_width, name="up")(x_BxLxD)
+        if c.llama:
+            inner *= nn.silu(Linear(c, c.inner_width, name="gate")(x_BxLxD))
+        else:
+            inner = nn.gelu(inner)
+        return Linear(c, c.width, name="down")(inner)
+
+
+class Linear(nn.Module):
+    config: TransformerConfig
+    features: int
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        kernel = self.param("kernel", _INIT, (x.shape[-1], self.features))
+        y = matmul(x, kernel, self.config.bfloat16)
+        if self.config.llama:
+            return y
+        return y + self.param("bias", nn.initializers.zeros, (self.features,))
+
+
+def rotate(x_BxHxLxE: jax.Array, positions_BxL: jax.Array, base: float) -> jax.Array:
+    """Rotary positions (Su et al. 2021). As in Llama, feature i is paired with i + E/2."""
+    first, second = jnp.split(x_BxHxLxE, 2, axis=-1)
+    half = first.shape[-1]
+    angles = positions_BxL[:, None, :, None] * base ** (-jnp.arange(half) / half)
+    cos, sin = jnp.cos(angles), jnp.sin(angles)
+    return jnp.concatenate([first * cos - second * sin, second * cos + first * sin], axis=-1)
+
+
+def _norm(config: TransformerConfig, name: str | None = None) -> nn.Module:
+    return (nn.RMSNorm if config.llama else nn.LayerNorm)(epsilon=1e-5, name=name)

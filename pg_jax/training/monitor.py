@@ -1,0 +1,102 @@
+"""Turns each step's metrics into log lines, a progress bar and summaries."""
+
+import logging
+import time
+from collections.abc import Mapping
+from typing import Protocol
+
+import jax
+import numpy as np
+from tqdm import tqdm
+
+from pg_jax.config import Config
+from pg_jax.methods import Metrics
+
+# Dense bfloat16 TFLOP/s of one device, by the first name that its `device_kind` contains.
+_PEAK_TFLOPS = {
+    "A100": 312,
+    "H100 PCIe": 756,
+    "H100 80GB HBM3": 989,
+    "TPU v4": 275,
+    "TPU v5 lite": 197,
+    "TPU v5e": 197,
+    "TPU v5": 459,
+    "TPU v6": 918,
+}
+
+log = logging.getLogger(__name__)
+
+
+class Writer(Protocol):
+    """The part of clu's `MetricWriter` that the loop uses."""
+
+    def write_scalars(self, step: int, scalars: Mapping[str, float]) -> None: ...
+    def flush(self) -> None: ...
+
+
+def peak_tflops(device_kind: str) -> float | None:
+    return next((peak for name, peak in _PEAK_TFLOPS.items() if name in device_kind), None)
+
+
+def merge(total: Metrics, metrics: Metrics) -> Metrics:
+    return {name: total[name].merge(m) if name in total else m for name, m in metrics.items()}
+
+
+def means(metrics: Metrics) -> dict[str, float]:
+    return {name: float(m.compute()) for name, m in metrics.items() if m.count}
+
+
+def not_finite(metrics: Metrics) -> list[str]:
+    return [name for name, metric in metrics.items() if not np.isfinite(metric.total)]
+
+
+class Monitor:
+    def __init__(self, writer: Writer, train: Config, first_step: int, last_step: int):
+        self._writer, self._last_step = writer, last_step
+        self._peak_tflops = train.peak_tflops or peak_tflops(jax.devices()[0].device_kind)
+        self._window: Metrics = {}
+        self._seconds, self._clock = 0.0, time.monotonic()
+        # tqdm draws only in a terminal.
+        self._bar = tqdm(
+            initial=first_step,
+            total=last_step,
+            unit="step",
+            smoothing=0.05,
+            disable=None,
+            leave=False,
+        )
+
+    def restart_clock(self) -> None:
+        """Keeps the time since the last step, spent on evaluation or saving, out of the speed."""
+        self._clock = time.monotonic()
+
+    def add_step(self, metrics: Metrics) -> None:
+        self._window = merge(self._window, metrics)
+        self._seconds += time.monotonic() - self._clock
+        self.restart_clock()
+        self._bar.update()
+
+    def report_training(self, stage: str, step: int) -> None:
+        """Means since the last report."""
+        tokens, flops = (float(self._window.pop(name).total) for name in ("tokens", "flops"))
+        scalars = {f"train/{name}": value for name, value in means(self._window).items()}
+        scalars["speed/tokens_per_second"] = tokens / self._seconds
+        scalars["speed/model_tflops"] = tflops = flops / self._seconds / 1e12
+        line = f"loss {scalars['train/loss']:.3f}, {tokens / self._seconds:,.0f} tokens/s"
+        if self._peak_tflops:
+            scalars["speed/mfu"] = tflops / (self._peak_tflops * jax.device_count())
+            line += f", MFU {scalars['speed/mfu']:.1%}"
+        self._report(stage, step, scalars, line)
+        self._window, self._seconds = {}, 0.0
+
+    def report_validation(self, stage: str, step: int, metrics: Metrics) -> None:
+        if scalars := {f"validation/{name}": value for name, value in means(metrics).items()}:
+            self._report(stage, step, scalars, f"validation loss {scalars['validation/loss']:.3f}")
+
+    def close(self) -> None:
+        self._bar.close()
+
+    def _report(self, stage: str, step: int, scalars: Mapping[str, float], line: str) -> None:
+        self._writer.write_scalars(step, scalars)
+        self._writer.flush()
+        log.info(f"{stage} step {step}/{self._last_step}: {line}")

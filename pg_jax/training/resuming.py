@@ -1,0 +1,51 @@
+"""What may and may not change when a run goes on."""
+
+import fnmatch
+import logging
+from collections.abc import Mapping
+
+from pg_jax.config import Config, flatten
+from pg_jax.data import readers
+from pg_jax.errors import UserError
+
+FILE_KEYS = ("train", "validation", "monolingual")
+# Keys that shape neither the state nor the order of the data. Files are compared by content.
+_MAY_CHANGE = (
+    *(f"data.{key}" for key in FILE_KEYS),
+    "train.steps",
+    "train.*_every",
+    "train.keep_checkpoints",
+    "train.accumulate",
+    "train.sharding",
+    "train.precision",
+    "train.peak_tflops",
+    "*.learning_rate",
+    "*.warmup_steps",
+    "*.clip_norm",
+    "decode.*",
+)
+
+log = logging.getLogger(__name__)
+
+
+def fingerprints(config: Config) -> dict[str, str]:
+    return {key: readers.fingerprint(config.data[key]) for key in FILE_KEYS}
+
+
+def differences(config: Config, saved: Config, saved_sha256: Mapping[str, str]) -> list[str]:
+    """The changes that a checkpoint cannot go on with."""
+    new, old = flatten(config), flatten(saved)
+    found = [
+        f"config.{key}={old.get(key)!r}, not {new.get(key)!r}"
+        for key in sorted(new.keys() | old.keys())
+        if new.get(key) != old.get(key) and not any(fnmatch.fnmatch(key, p) for p in _MAY_CHANGE)
+    ]
+    for key in FILE_KEYS:
+        try:
+            if readers.fingerprint(config.data[key]) != saved_sha256[key]:
+                found.append(f"other text in config.data.{key} (then {saved.data[key]!r})")
+        except UserError:
+            if config.data[key] != saved.data[key]:
+                raise
+            log.warning(f"The files of config.data.{key} are gone; using the run's token store.")
+    return found

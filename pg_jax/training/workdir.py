@@ -1,0 +1,80 @@
+"""A work directory: all that a run needs in order to resume, move or generate."""
+
+import json
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from etils import epath
+
+from pg_jax.config import Config
+from pg_jax.data.store import TokenStore
+from pg_jax.errors import UserError
+from pg_jax.tokenizers import SentencePiece
+
+FORMAT_VERSION = 1
+
+
+class Workdir:
+    def __init__(self, path: str | os.PathLike[str]):
+        root = epath.Path(path).expanduser()
+        self.root = root if "://" in os.fspath(root) else root.resolve()  # Orbax needs it absolute.
+        self.checkpoints = self.root / "checkpoints"
+        self.events = self.root / "events"
+        self.data = self.root / "data"
+        self._record = self.root / "run.json"
+        self._tokenizer = self.root / "tokenizer.model"
+
+    def require_ours_or_empty(self) -> None:
+        if self._record.exists():
+            self.record()
+        elif self.root.exists() and (not self.root.is_dir() or any(self.root.iterdir())):
+            raise UserError(f"{self.root} exists and is not a work directory. Choose a new folder.")
+
+    def record(self) -> dict[str, Any]:
+        """`format_version`, `config`, and once the data is prepared, its `data_sha256`."""
+        if not self._record.exists():
+            raise UserError(f"{self.root} is not a work directory: it has no run.json.")
+        try:
+            record = json.loads(self._record.read_text())
+            version = record["format_version"]
+        except (ValueError, KeyError, TypeError):
+            raise UserError(f"{self._record} is damaged, or was not written by pg-jax.") from None
+        if version > FORMAT_VERSION:
+            raise UserError(
+                f"{self.root} has format {version}, but this pg-jax reads up to "
+                f"{FORMAT_VERSION}. Upgrade pg-jax."
+            )
+        return record
+
+    def is_prepared(self) -> bool:
+        return self._record.exists() and self.record()["data_sha256"] is not None
+
+    def write_record(self, config: Config, data_sha256: Mapping[str, str] | None) -> None:
+        record = {
+            "format_version": FORMAT_VERSION,
+            "config": json.loads(config.as_configdict().to_json()),
+            "data_sha256": data_sha256,
+        }
+        try:
+            self.root.mkdir(parents=True, exist_ok=True)
+            draft = self.root / "run.json.tmp"
+            draft.write_text(json.dumps(record, indent=2) + "\n")
+            draft.replace(self._record)
+        except OSError as error:
+            raise UserError(f"{self.root} cannot be written: {error.strerror}.") from error
+
+    def config(self) -> Config:
+        return Config(self.record()["config"])
+
+    def tokenizer(self) -> SentencePiece:
+        if not self.is_prepared():
+            raise UserError(f"{self.root} has no model yet. Train it first.")
+        return SentencePiece(self._tokenizer.read_bytes())
+
+    def write_tokenizer(self, tokenizer: SentencePiece) -> None:
+        self._tokenizer.write_bytes(tokenizer.model)
+
+    def stores(self) -> dict[str, TokenStore]:
+        folders = (index.parent for index in self.data.glob("*/store.json"))
+        return {folder.name: TokenStore(folder) for folder in folders}
