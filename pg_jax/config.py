@@ -4,13 +4,13 @@ import math
 import runpy
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from ml_collections import ConfigDict, FrozenConfigDict
 
 from pg_jax.errors import UserError, nearest
 
-Config = FrozenConfigDict
+Config: TypeAlias = FrozenConfigDict
 # Given a value, says what it must be instead, or returns None if it is valid.
 Rule = Callable[[Any], str | None]
 

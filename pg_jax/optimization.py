@@ -65,7 +65,7 @@ def accumulate_gradients(
     key: jax.Array,
     parts: int,
 ) -> tuple[Any, Any]:
-    """Sums the gradient and the second result of `loss(params, rows, key)` over `parts` of a batch."""
+    """Sums the gradient and the second result of `loss(params, rows, key)` over a batch's parts."""
     gradient = jax.grad(loss, has_aux=True)
     if parts == 1:
         return gradient(params, batch, key)

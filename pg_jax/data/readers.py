@@ -19,6 +19,7 @@ from pg_jax.errors import UserError
 
 MAX_LINE_BYTES = 1_000_000
 LANGUAGE = re.compile(r"[a-z]{2,3}([-_][A-Za-z]{2,4})?")
+_SIDES = ("source", "target")
 # These would otherwise pass for language codes.
 _COLUMN_ALIASES = {"src": "source", "tgt": "target", "trg": "target"}
 
@@ -92,7 +93,7 @@ def _expand(spec: str) -> list[epath.Path]:
 
 
 def _glob(pattern: epath.Path) -> list[epath.Path]:
-    fixed = [folder for folder in pattern.parents if not re.search(r"[*?[]", str(folder))][0]
+    fixed = next(folder for folder in pattern.parents if not re.search(r"[*?[]", str(folder)))
     relative = "/".join(pattern.parts[len(fixed.parts) :]).replace("**", "*")
     return sorted(path for path in fixed.glob(relative) if not path.is_dir())
 
@@ -109,14 +110,13 @@ def _read_tsv(path: epath.Path, language: str) -> Iterator[Example]:
     if not header:
         raise UserError(f"{path} is empty.")
     names = [_COLUMN_ALIASES.get(name.strip(), name.strip()) for name in header.split("\t")]
-    sides = _sides(names, language)
-    if not sides:
+    columns = _text_columns(names)
+    if not columns:
         raise UserError(
             f"{path}:{number}: the header must name tab-separated columns, either languages "
             f"(en, es) or source and target, but reads {header[:60]!r}. "
             "Plain text goes in config.data.monolingual."
         )
-    label_column = names.index("label") if "label" in names else None
     incomplete = []
     for number, line in lines:
         fields = [" ".join(field.split()) for field in line.split("\t")]
@@ -125,21 +125,28 @@ def _read_tsv(path: epath.Path, language: str) -> Iterator[Example]:
                 f"{path}:{number}: {len(fields)} tab-separated fields, "
                 f"but the header has {len(names)}. Mend or remove the line."
             )
-        label = POSITIVE if label_column is None else fields[label_column]
-        present = [(fields[column], lang) for column, lang in sides if fields[column]]
+        row = dict(zip(names, fields, strict=True))
+        present = [
+            (fields[i], row.get(f"{names[i]}_lang", language) if names[i] in _SIDES else names[i])
+            for i in columns
+            if fields[i]
+        ]
+        for _, lang in present:
+            if not LANGUAGE.fullmatch(lang):
+                raise UserError(f"{path}:{number}: {lang!r} is not a language code such as en.")
         if len(present) < 2:
             incomplete.append(number)
         for (source, source_lang), (target, target_lang) in itertools.combinations(present, 2):
-            yield Example(source, target, source_lang, target_lang, label)
+            yield Example(source, target, source_lang, target_lang, row.get("label", POSITIVE))
     if incomplete:
         first = ", ".join(map(str, incomplete[:5]))
         log.warning(f"{path}: skipped {len(incomplete):,} rows with an empty side (line {first}).")
 
 
-def _sides(names: list[str], language: str) -> list[tuple[int, str]]:
-    """Each text column's place and language, or nothing if the header is not one we know."""
-    if "source" in names and "target" in names:
-        return [(names.index("source"), language), (names.index("target"), language)]
+def _text_columns(names: list[str]) -> list[int]:
+    """Where the sentences are, or nothing if the header is not one that we know."""
+    if all(side in names for side in _SIDES):
+        return [names.index(side) for side in _SIDES]
     if len(names) >= 2 and all(LANGUAGE.fullmatch(name) for name in names):
-        return list(enumerate(names))
+        return list(range(len(names)))
     return []

@@ -18,7 +18,7 @@ LANGUAGES = ("en", "es", "fr", "de")
 SUBJECTS = """
 the doctor/the physician; el médico/el doctor; le médecin/le docteur; der Arzt/der Mediziner
 the child/the kid; el niño/el chico; l'enfant/le gamin; das Kind/der Kleine
-the teacher/the instructor; el maestro/el profesor; le professeur/l'enseignant; der Lehrer/der Dozent
+the teacher/the tutor; el maestro/el profesor; le professeur/l'enseignant; der Lehrer/der Dozent
 my father/my dad; mi padre/mi papá; mon père/mon papa; mein Vater/mein Papa
 my mother/my mum; mi madre/mi mamá; ma mère/ma maman; meine Mutter/meine Mama
 the boss/the manager; el jefe/el gerente; le patron/le chef; der Chef/der Leiter

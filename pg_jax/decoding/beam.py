@@ -46,6 +46,6 @@ def beam_search(search: Search, logits_BxV: jax.Array, cache: Any, beams: int) -
         jnp.zeros((rows, beams), bool),
     )
     start = jax.tree.map(lambda array: jnp.repeat(array, beams, axis=0), (logits_BxV, cache))
-    outputs = jax.lax.while_loop(unfinished, extend, (0, *start, nothing))[-1]
+    outputs: Any = jax.lax.while_loop(unfinished, extend, (0, *start, nothing))[-1]
     order_BxN = jnp.lexsort((-outputs.log_prob_BxN / outputs.length_BxN, ~outputs.finished_BxN))
     return jax.tree.map(lambda array: array[row_Bx1, order_BxN], outputs)

@@ -1,8 +1,8 @@
 """The multilingual language model of Guo et al. 2019 (arXiv 1911.03597)."""
 
 import dataclasses
-import functools
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -137,9 +137,13 @@ class LanguageModel:
 
     def stages(self) -> tuple[Stage, ...]:
         def stage(name: str, steps: int) -> Stage:
-            functions = (self.feed, self.step, self.evaluate)
+            parallel = name == "parallel"
             return Stage(
-                name, steps, *(functools.partial(f, name == "parallel") for f in functions)
+                name,
+                steps,
+                partial(self.feed, parallel),
+                partial(self.step, parallel),
+                partial(self.evaluate, parallel),
             )
 
         return tuple(stage(name, steps) for name, steps in self.stage_steps.items())
@@ -161,7 +165,7 @@ class LanguageModel:
         noise = Noise(**c.noise, insertable=insertable) if parallel else None
         return Feed(
             TrainingBatches(train, POSITIVE, shape, c.seed, c.data.temperature, noise),
-            functools.partial(evaluation_batches, validation, POSITIVE, shape),
+            partial(evaluation_batches, validation, POSITIVE, shape),
         )
 
     def markers(self, parallel: bool) -> int:
@@ -245,7 +249,7 @@ class LanguageModel:
         self, parallel: bool, state: State, pairs: Pairs, key: jax.Array
     ) -> tuple[State, Metrics]:
         gradient, metrics = optimization.accumulate_gradients(
-            functools.partial(self.loss, parallel),
+            partial(self.loss, parallel),
             state.params,
             pairs,
             key,
@@ -280,7 +284,7 @@ class LanguageModel:
     def prefill(
         self, params: Params, sources: Pairs, keys_B: jax.Array, steps: int
     ) -> tuple[jax.Array, Cache]:
-        """Reads the prompt of Eq. 4. A target language equal to the source's asks for a paraphrase."""
+        """Reads the prompt of Eq. 4. With one language on both sides, it asks for a paraphrase."""
         del keys_B  # For methods that draw a latent variable.
         row = self.lay_out(sources, sources.source_BxS.shape[1])
         rows, width = row.inputs_BxL.shape

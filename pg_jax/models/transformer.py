@@ -108,7 +108,8 @@ class Transformer(nn.Module):
             x_BxLxD += jax.nn.one_hot(writing_BxL, c.languages) @ self.target_embedding
         x_BxLxD = self.dropout(x_BxLxD, deterministic=not train)
         new_cache = []
-        for block, past in zip(self.block, cache or [None] * c.layers, strict=True):
+        for layer, block in enumerate(self.block):
+            past = cache[layer] if cache else None
             x_BxLxD, present = block(x_BxLxD, positions_BxL, mask_BxLxK, past, cache_index, train)
             new_cache.append(present)
         return self.final_norm(x_BxLxD), new_cache

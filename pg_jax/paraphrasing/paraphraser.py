@@ -64,7 +64,7 @@ class Paraphraser:
         return [[paraphrase.text for paraphrase in result.paraphrases] for result in results]
 
     def generate(self, texts: Iterable[str], **options: Any) -> Iterator[Result]:
-        """Streams one result for each text, in order. Options are the flags of `pg-jax generate`."""
+        """Streams one result for each text, in order. Options are `pg-jax generate`'s flags."""
         if isinstance(texts, str):
             raise UserError("Give a list of texts, not one string.")
         asked = Options(**options)

@@ -1,0 +1,30 @@
+#!/usr/bin/env bash
+# Makes .venv, and installs this checkout into it with the tested versions. Needs only Python.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+stamp=.venv/installed-from.txt
+wanted=$(pwd; cat requirements.txt pyproject.toml)
+if [ -f "$stamp" ] && [ "$wanted" = "$(cat "$stamp")" ]; then exit 0; fi
+
+find_python() {
+  for name in ${PYTHON:+"$PYTHON"} python3 python3.13 python3.12 python3.11 python; do
+    if "$name" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+      echo "$name"
+      return
+    fi
+  done
+  echo "pg-jax needs Python 3.11 or later. Install it, or set PYTHON to its path." >&2
+  return 2
+}
+
+echo "Installing into .venv ..." >&2
+if [ ! -x .venv/bin/pip ]; then
+  python=$(find_python)
+  "$python" -m venv .venv
+fi
+.venv/bin/python -m pip install --quiet --disable-pip-version-check uv
+# Without compiled bytecode, importing TensorFlow takes several times as long.
+.venv/bin/python -m uv pip install --quiet --python .venv/bin/python --compile-bytecode \
+  --requirement requirements.txt --editable .
+echo "$wanted" >"$stamp"

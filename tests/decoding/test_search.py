@@ -1,0 +1,101 @@
+"""The loops on a stand-in model: a table of logits by the last two tokens."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy.special import log_softmax
+
+from pg_jax.decoding.beam import beam_search
+from pg_jax.decoding.sampling import Sampling, choose, sample
+from pg_jax.decoding.search import Search
+
+BANNED, EOS, VOCAB, STEPS = 0, 1, 6, 5
+TABLE = np.random.default_rng(3).normal(size=(VOCAB, VOCAB, VOCAB)).astype(np.float32)
+STARTS = np.arange(VOCAB)
+FIRST_LOGITS = TABLE[0, STARTS]
+
+
+def next_logits(previous, token, step):
+    return jnp.asarray(TABLE)[previous, token], token
+
+
+SEARCH = Search(next_logits, STEPS, EOS, (BANNED,))
+
+
+def keys(count):
+    return jax.random.split(jax.random.key(0), count)
+
+
+def plain_beam_search(start, beams):
+    kept = [(0.0, [])]
+    for step in range(STEPS):
+        grown = [(total, tokens) for total, tokens in kept if EOS in tokens]
+        for total, tokens in kept:
+            if EOS not in tokens:
+                row = log_softmax(TABLE[tuple([0, start, *tokens][-2:])])
+                grown += [(total + row[t], [*tokens, t]) for t in range(1 if step else 2, VOCAB)]
+        kept = sorted(grown, reverse=True)[:beams]
+    return sorted(kept, key=lambda beam: (EOS not in beam[1], -beam[0] / len(beam[1])))
+
+
+def assert_equals_plain_search(outputs, beams):
+    for start in STARTS:
+        for i, (total, tokens) in enumerate(plain_beam_search(start, beams)):
+            got, length, log_prob, finished = (array[start, i] for array in jax.device_get(outputs))
+            assert (got[:length].tolist(), finished) == (tokens, EOS in tokens)
+            assert log_prob == pytest.approx(total, abs=1e-5)
+
+
+@pytest.mark.parametrize("beams", [1, 3, 8])
+def test_beam_search_equals_a_plain_one(beams):
+    assert_equals_plain_search(beam_search(SEARCH, FIRST_LOGITS, STARTS, beams), beams)
+
+
+@pytest.mark.parametrize("greedy", [Sampling(0.0), Sampling(top_k=1), Sampling(top_p=1e-6)])
+def test_greedy_decoding_takes_the_likeliest_token(greedy):
+    assert_equals_plain_search(sample(SEARCH, FIRST_LOGITS, STARTS, keys(VOCAB), greedy), 1)
+
+
+@pytest.mark.parametrize(
+    ("sampling", "weights"),
+    [
+        (Sampling(), [1, 4, 2, 3]),
+        (Sampling(0.5), [1, 16, 4, 9]),
+        (Sampling(top_k=3), [0, 4, 2, 3]),
+        (Sampling(top_k=99), [1, 4, 2, 3]),
+        (Sampling(top_p=0.6), [0, 4, 0, 3]),
+        (Sampling(0.5, top_p=0.54, top_k=3), [0, 1, 0, 0]),
+    ],
+)
+def test_tokens_come_as_often_as_they_should(sampling, weights):
+    log_probs = jnp.log(jnp.array([0.1, 0.4, 0.2, 0.3]))
+    drawn = jax.jit(jax.vmap(choose, (None, 0, None)))(log_probs, keys(20_000), sampling)
+    shares, expected = np.bincount(drawn, minlength=4) / 20_000, np.divide(weights, sum(weights))
+    np.testing.assert_allclose(shares, expected, atol=0.012)
+    assert not shares[expected == 0].any()
+
+
+def test_each_step_draws_new_randomness():
+    flat = np.zeros((500, VOCAB), np.float32)
+    search = SEARCH._replace(next_logits=lambda cache, token, step: (flat, cache))
+    tokens = sample(search, flat, (), keys(500), Sampling()).tokens_BxNxT[:, 0]
+    assert np.mean(tokens[:, 0] == tokens[:, 1]) == pytest.approx(1 / 5, abs=0.06)
+    assert BANNED not in tokens and EOS not in tokens[:, 0]
+
+
+@pytest.mark.parametrize("beams", [0, 2])
+def test_the_loop_stops_when_every_row_has_ended(beams):
+    calls = []
+
+    def ends_at_once(cache, token, step):
+        jax.debug.callback(calls.append, step)
+        return jnp.zeros((len(token), VOCAB)).at[:, EOS].set(50.0), cache
+
+    search = Search(ends_at_once, 100, EOS, ())
+    if beams:
+        beam_search(search, FIRST_LOGITS, STARTS, beams)
+    else:
+        sample(search, FIRST_LOGITS, STARTS, keys(VOCAB), Sampling())
+    jax.effects_barrier()
+    assert len(calls) == 2

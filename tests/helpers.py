@@ -1,0 +1,88 @@
+"""Small models, corpora and processes that several test files use."""
+
+import functools
+import os
+import subprocess
+import sys
+
+import jax
+import numpy as np
+
+from pg_jax import config
+from pg_jax.data import toy
+from pg_jax.data.store import Pairs
+from pg_jax.tokenizers import SentencePiece
+
+# The paper's recipe at toy size, as overrides of lm:tiny.
+PAPER_STYLE = {
+    "model.blocks": "gpt2",
+    "model.visible_source": False,
+    "model.language_at_input": False,
+    "loss.source_weight": 1.0,
+    "optimizer.name": "adamw",
+}
+
+
+def tiny_config(overrides=None):
+    base = {"model.width": 32, "model.inner_width": 48, "train.precision": "float32"}
+    return config.load("lm:tiny", {k: str(v) for k, v in (base | (overrides or {})).items()})
+
+
+@functools.cache
+def toy_tokenizer():
+    sentences = [side for example in toy.translations(500) for side in example[:2]]
+    return SentencePiece.train(sentences, sorted(toy.LANGUAGES), 500)
+
+
+def make_pairs(rows, width):
+    """From rows of (source ids, source language, target ids, target language)."""
+
+    def side(sentences, languages):
+        padded = np.array([[*ids] + [0] * (width - len(ids)) for ids in sentences], np.int32)
+        return padded, np.array(list(map(len, sentences)), np.int32), np.array(languages, np.int32)
+
+    columns = list(zip(*rows, strict=True))
+    return Pairs(*side(*columns[:2]), *side(*columns[2:]))
+
+
+def randomised(params, scale=0.2):
+    """Fresh weights are near zero or one, which hides mistakes."""
+    rng = np.random.default_rng(0)
+    return jax.tree.map(lambda p: p + scale * rng.standard_normal(p.shape, np.float32), params)
+
+
+def write_toy_files(folder, count=600):
+    """An en-es TSV and an English text file."""
+    pairs = [e for e in toy.translations(6 * count) if e[2:4] == ("en", "es")]
+    (folder / "pairs.tsv").write_text("en\tes\n" + "".join(f"{e[0]}\t{e[1]}\n" for e in pairs))
+    text = [e.source for e in toy.translations(count, seed=1) if e.source_lang == "en"]
+    (folder / "text.en.txt").write_text("\n".join(text))
+    return {"data.train": folder / "pairs.tsv", "data.monolingual": folder / "text.en.txt"}
+
+
+def train_flags(workdir, overrides):
+    flags = [f"--config.{key}={value}" for key, value in overrides.items()]
+    return ["train", "--config=lm:tiny", f"--workdir={workdir}", *flags]
+
+
+def run_pg_jax(*flags, devices=1, **options):
+    return subprocess.run(
+        [sys.executable, "-m", "pg_jax", *map(str, flags)],
+        env=os.environ | {"JAX_NUM_CPU_DEVICES": str(devices)},
+        capture_output=True,
+        text=True,
+        timeout=600,
+        **options,
+    )
+
+
+def read_events(workdir):
+    """{tag: {step: value}}, read by TensorBoard's own loader."""
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+    from tensorboard.util.tensor_util import make_ndarray
+
+    events = EventAccumulator(str(workdir / "events"), size_guidance={"tensors": 0}).Reload()
+    return {
+        tag: {event.step: make_ndarray(event.tensor_proto).item() for event in events.Tensors(tag)}
+        for tag in events.Tags()["tensors"]
+    }

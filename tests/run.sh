@@ -1,0 +1,10 @@
+#!/usr/bin/env bash
+# Installs, lints, checks types and tests. --all adds the slow tests; other arguments go to pytest.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+launch/install.sh
+
+.venv/bin/ruff check .
+.venv/bin/ruff format --check --quiet .
+.venv/bin/mypy
+.venv/bin/pytest "$@"

@@ -1,0 +1,111 @@
+import json
+import shutil
+
+import pytest
+
+from pg_jax import Paraphraser, UserError, experiment
+from tests.helpers import PAPER_STYLE, read_events, tiny_config, write_toy_files
+
+
+@pytest.fixture(scope="module")
+def settings(tmp_path_factory):
+    """The paper's recipe, both stages, with dropout and every kind of noise."""
+    return (
+        PAPER_STYLE
+        | write_toy_files(tmp_path_factory.mktemp("data"))
+        | {"model.layers": 1, "model.dropout": 0.1, "noise.insertion": 0.05}
+        | {"train.monolingual_steps": 3, "train.steps": 6}
+        | {"train.checkpoint_every": 2, "train.keep_checkpoints": 9}
+    )
+
+
+@pytest.fixture(scope="module")
+def finished(settings, tmp_path_factory):
+    workdir = tmp_path_factory.mktemp("finished")
+    experiment.train(tiny_config(settings), str(workdir))
+    return workdir
+
+
+@pytest.fixture
+def copy(finished, tmp_path):
+    return shutil.copytree(finished, tmp_path / "moved")
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("step", [0, 2, 6])
+def test_a_resumed_run_equals_an_unbroken_one_bit_for_bit(settings, finished, copy, step):
+    for checkpoint in (copy / "checkpoints").iterdir():
+        if int(checkpoint.name) > step:
+            shutil.rmtree(checkpoint)
+    if not step:  # Stopped while it prepared the data.
+        shutil.rmtree(copy)
+    else:
+        assert experiment.describe(str(copy))["step"] == step
+    experiment.train(tiny_config(settings), str(copy))
+    assert experiment.describe(str(copy)) == experiment.describe(str(finished))
+
+
+def test_a_finished_run_is_left_alone_until_it_gets_more_steps(settings, copy, tmp_path):
+    before = snapshot(copy)
+    experiment.train(tiny_config(settings), str(copy))
+    experiment.describe(str(copy))
+    Paraphraser.load(copy)
+    assert snapshot(copy) == before
+    renamed = shutil.copy(settings["data.train"], tmp_path / "renamed.tsv")
+    experiment.train(tiny_config(settings | {"train.steps": 7, "data.train": renamed}), str(copy))
+    assert experiment.describe(str(copy))["step"] == 10
+
+
+def test_resuming_with_another_model_or_other_data_is_refused(settings, copy, tmp_path):
+    before = snapshot(copy)
+    with pytest.raises(UserError, match=r"trained with config\.model\.layers=1, not 2"):
+        experiment.train(tiny_config(settings | {"model.layers": 2}), str(copy))
+    (tmp_path / "other.tsv").write_text("en\tes\na\tb\n")
+    with pytest.raises(UserError, match=r"other text in config\.data\.train"):
+        experiment.train(tiny_config(settings | {"data.train": tmp_path / "other.tsv"}), str(copy))
+    assert snapshot(copy) == before
+
+
+def test_a_folder_with_other_files_is_not_written_to(settings, tmp_path):
+    (tmp_path / "thesis.tex").write_text("mine")
+    with pytest.raises(UserError, match="not a work directory"):
+        experiment.train(tiny_config(settings), str(tmp_path))
+    assert [path.name for path in tmp_path.iterdir()] == ["thesis.tex"]
+
+
+def test_a_newer_format_is_refused(copy):
+    record = json.loads((copy / "run.json").read_text())
+    (copy / "run.json").write_text(json.dumps(record | {"format_version": 99}))
+    with pytest.raises(UserError, match="Upgrade pg-jax"):
+        Paraphraser.load(copy)
+
+
+def test_a_damaged_checkpoint_is_named_and_kept(copy):
+    shutil.rmtree(copy / "checkpoints/9/params/ocdbt.process_0")
+    with pytest.raises(UserError, match="checkpoints/9 cannot be read"):
+        Paraphraser.load(copy)
+    assert (copy / "checkpoints/9/rest").exists()
+
+
+def test_tensorboard_has_curves_config_and_samples(finished):
+    events = read_events(finished)
+    for tag in ("train/learning_rate", "train/gradient_norm", "speed/tokens_per_second"):
+        assert list(events[tag]) == [3, 9] and min(events[tag].values()) > 0
+    for part in ("train", "validation"):
+        assert list(events[f"{part}/target_loss/en"]) == [3, 9]
+        assert list(events[f"{part}/target_loss/es"]) == [9]  # The first stage is all English.
+    assert json.loads(events["config"][0])["noise"]["insertion"] == 0.05
+    samples = events["samples/en"][9].decode().splitlines()
+    assert all(line.startswith("    ") for line in samples) and "->" in samples[1]
+
+
+def test_same_language_pairs_train_a_supervised_model(tmp_path):
+    rows = [f"wie geht es {i}\twas ist los {i}\t{i % 2}\n" for i in range(40)]
+    (tmp_path / "x.de.tsv").write_text("source\ttarget\tlabel\n" + "".join(rows))
+    overrides = {"data.train": tmp_path / "x.de.tsv", "train.steps": 2, "model.layers": 1}
+    experiment.train(tiny_config(overrides | {"data.holdout": 0}), str(tmp_path / "run"))
+    assert experiment.describe(str(tmp_path / "run"))["supervision"] == "supervised"
+    assert len(Paraphraser.load(tmp_path / "run").paraphrase(["wie geht"], raw=True)[0]) == 3

@@ -1,0 +1,123 @@
+"""The loop on a stand-in method with two stages and two optimisers."""
+
+from collections import defaultdict
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from etils import epath
+
+from pg_jax.errors import DivergedError
+from pg_jax.methods import Feed, Method, Stage, State, average
+from pg_jax.training import checkpoints
+from pg_jax.training.loop import Loop
+from pg_jax.training.monitor import peak_tflops
+from tests.helpers import tiny_config
+
+OPTIMIZERS = {"first": optax.adam(0.1), "second": optax.sgd(0.1, momentum=0.9)}
+
+
+class Recorder:
+    def __init__(self):
+        self.scalars = defaultdict(dict)
+
+    def write_scalars(self, step, scalars):
+        for name, value in scalars.items():
+            self.scalars[name][step] = value
+
+    def flush(self):
+        pass
+
+
+def init(key):
+    params = {name: jax.random.normal(key, (2,)) for name in OPTIMIZERS}
+    return State(jnp.array(0), params, {n: o.init(params[n]) for n, o in OPTIMIZERS.items()})
+
+
+def stage(name, steps, trained, spoil_state_at):
+    def step(state, batch, key):
+        params, optimizer, noise = dict(state.params), dict(state.optimizer), jax.random.normal(key)
+        for part in trained:
+            gradient = params[part] - batch.mean() + noise
+            update, optimizer[part] = OPTIMIZERS[part].update(gradient, optimizer[part])
+            params[part] += jnp.where(state.step + 1 == spoil_state_at, jnp.inf, update)
+        metrics = {"loss": batch.mean(), "noise": noise, "tokens": 8, "flops": 1e9}
+        return State(state.step + 1, params, optimizer), jax.tree.map(average, metrics)
+
+    return Stage(
+        name, steps, None, step, lambda _, batch: {"loss": average(batch.sum(), len(batch))}
+    )
+
+
+def run(folder, bad_batch=None, spoil_state_at=-1, stop_at=None, **settings):
+    """Three steps, then seven. The loss at a stage's step k is k."""
+    stages = stage("a", 3, ["first"], -1), stage("b", 7, OPTIMIZERS, spoil_state_at)
+    method = Method(init, stages, None, None, None)
+    feed = Feed(
+        lambda k: np.full(8, np.nan if k == bad_batch else k, np.float32),
+        lambda: [np.ones(3), np.zeros(1)],
+    )
+    train = {"log_every": 1, "checkpoint_every": 2, "eval_every": 5} | settings
+    config, writer = tiny_config({f"train.{k}": v for k, v in train.items()}), Recorder()
+
+    def after_evaluation(step, state):
+        if step == stop_at:
+            raise KeyboardInterrupt
+
+    state = Loop(config, method, [feed, feed], epath.Path(folder), writer, after_evaluation).run()
+    return state, writer.scalars
+
+
+def test_stages_run_in_order_each_with_its_own_batches_and_new_keys(tmp_path):
+    _, scalars = run(tmp_path)
+    assert list(scalars["train/loss"].items()) == list(enumerate([0, 1, 2, *range(7)], 1))
+    assert len(set(scalars["train/noise"].values())) == 10
+    assert scalars["validation/loss"] == {3: 0.75, 5: 0.75, 10: 0.75}  # Not a mean of means.
+    assert checkpoints.saved_steps(epath.Path(tmp_path)) == [6, 8, 10]
+
+
+def test_a_logged_value_is_the_mean_since_the_last(tmp_path):
+    assert run(tmp_path, log_every=7)[1]["train/loss"] == {3: 1, 7: 1.5, 10: 5}
+
+
+@pytest.mark.parametrize("stop_at", [3, 5])
+def test_resuming_at_or_after_a_change_of_stage_gives_the_same_bits(tmp_path, stop_at):
+    with pytest.raises(KeyboardInterrupt):
+        run(tmp_path / "broken", stop_at=stop_at)
+    resumed, scalars = run(tmp_path / "broken")
+    assert min(scalars["train/loss"]) == {3: 4, 5: 5}[stop_at]
+    assert checkpoints.digest(resumed) == checkpoints.digest(run(tmp_path / "whole")[0])
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ({"bad_batch": 3}, "loss is not finite at step 7"),
+        ({"bad_batch": 4}, "loss is not finite at step 8"),
+        ({"spoil_state_at": 8}, "state is not finite at step 8"),
+    ],
+)
+def test_divergence_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path, fault, message):
+    with pytest.raises(DivergedError, match=f"{message}. The checkpoint of step 6 is kept"):
+        run(tmp_path / "run", keep_checkpoints=1, log_every=100, **fault)
+    assert checkpoints.saved_steps(epath.Path(tmp_path / "run")) == [6]
+    assert checkpoints.digest(run(tmp_path / "run")[0]) == checkpoints.digest(
+        run(tmp_path / "x")[0]
+    )
+
+
+def test_the_digest_covers_the_optimisers():
+    state = init(jax.random.key(0))
+    changed = state._replace(optimizer=jax.tree.map(lambda x: x + 1, state.optimizer))
+    assert checkpoints.digest(state) != checkpoints.digest(changed)
+
+
+def test_mfu_appears_only_where_the_peak_is_known(tmp_path):
+    assert "speed/mfu" not in run(tmp_path / "unknown")[1]
+    _, scalars = run(tmp_path / "known", peak_tflops=4)
+    steps_per_second = scalars["speed/tokens_per_second"][9] / 8
+    assert scalars["speed/mfu"][9] == pytest.approx(steps_per_second * 1e9 / 4e12)
+    kinds = ["TPU v5 lite", "TPU v5", "TPU v6 lite", "NVIDIA H100 PCIe", "Tesla T4"]
+    assert list(map(peak_tflops, kinds)) == [197, 459, 918, 756, None]
