@@ -99,14 +99,15 @@ def load(spec: str, overrides: Mapping[str, str] | None = None) -> Config:
     if ":" in spec and not spec.endswith(".py"):
         name, variant = spec.rsplit(":", 1)
     path = _find(name)
-    get_config = runpy.run_path(str(path)).get("get_config")
-    if get_config is None:
-        raise UserError(f"{path} must define get_config(variant).")
     try:
+        get_config = runpy.run_path(str(path)).get("get_config", lambda *_: None)
         config = get_config(variant) if variant else get_config()
-    except (AttributeError, KeyError, TypeError) as error:
-        # ml-collections raises these for an unknown key or a value of the wrong type.
+    except (AttributeError, KeyError, TypeError, NameError, SyntaxError) as error:
+        # ml-collections raises the first three for an unknown key or a value of the wrong type.
         raise UserError(f"{spec}: {' '.join(str(error).split())}") from error
+    if not isinstance(config, ConfigDict):
+        raise UserError(f"{path} must define get_config, which returns a ConfigDict.")
+    config = ConfigDict(config)  # Thaws a frozen one.
     values = flatten(config)
     for key, given in (overrides or {}).items():
         if key not in values:

@@ -83,6 +83,13 @@ def test_a_file_and_a_shipped_name_give_the_same_config():
     assert config.load(f"{ROOT}/configs/lm.py:tiny") == config.load("lm:tiny")
 
 
+@pytest.mark.parametrize("source", ["def get_config(:", "def get_config(): pass", "x = 1"])
+def test_a_broken_config_file_is_refused_by_name(tmp_path, source):
+    (tmp_path / "mine.py").write_text(source)
+    with pytest.raises(UserError, match=r"mine\.py"):
+        config.load(str(tmp_path / "mine.py"))
+
+
 def test_a_misspelt_key_in_a_users_file_is_refused(tmp_path):
     (tmp_path / "mine.py").write_text(
         "from pg_jax import config\n"

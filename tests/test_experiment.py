@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from pg_jax import Paraphraser, UserError, experiment
+from pg_jax import Paraphraser, UserError, config, experiment
 from tests.helpers import PAPER_STYLE, read_events, tiny_config, write_toy_files
 
 
@@ -41,11 +41,21 @@ def test_a_resumed_run_equals_an_unbroken_one_bit_for_bit(settings, finished, co
         if int(checkpoint.name) > step:
             shutil.rmtree(checkpoint)
     if not step:  # Stopped while it prepared the data.
-        shutil.rmtree(copy)
+        record = json.loads((copy / "run.json").read_text())
+        (copy / "run.json").write_text(json.dumps(record | {"data_sha256": None}))
+        (copy / "data/train/tokens.npy").write_bytes(b"")
     else:
         assert experiment.describe(str(copy))["step"] == step
     experiment.train(tiny_config(settings), str(copy))
     assert experiment.describe(str(copy)) == experiment.describe(str(finished))
+
+
+def test_the_shipped_recipe_resumes_bit_for_bit_too(tiny_run, tmp_path):
+    copy = shutil.copytree(tiny_run, tmp_path / "moved")
+    unbroken = experiment.describe(str(tiny_run))
+    shutil.rmtree(copy / "checkpoints" / str(unbroken["step"]))
+    experiment.train(config.load("lm:tiny"), str(copy))
+    assert experiment.describe(str(copy))["state_sha256"] == unbroken["state_sha256"]
 
 
 def test_a_finished_run_is_left_alone_until_it_gets_more_steps(settings, copy, tmp_path):

@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import json
 import logging
+import os
 import sys
 from collections.abc import Iterable
 from typing import IO, TYPE_CHECKING
@@ -59,20 +60,25 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _texts(arguments: argparse.Namespace) -> Iterable[str]:
-    from pg_jax.data import readers
+    from pg_jax.data import files
 
     if bool(arguments.texts) == bool(arguments.input):
         raise UserError("Give either TEXT arguments or --input=FILE (- for standard input).")
     if arguments.texts:
-        return arguments.texts
+        try:
+            return [os.fsencode(text).decode() for text in arguments.texts]
+        except UnicodeError:
+            raise UserError(
+                "A TEXT argument is not UTF-8. Check the terminal's encoding."
+            ) from None
     if arguments.input == "-":
-        return (line for _, line in readers.decode_lines(sys.stdin.buffer, "standard input"))
+        return (line for _, line in files.decode_lines(sys.stdin.buffer, "standard input"))
     path = epath.Path(arguments.input)
     if not path.exists() or path.is_dir():
         raise UserError(f"--input: there is no file {path}.")
     if arguments.output and epath.Path(arguments.output).resolve() == path.resolve():
         raise UserError("--output would overwrite --input. Choose another file.")
-    return (line for _, line in readers.read_lines(path))
+    return (line for _, line in files.read_lines(path))
 
 
 def _open_output(path: str | None) -> contextlib.AbstractContextManager[IO[str]]:

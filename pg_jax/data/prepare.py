@@ -10,7 +10,7 @@ from etils import epath
 
 from pg_jax.config import Config, split_list
 from pg_jax.data import readers
-from pg_jax.data.examples import Example, fold
+from pg_jax.data.examples import POSITIVE, Example, fold
 from pg_jax.data.pivoting import join_on
 from pg_jax.data.splitting import choose_validation, without_sentences_of
 from pg_jax.data.store import TokenStore, write_store
@@ -35,35 +35,35 @@ def read_texts(config: Config) -> Texts:
     data = config.data
     if not data.train:
         raise UserError("This config needs data: give --config.data.train=FILES.")
-    if not readers.LANGUAGE.fullmatch(data.default_language):
-        raise UserError("config.data.default_language must be a language code such as en or pt-BR.")
-    pairs = list(readers.read_pairs(data.train, data.default_language))
+    for key, language in {
+        "default_language": data.default_language,
+        "pivot": data.pivot or "en",
+    }.items():
+        if not readers.LANGUAGE.fullmatch(language):
+            raise UserError(f"config.data.{key} must be a language code such as en or pt-BR.")
+    pairs = _distinct(list(readers.read_pairs(data.train, data.default_language)))
     validation = list(readers.read_pairs(data.validation, data.default_language))
     text = list(readers.read_text(data.monolingual, data.default_language))
     if not pairs:
-        raise UserError(f"{data.train} holds no sentence pairs.")
+        raise UserError(f"{data.train} holds no pair of two different sentences.")
     languages = _choose_languages(pairs + text, split_list(data.languages))
 
-    # The pivot links other languages even where it is not trained on itself.
-    usable = languages | {data.pivot}
-    pairs = _distinct(_in_languages(pairs, usable, "training pairs"), "training pairs")
-    validation = _in_languages(validation, usable, "validation pairs")
-    text = _in_languages(text, languages, "monolingual lines")
+    # Holding out comes first: runs on some of the languages then share one split, and no
+    # held-out sentence links two others in a join.
     if not data.validation:
         validation = choose_validation(pairs, data.holdout)
     text_validation = choose_validation(text, data.holdout)
-
-    # Holding out comes before joining, so that no held-out sentence links two others.
     held_out = validation + text_validation
     train = _dropping(
         pairs, without_sentences_of(held_out, pairs), "pairs with a held-out sentence"
     )
     text = _dropping(text, without_sentences_of(held_out, text), "lines that are held out")
     if data.pivot:
-        train, validation = (_with_joined(part, data.pivot) for part in (train, validation))
-        train, validation = (
-            _in_languages(part, languages, "pivot pairs") for part in (train, validation)
-        )
+        joined = _joined(train, data.pivot, languages)
+        log.info(f"Joining on shared {data.pivot} sentences added {len(joined):,} pairs.")
+        train, validation = train + joined, validation + _joined(validation, data.pivot, languages)
+    train = _in_languages(train, languages, "training pairs")
+    text = _in_languages(text, languages, "monolingual lines")
     if not train:
         raise UserError(
             "No training pair is left. Check config.data.languages, and that "
@@ -85,7 +85,8 @@ def train_tokenizer(config: Config, texts: Texts) -> SentencePiece:
     rng, sample = random.Random(0), []
     for language, sentences in sorted(by_language.items()):
         share = round(config.tokenizer.sample * weights[language] / sum(weights.values()))
-        sample += rng.sample(list(sentences), min(share, len(sentences)))
+        chosen = rng.sample(list(sentences), min(share, len(sentences)))
+        sample += [sentence[:1000] for sentence in chosen]  # SentencePiece skips longer ones.
     log.info(f"Learning a vocabulary from {len(sample):,} sentences.")
     return SentencePiece.train(sample, sorted(by_language), config.tokenizer.vocab_size)
 
@@ -99,10 +100,12 @@ def write_stores(
             examples = examples + [example.reversed() for example in examples if example.source]
         store = stores[name] = write_store(folder / name, examples, tokenizer, limit)
         if examples:
-            log.info(f"{name}: {len(store):,} examples ({_count_by_languages(store)}).")
+            log.info(f"{name}: {len(store):,} examples ({_count_by_kind(store)}).")
         if dropped := len(examples) - len(store):
             log.warning(f"{name}: left out {dropped:,} over config.data.max_tokens={limit}.")
-    if not len(stores["train"]):
+    if not stores["validation"]:
+        log.warning("There are no validation pairs, so TensorBoard's samples are of training data.")
+    if not stores["train"]:
         raise UserError(f"Every pair is over config.data.max_tokens={limit}. Raise it.")
     return stores
 
@@ -134,17 +137,18 @@ def _in_languages(examples: list[Example], languages: set[str], what: str) -> li
     return _dropping(examples, kept, f"{what} in other languages")
 
 
-def _distinct(examples: list[Example], what: str) -> list[Example]:
+def _distinct(examples: list[Example]) -> list[Example]:
     """Drops repeats, and same-language pairs that would only teach the model to copy."""
-    distinct = _dropping(examples, list(dict.fromkeys(examples)), f"repeated {what}")
+    distinct = _dropping(examples, list(dict.fromkeys(examples)), "repeated pairs")
     kept = [e for e in distinct if e.source_lang != e.target_lang or fold(e[0]) != fold(e[1])]
-    return _dropping(distinct, kept, f"{what} with identical sides")
+    return _dropping(distinct, kept, "pairs with identical sides")
 
 
-def _with_joined(examples: list[Example], pivot: str) -> list[Example]:
+def _joined(examples: list[Example], pivot: str, languages: set[str]) -> list[Example]:
+    """The pairs in these languages that a join adds."""
     known = set(examples)
-    joined = dict.fromkeys(join_on(pivot, examples))
-    return examples + [e for e in joined if e not in known and e.reversed() not in known]
+    joined = dict.fromkeys(e for e in join_on(pivot, examples) if languages.issuperset(e[2:4]))
+    return [e for e in joined if e not in known and e.reversed() not in known]
 
 
 def _dropping(examples: list[Example], kept: list[Example], what: str) -> list[Example]:
@@ -153,8 +157,9 @@ def _dropping(examples: list[Example], kept: list[Example], what: str) -> list[E
     return kept
 
 
-def _count_by_languages(store: TokenStore) -> str:
+def _count_by_kind(store: TokenStore) -> str:
     counts: Counter[str] = Counter()
     for group in store.groups:
-        counts["-".join(sorted({group.source_lang, group.target_lang}))] += group.size
-    return ", ".join(f"{languages} {count:,}" for languages, count in sorted(counts.items()))
+        label = "" if group.label == POSITIVE else f" labelled {group.label[:20]!r}"
+        counts["-".join(sorted({group.source_lang, group.target_lang})) + label] += group.size
+    return ", ".join(f"{kind} {count:,}" for kind, count in sorted(counts.most_common(30)))

@@ -1,6 +1,7 @@
 """The multilingual language model of Guo et al. 2019 (arXiv 1911.03597)."""
 
 import dataclasses
+import logging
 from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
@@ -47,6 +48,8 @@ RULES = {
     **optimization.rules("optimizer"),
 }
 
+log = logging.getLogger(__name__)
+
 
 def check(config: Config) -> None:
     model = config.model
@@ -73,6 +76,8 @@ def check(config: Config) -> None:
             "The monolingual stage needs text: give --config.data.monolingual=FILES, "
             "or skip it with --config.train.monolingual_steps=0."
         )
+    if config.data.monolingual and not config.train.monolingual_steps:
+        log.warning("config.train.monolingual_steps is 0: the text only shapes the vocabulary.")
 
 
 def build(config: Config, tokenizer: Tokenizer) -> Method:
@@ -157,6 +162,8 @@ class LanguageModel:
                 f"config.data.{names[0]} has no example to learn from: none is both "
                 f"within config.data.max_tokens and, if there are labels, labelled {POSITIVE}."
             )
+        if unused := sum(group.size for group in train.groups if group.label != POSITIVE):
+            log.info(f"Left out {unused:,} examples that are not labelled {POSITIVE}.")
         shape = Shape(
             c.train.batch_tokens, self.markers(parallel), c.train.row_multiple, c.data.max_tokens
         )

@@ -1,5 +1,6 @@
 """Paraphrases and translates text with a trained model."""
 
+import dataclasses
 import itertools
 import os
 import zlib
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 from pg_jax import methods
 from pg_jax.config import Config
 from pg_jax.data.examples import fold
-from pg_jax.errors import UserError
+from pg_jax.errors import UserError, nearest
 from pg_jax.paraphrasing.generator import Draw, Generator
 from pg_jax.paraphrasing.options import Options
 from pg_jax.tokenizers import Tokenizer
@@ -18,7 +19,7 @@ from pg_jax.training.workdir import Workdir
 
 _DRAWS_PER_OUTPUT = 4
 _DRAWS_AT_ONCE = 4096
-_MAX_CHARACTERS_PER_TOKEN = 64  # No vocabulary has longer pieces.
+_MAX_CHARACTERS_PER_TOKEN = 64  # Past this, a text is too long without being tokenised.
 
 
 class Paraphrase(NamedTuple):
@@ -29,7 +30,7 @@ class Paraphrase(NamedTuple):
 class Result(NamedTuple):
     text: str
     paraphrases: list[Paraphrase]
-    note: str | None  # Why there are fewer than were asked for.
+    note: str | None  # Why there are fewer than were asked for, or that a raw one is cut off.
 
 
 class Paraphraser:
@@ -67,6 +68,9 @@ class Paraphraser:
         """Streams one result for each text, in order. Options are `pg-jax generate`'s flags."""
         if isinstance(texts, str):
             raise UserError("Give a list of texts, not one string.")
+        known = [field.name for field in dataclasses.fields(Options)]
+        for name in options.keys() - known:
+            raise UserError(f"{name} is not an option; did you mean {nearest(name, known)}?")
         asked = Options(**options)
         route = asked.route(self.languages)
         stream, size = iter(texts), _DRAWS_AT_ONCE // (asked.n * _DRAWS_PER_OUTPUT)
@@ -75,11 +79,9 @@ class Paraphraser:
 
     def _rewrite(self, texts: list[str], options: Options, route: list[str]) -> list[Result]:
         limit = self._config.data.max_tokens
-        # An overlong text is tokenised only far enough to show that it is one.
-        cleaned = [
-            " ".join(text.split())[: (limit + 1) * _MAX_CHARACTERS_PER_TOKEN] for text in texts
-        ]
-        encoded = dict(zip(cleaned, self._tokenizer.encode(cleaned), strict=True))
+        cleaned = [" ".join(text.split()) for text in texts]
+        short = [text for text in cleaned if len(text) <= limit * _MAX_CHARACTERS_PER_TOKEN]
+        encoded = dict(zip(short, self._tokenizer.encode(short), strict=True))
         sources = {text: ids for text, ids in encoded.items() if 0 < len(ids) <= limit}
         draws = self._draw(sources, options, route)
         if not options.raw:
@@ -95,6 +97,8 @@ class Paraphraser:
                 note = f"the input is over this model's limit of {limit} tokens"
             elif len(best) < options.n:
                 note = "the other samples were copies of the input, repeats or unfinished"
+            elif not all(draw.finished for draw in best):
+                note = f"an output was cut off at this model's limit of {limit} tokens"
             paraphrases = [Paraphrase(self._text(draw), draw.score) for draw in best]
             results.append(Result(text, paraphrases, note))
         return results

@@ -9,13 +9,14 @@ from pg_jax.data import readers
 from pg_jax.errors import UserError
 
 FILE_KEYS = ("train", "validation", "monolingual")
-# Keys that shape neither the state nor the order of the data. Files are compared by content.
+# Keys that shape neither the state nor the token store. Files are compared by content.
 _MAY_CHANGE = (
     *(f"data.{key}" for key in FILE_KEYS),
     "train.steps",
     "train.*_every",
     "train.keep_checkpoints",
     "train.accumulate",
+    "train.row_multiple",  # More devices may need it, though it changes the batches.
     "train.sharding",
     "train.precision",
     "train.peak_tflops",

@@ -73,6 +73,7 @@ def test_inspect_describes_the_run(pg_jax, tiny_run):
         ("generate --model={run} --temprature=1 hi", "did you mean --temperature?"),
         ("generate --model={run} --n=many hi", "--n"),
         ("generate --model={run}", "either TEXT"),
+        ("generate --model={run} caf\udce9", "not UTF-8"),
         ("generate --model={run} --input=no.txt", "no file no.txt"),
         ("generate --model={run} --input={run}/run.json --output={run}/./run.json", "overwrite"),
         ("generate --model={run} --to=zh --output={new} hi", "knows de, en, es, fr"),
@@ -99,7 +100,8 @@ def test_a_terminal_shows_time_left_and_no_library_noise(tmp_path):
     screen, terminal = pty.openpty()
     termios.tcsetwinsize(terminal, (24, 100))
     flags = train_flags(tmp_path, {"train.steps": 20, "model.layers": 1})
-    process = subprocess.Popen([sys.executable, "-m", "pg_jax", *flags], stderr=terminal)
+    fresh = {name: value for name, value in os.environ.items() if not name.startswith("TF_")}
+    process = subprocess.Popen([sys.executable, "-m", "pg_jax", *flags], stderr=terminal, env=fresh)
     os.close(terminal)
     shown = b""
     with contextlib.suppress(OSError):  # Linux's way to say that the other end has closed.

@@ -49,6 +49,7 @@ def test_a_given_validation_file_is_held_out_too(corpus, tmp_path):
 def test_languages_can_be_chosen_even_without_the_pivot(corpus):
     bilingual = prepare.read_texts(tiny_config(corpus | {"data.languages": "en,fr"}))
     assert directions(bilingual.train) == {"en-fr"}
+    assert meanings(bilingual.train) == meanings(prepare.read_texts(tiny_config(corpus)).train)
     joined = prepare.read_texts(
         tiny_config(corpus | {"data.languages": "es,fr", "data.pivot": "en"})
     )

@@ -42,13 +42,16 @@ def test_pair_files_take_labels_and_languages(tmp_path):
         Example("a", "b", "en", "en", "0")
     ]
     assert read(tmp_path, "src\ttrg\na\tb\n", "x.de.tsv") == [Example("a", "b", "de", "de")]
+    assert read(tmp_path, "src\ttrg\tis_duplicate\na\tb\tFalse\n", "x.en-es.tsv") == [
+        Example("a", "b", "en", "es", "0")
+    ]
     with_languages = "source\ttarget\tsource_lang\ttarget_lang\na\tb\tfr\tes\n"
     assert read(tmp_path, with_languages) == [Example("a", "b", "fr", "es")]
 
 
 def test_skipped_rows_are_reported(tmp_path, caplog):
     assert len(read(tmp_path, "en\tes\na\t\nb\tc\n\td\n")) == 1
-    assert "skipped 2 rows with an empty side (line 2, 4)" in caplog.text
+    assert "skipped 2 rows with an empty field (line 2, 4)" in caplog.text
 
 
 def test_globs_lists_and_languages_in_file_names(tmp_path):
@@ -62,6 +65,7 @@ def test_globs_lists_and_languages_in_file_names(tmp_path):
     ("content", "name", "message"),
     [
         ("", "x.tsv", "x.tsv is empty"),
+        ("id\ten\tes\n1\ta\tb\n", "x.tsv", "the column 'id' holds numbers"),
         ("Go.\tVe.\n", "x.tsv", "x.tsv:1: the header"),
         ("en\tes\na\tb\nc\td\te\n", "x.tsv", "x.tsv:3: 3 tab-separated fields"),
         (b"en\tes\na\tS\xed\n", "x.tsv", "x.tsv:2: this is not UTF-8"),
@@ -73,6 +77,14 @@ def test_globs_lists_and_languages_in_file_names(tmp_path):
 def test_bad_files_are_refused_by_name_and_line(tmp_path, content, name, message):
     with pytest.raises(UserError, match=message):
         read(tmp_path, content, name)
+
+
+def test_a_language_in_a_name_is_part_of_the_fingerprint(tmp_path):
+    names = [tmp_path / name for name in ("a.txt", "b.txt", "a.es.txt")]
+    for name in names:
+        name.write_text("hola")
+    first, renamed, spanish = (readers.fingerprint(str(name)) for name in names)
+    assert first == renamed != spanish
 
 
 def test_a_missing_file_is_refused(tmp_path):

@@ -63,6 +63,7 @@ def test_compilations_are_bounded(tiny_run):
     [
         ({"lang": "zh"}, "--lang is 'zh', but this model knows de, en, es, fr"),
         ({"via": "it"}, "--via is 'it'"),
+        ({"topk": 1}, "did you mean top_k"),
         ({"n": 0}, "--n is 0"),
         ({"top_p": 1.5}, "--top-p is 1.5"),
         ({"temperature": -1}, "--temperature is -1"),

@@ -1,0 +1,64 @@
+"""Finds files, and reads their lines, gzipped or not."""
+
+import contextlib
+import gzip
+import re
+import zlib
+from collections.abc import Iterator
+from typing import IO, Any
+
+from etils import epath
+
+from pg_jax.config import split_list
+from pg_jax.errors import UserError
+
+MAX_LINE_BYTES = 1_000_000
+
+
+def expand(spec: str) -> list[epath.Path]:
+    """The files that comma-separated names and globs stand for."""
+    paths = []
+    for pattern in split_list(spec):
+        path = epath.Path(pattern).expanduser()
+        if path.is_dir():
+            raise UserError(f"{pattern} is a folder. Name its files, as in '{path}/*.tsv'.")
+        matches = [path] if path.exists() else _glob(path)
+        if not matches:
+            raise UserError(f"No file matches {pattern}.")
+        paths += matches
+    return list(dict.fromkeys(paths))
+
+
+def read_lines(path: epath.Path) -> Iterator[tuple[int, str]]:
+    try:
+        with path.open("rb") as file, contextlib.ExitStack() as stack:
+            stream: Any = stack.enter_context(gzip.open(file)) if path.suffix == ".gz" else file
+            yield from decode_lines(stream, str(path))
+    except (OSError, EOFError, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise UserError(f"{path} cannot be read: {reason}.") from error
+
+
+def decode_lines(stream: IO[bytes], name: str) -> Iterator[tuple[int, str]]:
+    """Numbered UTF-8 lines, without their ends."""
+    for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE_BYTES + 1), b""), 1):
+        if len(line) > MAX_LINE_BYTES:
+            raise UserError(
+                f"{name}:{number}: the line is over {MAX_LINE_BYTES:,} bytes. Split it."
+            )
+        try:
+            yield number, line.decode("utf-8-sig").rstrip("\r\n")
+        except UnicodeDecodeError:
+            raise UserError(
+                f"{name}:{number}: this is not UTF-8. Save the file as UTF-8."
+            ) from None
+
+
+def _glob(pattern: epath.Path) -> list[epath.Path]:
+    if "**" in str(pattern):
+        raise UserError(
+            f"{pattern}: ** is not supported. Give each depth, as in a/*.tsv,a/*/*.tsv."
+        )
+    fixed = next(folder for folder in pattern.parents if not re.search(r"[*?[]", str(folder)))
+    relative = "/".join(pattern.parts[len(fixed.parts) :])
+    return sorted(path for path in fixed.glob(relative) if not path.is_dir())
