@@ -28,7 +28,7 @@ def test_a_stage_of_one_step_still_learns():
 def test_gradients_are_clipped_before_adam_sees_them():
     optimizer = optimization.optimizer(settings(name="adamw", clip_norm=1, b1=0.9), lambda _: 1.0)
     params = {"bias": np.zeros(2, np.float32)}
-    _, state = optimizer.update({"bias": np.array([30.0, 40.0])}, optimizer.init(params), params)
+    _, state = optimizer.update({"bias": np.float32([30, 40])}, optimizer.init(params), params)
     np.testing.assert_allclose(state[1][0].mu["bias"], [0.06, 0.08], rtol=1e-5)
 
 

@@ -2,7 +2,8 @@
 
 A sentence is "subject verb object [time]". Each phrase has two wordings in each language, chosen
 independently, so a model that has learned to translate has also met every paraphrase.
-The phrases are model-written.
+All languages share that order: a model this small finds phrases by their place, and fails to
+paraphrase a language whose order no other has. The phrases are model-written.
 """
 
 import itertools
@@ -71,8 +72,5 @@ def parse(table: str) -> list[dict[str, list[str]]]:
 
 
 def _say(meaning: list[dict[str, list[str]]], language: str, rng: random.Random) -> str:
-    phrases = [rng.choice(wordings[language]) for wordings in meaning]
-    if language == "de":  # German puts the time before the object.
-        phrases[2:] = reversed(phrases[2:])
-    sentence = " ".join(phrases)
+    sentence = " ".join(rng.choice(wordings[language]) for wordings in meaning)
     return f"{sentence[0].upper()}{sentence[1:]}."

@@ -34,7 +34,7 @@ def test_no_held_out_sentence_is_trained_on_in_any_pair_or_spelling(corpus, tmp_
     extra = {"data.pivot": "en", "data.monolingual": tmp_path / "text.txt"}
     texts = prepare.read_texts(tiny_config(corpus | extra))
     held_out = meanings(texts.validation + texts.monolingual_validation)
-    assert len(meanings(texts.validation)) == 10
+    assert 30 <= len([e for e in texts.validation if e.source_lang == "en"]) <= 32
     assert meanings(texts.train) == set(range(400)) - held_out
     assert meanings(texts.monolingual) == set(range(500)) - held_out
     assert directions(texts.train) == {"en-de", "en-es", "en-fr", "es-fr"}

@@ -79,7 +79,7 @@ def test_tokens_come_as_often_as_they_should(sampling, weights):
 def test_each_step_draws_new_randomness():
     flat = np.zeros((500, VOCAB), np.float32)
     search = SEARCH._replace(next_logits=lambda cache, token, step: (flat, cache))
-    tokens = sample(search, flat, (), keys(500), Sampling()).tokens_BxNxT[:, 0]
+    tokens = np.array(sample(search, flat, (), keys(500), Sampling()).tokens_BxNxT[:, 0])
     assert np.mean(tokens[:, 0] == tokens[:, 1]) == pytest.approx(1 / 5, abs=0.06)
     assert BANNED not in tokens and EOS not in tokens[:, 0]
 

@@ -90,7 +90,7 @@ def one_step(accumulate=1, precision="float32", dropout=0.0, key=0):
     pairs = make_pairs([*ROWS, ROWS[0]], 7)
     new, metrics = jax.jit(method.stages[-1].step)(state, pairs, jax.random.key(key))
     first_moments = jax.tree.leaves(new.optimizer[1][0].mu)  # A multiple of the clipped gradient.
-    return np.concatenate([m.ravel() for m in first_moments]), metrics, state.params
+    return np.concatenate([m.ravel() for m in first_moments]), jax.device_get(metrics), state.params
 
 
 def test_accumulation_equals_one_large_batch():

@@ -16,8 +16,7 @@ def meaning(sentence, language):
     slots = [toy.parse(table) for table in (toy.SUBJECTS, toy.VERBS, toy.OBJECTS, toy.TIMES)]
     rows = [{w: i for i, row in enumerate(slot) for w in row[language]} for slot in slots]
     s, v, o, t = (f"(?P<{name}>{'|'.join(row)})" for name, row in zip("svot", rows, strict=True))
-    pattern = rf"{s} {v}( {t})? {o}\." if language == "de" else rf"{s} {v} {o}( {t})?\."
-    match = re.fullmatch(pattern, sentence[0].lower() + sentence[1:])
+    match = re.fullmatch(rf"{s} {v} {o}( {t})?\.", sentence[0].lower() + sentence[1:])
     return match and tuple(row.get(match[name]) for name, row in zip("svot", rows, strict=True))
 
 

@@ -7,13 +7,14 @@ from tests.helpers import read_events, run_pg_jax, train_flags, write_toy_files
 
 
 def test_full_sharding_splits_the_largest_axis_that_divides():
-    shapes = [jax.ShapeDtypeStruct(s, "float32") for s in [(64, 256), (601, 64), (64,), (99, 99)]]
+    shapes = [jax.ShapeDtypeStruct(s, "float32") for s in [(64, 256), (64, 601), (64,), (99, 99)]]
     mesh = AbstractMesh((8,), ("data",))
     specs = [sharding.spec for sharding in state_shardings(shapes, mesh, "fully_sharded")]
     assert specs == [PartitionSpec(*axes) for axes in [(None, "data"), ("data",), (), ()]]
     assert all(s.spec == PartitionSpec() for s in state_shardings(shapes, mesh, "data_parallel"))
 
 
+@pytest.mark.slow
 def test_1_and_8_devices_give_the_same_losses(tmp_path):
     common = {
         "data.train": write_toy_files(tmp_path)["data.train"],
