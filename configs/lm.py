@@ -3,7 +3,6 @@
 from ml_collections import ConfigDict
 
 from pg_jax import config as pg_config
-from pg_jax.errors import UserError, nearest
 
 
 def paper() -> ConfigDict:
@@ -80,10 +79,4 @@ def tiny() -> ConfigDict:
 
 
 def get_config(variant: str = "small") -> ConfigDict:
-    variants = {"tiny": tiny, "small": small, "paper": paper}
-    if variant not in variants:
-        raise UserError(
-            f"lm has no variant {variant!r}; did you mean {nearest(variant, variants)}? "
-            f"It has {', '.join(variants)}."
-        )
-    return variants[variant]()
+    return pg_config.choose_variant(variant, [tiny, small, paper])

@@ -2,7 +2,7 @@
 
 import math
 import runpy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -66,6 +66,7 @@ _COMMON: dict[str, tuple[Any, Rule]] = {
     "data.holdout": (2000, integer(0)),
     "data.max_tokens": (64, integer(1, 2048)),
     "data.temperature": (1.0, number(0.1)),
+    "tokenizer.kind": ("subwords", choice("subwords", "words")),
     "tokenizer.vocab_size": (8000, integer(300, 1_000_000)),
     "tokenizer.sample": (200_000, integer(100)),
     "train.steps": (1000, integer(1)),
@@ -91,6 +92,13 @@ def defaults(method: str) -> ConfigDict:
         _assign(config, key, value)
     config.method = method
     return config
+
+
+def choose_variant(name: str, variants: Sequence[Callable[[], ConfigDict]]) -> ConfigDict:
+    by_name = {variant.__name__: variant for variant in variants}
+    if need := choice(*by_name)(name):
+        raise UserError(f"The config's variant is {name!r}, but must be {need}.")
+    return by_name[name]()
 
 
 def load(spec: str, overrides: Mapping[str, str] | None = None) -> Config:

@@ -19,7 +19,8 @@ from pg_jax.training import checkpoints, resuming, sharding, tensorboard
 from pg_jax.training.loop import Loop
 from pg_jax.training.workdir import Workdir
 
-_SAMPLE_SENTENCES = 12
+_SAMPLE_SENTENCES = 24
+_SAMPLE_DRAWS = 5
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +50,7 @@ def train(config: Config, path: str) -> None:
 
         def write_samples(step: int, state: methods.State) -> None:
             paraphraser.params = state.params
-            writer.write_texts(step, _samples(paraphraser, sentences))
+            _write_samples(writer, step, paraphraser, sentences)
 
         settings = json.dumps(workdir.record()["config"], indent=2, ensure_ascii=False)
         writer.write_texts(step, {"config": tensorboard.verbatim(settings)})
@@ -128,12 +129,16 @@ def _sample_sentences(store: TokenStore, tokenizer: Tokenizer) -> dict[str, list
     return sentences
 
 
-def _samples(paraphraser: Paraphraser, sentences: dict[str, list[str]]) -> dict[str, str]:
-    samples = {}
+def _write_samples(
+    writer: Any, step: int, paraphraser: Paraphraser, sentences: dict[str, list[str]]
+) -> None:
+    """Raw outputs with the model's own way of decoding: for a GAN, greedy, each from its own z."""
+    distinct = []
     for language, texts in sentences.items():
-        outputs = paraphraser.paraphrase(texts, n=3, lang=language, raw=True)
-        blocks = (
-            "\n  -> ".join([text, *drawn]) for text, drawn in zip(texts, outputs, strict=True)
-        )
-        samples[f"samples/{language}"] = tensorboard.verbatim("\n\n".join(blocks))
-    return samples
+        outputs = paraphraser.paraphrase(texts, n=_SAMPLE_DRAWS, lang=language, raw=True)
+        distinct += [len(set(drawn)) for drawn in outputs if drawn]
+        rows = [[text, *drawn[:3]] for text, drawn in zip(texts, outputs, strict=True) if drawn]
+        table = tensorboard.table(["Input", "Draw 1", "Draw 2", "Draw 3"], rows)
+        writer.write_texts(step, {f"samples/{language}": table})
+    if distinct:
+        writer.write_scalars(step, {"validation/distinct_outputs": np.mean(distinct)})

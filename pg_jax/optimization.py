@@ -41,7 +41,7 @@ def schedule(settings: Config, stage_steps: Sequence[int]) -> optax.Schedule:
 
 
 def optimizer(settings: Config, learning_rate: optax.Schedule) -> optax.GradientTransformation:
-    """Clips, then AdamW or Muon. Muon takes the matrices named `kernel`, and AdamW the rest."""
+    """Clips, then AdamW or Muon. Muon takes the matrices named `*kernel`, and AdamW the rest."""
     update = optax.adamw(
         learning_rate,
         settings.b1,
@@ -69,8 +69,7 @@ def accumulate_gradients(
     gradient = jax.grad(loss, has_aux=True)
     if parts == 1:
         return gradient(params, batch, key)
-    # Part i takes every parts-th row, so that each part is spread over all devices.
-    split = jax.tree.map(lambda x: x.reshape(-1, parts, *x.shape[1:]).swapaxes(0, 1), batch)
+    split = split_rows(batch, parts)
     shapes = jax.eval_shape(gradient, params, jax.tree.map(lambda x: x[0], split), key)
 
     def add_part(total: Any, part: Any) -> tuple[Any, None]:
@@ -80,8 +79,15 @@ def accumulate_gradients(
     return jax.lax.scan(add_part, zeros, (split, jax.random.split(key, parts)))[0]
 
 
+def split_rows(batch: Any, parts: int) -> Any:
+    """Part i takes every parts-th row, so that each part is spread over all devices."""
+    return jax.tree.map(lambda x: x.reshape(-1, parts, *x.shape[1:]).swapaxes(0, 1), batch)
+
+
 def _muon_or_adamw(params: Any) -> Any:
     return jax.tree.map_with_path(
-        lambda path, array: "muon" if path[-1].key == "kernel" and array.ndim == 2 else "adamw",
+        lambda path, array: (
+            "muon" if path[-1].key.endswith("kernel") and array.ndim == 2 else "adamw"
+        ),
         params,
     )

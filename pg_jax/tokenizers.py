@@ -1,14 +1,20 @@
 """Text to token ids and back, and the markers that frame a sentence pair."""
 
 import io
+import json
+import logging
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
+import regex
 import sentencepiece
 
 from pg_jax.errors import UserError
 
 _SPACE_MARK = "\u2581"
+
+log = logging.getLogger(__name__)
 
 
 class Tokenizer(Protocol):
@@ -17,6 +23,7 @@ class Tokenizer(Protocol):
     Markers are lists of ids, so a pretrained vocabulary can spell them with tokens it knows.
     """
 
+    model: bytes  # What a work directory keeps of it.
     languages: tuple[str, ...]
     vocab_size: int
     eos: int
@@ -105,3 +112,53 @@ class SentencePiece:
         mark = [self._id(f"<0x{byte:02X}>") for byte in _SPACE_MARK.encode()]
         first, *rest = self._processor.encode(text.split(_SPACE_MARK))
         return first + [i for part in rest for i in mark + part]
+
+
+class Words:
+    """Lower-cased words, split much as GloVe's are. Rare words and exact spacing are lost."""
+
+    _PATTERN = regex.compile(
+        r"<unk>|\d+(?:[.,:]\d+)+|(?:\p{L}\.){2,}"
+        r"|\w+(?=n't\b)|n't\b|(?<=\w)'(?:s|re|ve|ll|d|m)\b|\w+|\S"
+    )
+    _NO_SPACE = regex.compile(r" (?=[.,!?;:%)\]/-]|n't\b|'(?:s|re|ve|ll|d|m)\b)|(?<=[(\[$/-]) ")
+    _MARKERS = ("<pad>", "<unk>", "<bos>", "<eos>", "<delim>")
+    _UNKNOWN, _BOS, eos, _DELIM = 1, 2, 3, 4
+
+    def __init__(self, model: bytes):
+        self.model = model
+        saved = json.loads(model)
+        self.languages: tuple[str, ...] = tuple(saved["languages"])
+        markers = [*self._MARKERS, *(f"<{language}>" for language in self.languages)]
+        self._pieces = markers + saved["words"]
+        self.word_ids = {word: i for i, word in enumerate(saved["words"], len(markers))}
+        self.vocab_size = len(self._pieces)
+        self.never_generated = tuple(i for i in range(len(markers)) if i != self.eos)
+
+    @classmethod
+    def train(cls, sentences: Iterable[str], languages: Sequence[str], vocab_size: int) -> "Words":
+        counts = Counter(word for sentence in sentences for word in cls._split(sentence))
+        ranked = sorted(counts.keys() - cls._MARKERS, key=lambda word: (-counts[word], word))
+        words = ranked[: vocab_size - len(cls._MARKERS) - len(languages)]
+        known = sum(counts[word] for word in words) / counts.total()
+        log.info(f"The {len(words):,} words of the vocabulary make up {known:.1%} of the text.")
+        return cls(json.dumps({"languages": list(languages), "words": words}).encode())
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        return [[self.word_ids.get(w, self._UNKNOWN) for w in self._split(text)] for text in texts]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return self._NO_SPACE.sub("", " ".join(self._pieces[i] for i in ids))
+
+    def opening(self, language: str) -> list[int]:
+        return [self._BOS, len(self._MARKERS) + self.languages.index(language)]
+
+    def turn(self, language: str) -> list[int]:
+        return [self._DELIM, self.opening(language)[1]]
+
+    @classmethod
+    def _split(cls, text: str) -> list[str]:
+        return cls._PATTERN.findall(text.lower().replace("\u2019", "'"))
+
+
+KINDS: dict[str, type[SentencePiece] | type[Words]] = {"subwords": SentencePiece, "words": Words}

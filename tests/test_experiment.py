@@ -109,7 +109,8 @@ def test_tensorboard_has_curves_config_and_samples(finished):
         assert list(events[f"{part}/target_loss/es"]) == [9]  # The first stage is all English.
     assert json.loads(events["config"][0])["noise"]["insertion"] == 0.05
     samples = events["samples/en"][9].decode().splitlines()
-    assert all(line.startswith("    ") for line in samples) and "->" in samples[1]
+    assert samples[0] == "| Input | Draw 1 | Draw 2 | Draw 3 |" and len(samples) > 3
+    assert 1 <= events["validation/distinct_outputs"][9] <= 5
 
 
 def test_same_language_pairs_train_a_supervised_model(tmp_path):

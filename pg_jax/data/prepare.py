@@ -15,7 +15,7 @@ from pg_jax.data.pivoting import join_on
 from pg_jax.data.splitting import choose_validation, without_sentences_of
 from pg_jax.data.store import TokenStore, write_store
 from pg_jax.errors import UserError
-from pg_jax.tokenizers import SentencePiece, Tokenizer
+from pg_jax.tokenizers import KINDS, Tokenizer
 
 MAX_LANGUAGES = 256
 
@@ -74,7 +74,7 @@ def read_texts(config: Config) -> Texts:
     return Texts(train, validation, text, text_validation)
 
 
-def train_tokenizer(config: Config, texts: Texts) -> SentencePiece:
+def train_tokenizer(config: Config, texts: Texts) -> Tokenizer:
     """Learns from a sample of the training sentences, with languages mixed by temperature."""
     by_language: dict[str, dict[str, None]] = defaultdict(dict)
     for example in texts.train + texts.monolingual:
@@ -88,7 +88,9 @@ def train_tokenizer(config: Config, texts: Texts) -> SentencePiece:
         chosen = rng.sample(list(sentences), min(share, len(sentences)))
         sample += [sentence[:1000] for sentence in chosen]  # SentencePiece skips longer ones.
     log.info(f"Learning a vocabulary from {len(sample):,} sentences.")
-    return SentencePiece.train(sample, sorted(by_language), config.tokenizer.vocab_size)
+    return KINDS[config.tokenizer.kind].train(
+        sample, sorted(by_language), config.tokenizer.vocab_size
+    )
 
 
 def write_stores(

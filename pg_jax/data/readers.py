@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import logging
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 
 from etils import epath
@@ -33,9 +34,9 @@ log = logging.getLogger(__name__)
 
 
 def read_pairs(spec: str, default_language: str) -> Iterator[Example]:
-    """Reads comma-separated TSV files or globs, or the built-in toy corpus."""
-    if spec == toy.NAME:
-        yield from toy.translations()
+    """Reads comma-separated TSV files or globs, or a built-in toy corpus."""
+    if spec in toy.CORPORA:
+        yield from toy.CORPORA[spec]()
         return
     for path in expand(spec):
         log.info(f"Reading {path}.")
@@ -55,7 +56,7 @@ def read_text(spec: str, default_language: str) -> Iterator[Example]:
 def fingerprint(spec: str) -> str:
     """A digest of what the files hold and the languages in their names, to notice a change."""
     digest = hashlib.sha256()
-    for path in [] if spec == toy.NAME else expand(spec):
+    for path in [] if spec in toy.CORPORA else expand(spec):
         digest.update(repr(_languages_in_name(path)).encode())
         with path.open("rb") as file:
             while block := file.read(1 << 20):
@@ -78,13 +79,15 @@ def _read_tsv(path: epath.Path, languages: list[str]) -> Iterator[Example]:
     names = [_COLUMN_ALIASES.get(name, name) for name in header]
     if all(side in names for side in _SIDES):
         examples = _pair_columns(path, names, rows, languages)
+    elif "image_id" in names and "caption" in names:
+        examples = _caption_columns(names, rows, languages[-1])
     elif len(names) >= 2 and all(LANGUAGE.fullmatch(name) for name in names):
         examples = _language_columns(path, names, rows)
     else:
         raise UserError(
             f"{path}:{number}: the header must name tab-separated columns, either languages "
-            f"(en, es) or source and target, but reads {' '.join(header)[:60]!r}. "
-            "Plain text goes in config.data.monolingual."
+            f"(en, es), source and target, or image_id and caption, "
+            f"but reads {' '.join(header)[:60]!r}. Plain text goes in config.data.monolingual."
         )
     incomplete = []
     for number, of_row in examples:
@@ -93,7 +96,7 @@ def _read_tsv(path: epath.Path, languages: list[str]) -> Iterator[Example]:
             incomplete.append(number)
     if incomplete:
         first = ", ".join(map(str, incomplete[:5]))
-        log.warning(f"{path}: skipped {len(incomplete):,} rows with an empty field (line {first}).")
+        log.warning(f"{path}: skipped {len(incomplete):,} rows that make no pair (line {first}).")
 
 
 def _rows(path: epath.Path) -> Iterator[Row]:
@@ -123,6 +126,22 @@ def _pair_columns(
             if language and not LANGUAGE.fullmatch(language):
                 raise UserError(f"{path}:{number}: {language!r} is not a language code such as en.")
         yield number, [example] if all(example) else []
+
+
+def _caption_columns(
+    names: list[str], rows: Iterator[Row], language: str
+) -> Iterator[tuple[int, list[Example]]]:
+    """Pairs each caption with the next one of its image, in a ring."""
+    by_image = defaultdict(list)
+    for number, fields in rows:
+        image, caption = fields[names.index("image_id")], fields[names.index("caption")]
+        if image and caption:
+            by_image[image].append((number, caption))
+        else:
+            yield number, []
+    for captions in by_image.values():
+        for (number, source), (_, target) in itertools.pairwise(captions + captions[:1]):
+            yield number, [Example(source, target, language, language)] if captions[1:] else []
 
 
 def _language_columns(

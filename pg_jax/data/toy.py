@@ -1,4 +1,4 @@
-"""A seeded toy corpus of translations, so that the `tiny` configs need no data.
+"""Seeded toy corpora, so that the `tiny` configs need no data.
 
 A sentence is "subject verb object [time]". Each phrase has two wordings in each language, chosen
 independently, so a model that has learned to translate has also met every paraphrase.
@@ -12,7 +12,6 @@ from collections.abc import Iterator
 
 from pg_jax.data.examples import Example
 
-NAME = "toy:translations"
 LANGUAGES = ("en", "es", "fr", "de")
 
 # One meaning a line: languages are split by ";" and wordings by "/".
@@ -61,6 +60,21 @@ def translations(count: int = 20_000, seed: int = 0) -> Iterator[Example]:
         meaning = [rng.choice(slot) for slot in slots[: 4 if rng.random() < 0.8 else 3]]
         a, b = rng.choice(language_pairs)
         yield Example(_say(meaning, a, rng), _say(meaning, b, rng), a, b)
+
+
+def pairs(count: int = 20_000, seed: int = 0) -> Iterator[Example]:
+    """English pairs. Label 1 is a paraphrase; in label 0, every phrase has another meaning."""
+    rng = random.Random(seed)
+    slots = [parse(table) for table in (SUBJECTS, VERBS, OBJECTS, TIMES)]
+    for _ in range(count):
+        meaning = [rng.choice(slot) for slot in slots]
+        other, label = list(meaning), rng.choice("01")
+        if label == "0":
+            other = [rng.choice([p for p in slot if p not in meaning]) for slot in slots]
+        yield Example(_say(meaning, "en", rng), _say(other, "en", rng), "en", "en", label)
+
+
+CORPORA = {"toy:translations": translations, "toy:pairs": pairs}
 
 
 def parse(table: str) -> list[dict[str, list[str]]]:

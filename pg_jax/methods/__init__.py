@@ -24,7 +24,8 @@ from pg_jax.tokenizers import Tokenizer
 Batch = Any  # A tree of arrays, each with one row an example.
 Params = Any
 Cache = Any  # A tree of arrays, each with one row a sentence being decoded.
-# Sums with their denominators. A step gives "loss", and for speed "tokens" and "flops".
+# Sums with their denominators. A step gives "loss", for speed "tokens", and may give "examples"
+# and "flops".
 Metrics = dict[str, Average]
 
 
@@ -62,6 +63,8 @@ class Method:
     next_logits: Callable[[Params, Cache, jax.Array, jax.Array], tuple[jax.Array, Cache]]
     # log P(target and its end | source), for each row
     log_prob: Callable[[Params, Pairs], jax.Array]
+    # Puts weights from a file into fresh ones. Not pure; runs only where there is no checkpoint.
+    warm_start: Callable[[Params], Params] = lambda params: params
 
 
 def average(total: Any, count: Any = 1) -> Average:

@@ -58,7 +58,9 @@ class Loop:
         if steps := saved_steps(self.checkpoint_folder):
             log.info(f"Resuming from step {steps[-1]}.")
             return restore_state(self.checkpoint_folder, self.method, self._shardings)
-        return jax.jit(self.method.init, out_shardings=self._shardings)(self._init_key)
+        state = jax.jit(self.method.init, out_shardings=self._shardings)(self._init_key)
+        params = self.method.warm_start(state.params)
+        return state._replace(params=jax.device_put(params, self._shardings.params))
 
     def _run_stage(self, stage: Stage, feed: Feed, state: State, start: int) -> State:
         rows, whole = sharding.by_row(self._mesh), sharding.replicated(self._mesh)

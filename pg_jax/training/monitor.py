@@ -78,13 +78,21 @@ class Monitor:
 
     def report_training(self, stage: str, step: int) -> None:
         """Means since the last report."""
-        tokens, flops = (float(self._window.pop(name).total) for name in ("tokens", "flops"))
+        rates = {
+            name: float(self._window.pop(name).total) / self._seconds
+            for name in ("examples", "tokens", "flops")
+            if name in self._window
+        }
+        flops = rates.pop("flops", 0)
         scalars = {f"train/{name}": value for name, value in means(self._window).items()}
-        scalars["speed/tokens_per_second"] = tokens / self._seconds
-        scalars["speed/model_tflops"] = tflops = flops / self._seconds / 1e12
-        line = f"loss {scalars['train/loss']:.3f}, {tokens / self._seconds:,.0f} tokens/s"
-        if self._peak_tflops:
-            scalars["speed/mfu"] = tflops / (self._peak_tflops * jax.device_count())
+        line = f"loss {scalars['train/loss']:.3f}"
+        for name, rate in rates.items():
+            scalars[f"speed/{name}_per_second"] = rate
+            line += f", {rate:,.0f} {name}/s"
+        if flops:
+            scalars["speed/model_tflops"] = flops / 1e12
+        if flops and self._peak_tflops:
+            scalars["speed/mfu"] = flops / 1e12 / (self._peak_tflops * jax.device_count())
             line += f", MFU {scalars['speed/mfu']:.1%}"
         self._report(stage, step, scalars, line)
         self._window, self._seconds = {}, 0.0

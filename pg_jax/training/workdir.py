@@ -10,7 +10,7 @@ from etils import epath
 from pg_jax.config import Config
 from pg_jax.data.store import TokenStore
 from pg_jax.errors import UserError
-from pg_jax.tokenizers import SentencePiece
+from pg_jax.tokenizers import KINDS, Tokenizer
 
 FORMAT_VERSION = 1
 
@@ -67,12 +67,12 @@ class Workdir:
     def config(self) -> Config:
         return Config(self.record()["config"])
 
-    def tokenizer(self) -> SentencePiece:
+    def tokenizer(self) -> Tokenizer:
         if not self.is_prepared():
             raise UserError(f"{self.root} has no model yet. Train it first.")
-        return SentencePiece(self._tokenizer.read_bytes())
+        return KINDS[self.config().tokenizer.kind](self._tokenizer.read_bytes())
 
-    def write_tokenizer(self, tokenizer: SentencePiece) -> None:
+    def write_tokenizer(self, tokenizer: Tokenizer) -> None:
         self._tokenizer.write_bytes(tokenizer.model)
 
     def stores(self) -> dict[str, TokenStore]:

@@ -49,9 +49,15 @@ def test_pair_files_take_labels_and_languages(tmp_path):
     assert read(tmp_path, with_languages) == [Example("a", "b", "fr", "es")]
 
 
+def test_captions_of_one_image_are_paired_in_a_ring(tmp_path, caplog):
+    examples = read(tmp_path, "image_id\tcaption\n1\ta\n2\talone\n1\tb\n1\tc\n")
+    assert [e.source + e.target for e in examples] == ["ab", "bc", "ca"]
+    assert "skipped 1 rows that make no pair (line 3)" in caplog.text
+
+
 def test_skipped_rows_are_reported(tmp_path, caplog):
     assert len(read(tmp_path, "en\tes\na\t\nb\tc\n\td\n")) == 1
-    assert "skipped 2 rows with an empty field (line 2, 4)" in caplog.text
+    assert "skipped 2 rows that make no pair (line 2, 4)" in caplog.text
 
 
 def test_globs_lists_and_languages_in_file_names(tmp_path):

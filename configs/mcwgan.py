@@ -1,0 +1,94 @@
+"""The multi-class Wasserstein GAN of An and Liu 2019. docs/configs.md explains every key."""
+
+from ml_collections import ConfigDict
+
+from pg_jax import config as pg_config
+
+
+def paper() -> ConfigDict:
+    """The paper's system. A star marks a value that the paper does not give."""
+    config = pg_config.defaults("mcwgan")
+    config.data.update(max_tokens=20, holdout=4500, both_directions=False)  # * of all labels
+    config.tokenizer.update(kind="words", vocab_size=30_000, sample=5_000_000)  # * the size
+    config.model = {
+        "embedding_width": 300,
+        "hidden": 512,
+        "encoder_layers": 2,
+        "pattern_width": 128,
+        "bag_of_words": False,
+        "vectors": "",  # The paper used 300-wide GloVe; give its file.
+    }
+    config.critic = {
+        "labels": "1,0",
+        "first_scale": 0.3,
+        "blocks": 3,
+        "block_layers": 8,
+        "growth": 20,
+        "mlp_width": 256,  # *
+        "steps": 1,
+        "own_source": False,
+    }
+    config.gumbel = {"temperature": 0.5, "final_temperature": 0.0, "straight_through": False}  # *
+    config.loss = {
+        "alpha": 1.0,  # *
+        "beta": 0.5,  # *
+        "penalty_weight": 10.0,  # *
+        "likelihood_weight": 0.0,
+        "teacher_forcing": False,
+        "pattern_hint": 0.0,
+    }
+    adam = {  # * all of it
+        "name": "adamw",
+        "learning_rate": 1e-4,
+        "warmup_steps": 0,
+        "decay": "constant",
+        "b1": 0.5,
+        "b2": 0.9,
+        "weight_decay": 0.0,
+        "clip_norm": 0.0,
+    }
+    config.optimizer = adam | {"learning_rate": 1e-3, "b1": 0.9, "b2": 0.999, "clip_norm": 5.0}
+    config.generator_optimizer = adam
+    config.critic_optimizer = adam
+    config.train.likelihood_steps = 40_000  # *
+    config.train.steps = 40_000  # *
+    config.train.batch_size = 64  # *
+    config.decode.temperature = 0.0  # Variety comes from z.
+    return config.lock()
+
+
+def small() -> ConfigDict:
+    """For two CPU cores. docs/mcwgan.md says why it departs from the paper."""
+    config = paper()
+    config.data.update(holdout=2000, both_directions=True)
+    config.tokenizer.vocab_size = 8000
+    config.model.update(embedding_width=128, hidden=128, pattern_width=8, bag_of_words=True)
+    config.critic.update(first_scale=0.0625, block_layers=2, growth=16, mlp_width=64)
+    config.critic.own_source = True
+    config.gumbel.straight_through = True
+    config.loss.update(likelihood_weight=1.0, teacher_forcing=True, pattern_hint=0.6)
+    config.optimizer.update(name="muon", learning_rate=5e-3, warmup_steps=100, decay="linear")
+    config.optimizer.update(b2=0.98, weight_decay=0.01)
+    config.generator_optimizer.update(decay="linear", warmup_steps=50)
+    config.critic_optimizer.learning_rate = 5e-4
+    config.train.update(likelihood_steps=4000, steps=400, batch_size=64, checkpoint_every=200)
+    return config
+
+
+def tiny() -> ConfigDict:
+    """Learns the built-in toy pairs in about a minute."""
+    config = small()
+    config.data.update(train="toy:pairs", holdout=200, max_tokens=12)
+    config.model.update(embedding_width=32, hidden=32, encoder_layers=1, pattern_width=4)
+    config.critic.update(first_scale=0.25, blocks=2, block_layers=1, growth=8, mlp_width=32)
+    config.loss.pattern_hint = 0.9
+    config.optimizer.update(learning_rate=1e-2, warmup_steps=20)
+    config.generator_optimizer.learning_rate = 2e-3
+    config.critic_optimizer.learning_rate = 2e-3
+    config.train.update(likelihood_steps=600, steps=400, batch_size=32, log_every=100)
+    config.train.update(eval_every=500, checkpoint_every=550)
+    return config
+
+
+def get_config(variant: str = "small") -> ConfigDict:
+    return pg_config.choose_variant(variant, [tiny, small, paper])

@@ -1,0 +1,62 @@
+"""Batches of one fixed shape for each class of labelled pairs."""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+
+from pg_jax.data.ordering import shuffle
+from pg_jax.data.store import Pairs, TokenStore
+from pg_jax.errors import UserError
+
+log = logging.getLogger(__name__)
+
+
+class ClassBatches:
+    """For a store in one language. Each batch is a pure function of (seed, step).
+
+    The first label is the positive class. If the data has no other, the second class is made of
+    random negatives: a positive pair's source with another's target.
+    """
+
+    def __init__(self, store: TokenStore, labels: Sequence[str], rows: int, width: int, seed: int):
+        self._store, self._rows, self._width, self._seed = store, rows, width, seed
+        runs: dict[str, range] = {}
+        for group in store.groups:  # Sorted by label, so each label's examples are one run.
+            start = runs[group.label].start if group.label in runs else group.start
+            runs[group.label] = range(start, group.start + group.size)
+        self._random_negatives = list(runs) == [labels[0]] and len(labels) == 2
+        if self._random_negatives:
+            log.info("The data has no negative pairs, so random ones stand in for them.")
+        elif missing := [label for label in labels if label not in runs]:
+            raise UserError(
+                f"config.critic.labels names {', '.join(missing)}, but the pairs are labelled "
+                f"{', '.join(list(runs)[:10])}. List the positive label, then the others."
+            )
+        if len(labels) > 1 and (
+            unused := sum(len(run) for label, run in runs.items() if label not in labels)
+        ):
+            log.warning(f"Left out {unused:,} pairs whose label is not in config.critic.labels.")
+        self._runs = [runs[label] for label in labels if label in runs]
+
+    def __call__(self, step: int) -> tuple[Pairs, ...]:
+        batches = [self._read(self._draw(run, step, stream=0)) for run in self._runs]
+        if self._random_negatives:
+            positives = self._runs[0]
+            sources_B = self._draw(positives, step, stream=1)
+            rng = np.random.default_rng([self._seed, step])
+            apart_B = rng.integers(1, max(len(positives), 2), self._rows)
+            targets_B = positives.start + (sources_B - positives.start + apart_B) % len(positives)
+            batches.append(Pairs(*self._read(sources_B)[:3], *self._read(targets_B)[3:]))
+        return tuple(batches)
+
+    def positives(self, step: int) -> Pairs:
+        return self._read(self._draw(self._runs[0], step, stream=2))
+
+    def _draw(self, run: range, step: int, stream: int) -> np.ndarray:
+        key = (self._seed << 32) ^ (4 * run.start + stream)
+        sizes, keys = np.full(self._rows, len(run)), np.full(self._rows, key)
+        return run.start + shuffle(step * self._rows + np.arange(self._rows), sizes, keys)
+
+    def _read(self, examples_B: np.ndarray) -> Pairs:
+        return self._store.read(examples_B, self._width)

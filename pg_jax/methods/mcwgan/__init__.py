@@ -1,0 +1,83 @@
+"""The multi-class Wasserstein GAN of An and Liu 2019 (arXiv 1909.13827)."""
+
+import math
+
+from pg_jax import optimization
+from pg_jax.config import Config, boolean, integer, number, split_list, text
+from pg_jax.errors import UserError
+from pg_jax.methods import Method
+from pg_jax.methods.mcwgan.gan import Gan
+from pg_jax.methods.mcwgan.steps import Steps
+from pg_jax.tokenizers import Tokenizer
+
+RULES = {
+    "model.embedding_width": integer(1),
+    "model.hidden": integer(1),
+    "model.encoder_layers": integer(1),
+    "model.pattern_width": integer(1),
+    "model.bag_of_words": boolean,
+    "model.vectors": text,
+    "critic.labels": text,
+    "critic.first_scale": number(0, 1, above=True),
+    "critic.blocks": integer(1, 10),
+    "critic.block_layers": integer(1),
+    "critic.growth": integer(1),
+    "critic.mlp_width": integer(1),
+    "critic.steps": integer(1),
+    "critic.own_source": boolean,
+    "gumbel.temperature": number(0, above=True),
+    "gumbel.final_temperature": number(0),
+    "gumbel.straight_through": boolean,
+    "loss.alpha": number(0),
+    "loss.beta": number(0, 1),
+    "loss.penalty_weight": number(0),
+    "loss.likelihood_weight": number(0),
+    "loss.teacher_forcing": boolean,
+    "loss.pattern_hint": number(0, 1, below=True),
+    "train.likelihood_steps": integer(0),
+    "train.batch_size": integer(1),
+    **optimization.rules("optimizer"),
+    **optimization.rules("generator_optimizer"),
+    **optimization.rules("critic_optimizer"),
+}
+
+
+def check(config: Config) -> None:
+    labels, size, multiple = (
+        split_list(config.critic.labels),
+        config.train.batch_size,
+        config.train.row_multiple,
+    )
+    if not 2 <= len(labels) == len(set(labels)):
+        raise UserError("config.critic.labels must be two or more labels, the positive first: 1,0.")
+    if size % multiple:
+        raise UserError(
+            f"config.train.batch_size must be a multiple of config.train.row_multiple={multiple}, "
+            f"such as {math.ceil(size / multiple) * multiple}."
+        )
+    if config.data.max_tokens < 2**config.critic.blocks:
+        raise UserError(
+            f"Each of config.critic.blocks={config.critic.blocks} halves the map, so "
+            f"config.data.max_tokens must be at least {2**config.critic.blocks}."
+        )
+    if config.critic.steps > config.train.steps:
+        raise UserError(
+            "config.critic.steps is over config.train.steps, so the generator would never move."
+        )
+    if config.data.monolingual:
+        raise UserError("mcwgan learns from pairs only. Leave out config.data.monolingual.")
+    if config.model.vectors and config.tokenizer.kind != "words":
+        raise UserError("config.model.vectors needs config.tokenizer.kind=words.")
+
+
+def build(config: Config, tokenizer: Tokenizer) -> Method:
+    if len(tokenizer.languages) > 1:
+        raise UserError(
+            f"mcwgan learns one language, but the data has {', '.join(tokenizer.languages)}. "
+            "Give it same-language pairs, and choose with config.data.languages."
+        )
+    gan = Gan(config, tokenizer)
+    steps = Steps(config, gan)
+    return Method(
+        steps.init, steps.stages(), gan.prefill, gan.next_logits, gan.log_prob, gan.warm_start
+    )

@@ -1,0 +1,53 @@
+"""The equations of the multi-class Wasserstein GAN (An and Liu 2019), apart from any model.
+
+Shapes: B batch, T time, H hidden, N classes, V vocabulary.
+"""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+
+
+def wasserstein(real_scores_NxB: jax.Array, generated_scores_NxB: jax.Array) -> jax.Array:
+    """An and Liu, Eq. 2, 3 and 7: for each class, its critic's estimate of the distance."""
+    return real_scores_NxB.mean(axis=1) - generated_scores_NxB.mean(axis=1)
+
+
+def hinges(distances_N: jax.Array, alpha: float) -> jax.Array:
+    """The bracket of Eq. 4 for each other class. The class to generate is the first."""
+    return jax.nn.relu(distances_N[0] - distances_N[1:] + alpha)
+
+
+def generator_loss(distances_N: jax.Array, alpha: float, beta: float) -> jax.Array:
+    """An and Liu, Eq. 4; with two classes, Eq. 5."""
+    return (1 - beta) * distances_N[0] + beta * hinges(distances_N, alpha).mean()
+
+
+def gumbel_softmax(
+    logits_V: jax.Array, key: jax.Array, temperature: jax.Array | float, straight_through: bool
+) -> jax.Array:
+    """An and Liu, Eq. 6. Straight through, the value is one-hot and the gradient is Eq. 6's."""
+    soft_V = jax.nn.softmax((logits_V + jax.random.gumbel(key, logits_V.shape)) / temperature)
+    if not straight_through:
+        return soft_V
+    return jax.nn.one_hot(soft_V.argmax(), len(soft_V)) + (soft_V - jax.lax.stop_gradient(soft_V))
+
+
+def gradient_penalty(
+    score: Callable[[jax.Array], jax.Array],
+    real_BxTxH: jax.Array,
+    generated_BxTxH: jax.Array,
+    mix_B: jax.Array,
+) -> tuple[jax.Array, jax.Array]:
+    """The last term of An and Liu, Eq. 8, without lambda; and the norms in it. One each a row."""
+    mixed_BxTxH = generated_BxTxH + mix_B[:, None, None] * (real_BxTxH - generated_BxTxH)
+    gradient_BxTxH = jax.grad(lambda states: score(states).sum())(mixed_BxTxH)
+    # Without the epsilon, a zero gradient would make the root's own gradient NaN.
+    norm_B = jnp.sqrt(jnp.sum(gradient_BxTxH**2, axis=(1, 2)) + 1e-12)
+    return (norm_B - 1) ** 2, norm_B
+
+
+def critic_loss(distances_N: jax.Array, penalties_NxB: jax.Array, weight: float) -> jax.Array:
+    """An and Liu, Eq. 8, summed over the classes as in Algorithm 1."""
+    return jnp.sum(weight * penalties_NxB.mean(axis=1) - distances_N)

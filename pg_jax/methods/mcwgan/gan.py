@@ -1,0 +1,285 @@
+"""The networks together: their losses on a batch, and decoding.
+
+Shapes: B rows of one class, N classes, T time, H hidden, Z pattern.
+"""
+
+import logging
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax.lax import stop_gradient
+
+from pg_jax.config import Config, split_list
+from pg_jax.cross_entropy import weighted_cross_entropy
+from pg_jax.data.store import Pairs
+from pg_jax.data.vectors import with_vectors
+from pg_jax.methods import Metrics, Params, average
+from pg_jax.methods.mcwgan import equations
+from pg_jax.models.critic import Critic
+from pg_jax.models.precision import use_bfloat16
+from pg_jax.models.recurrent import Code, DecoderState, Generator, RecurrentConfig
+from pg_jax.tokenizers import Tokenizer, Words
+
+log = logging.getLogger(__name__)
+
+
+class Sentences(NamedTuple):
+    tokens_BxT: jax.Array
+    length_B: jax.Array
+
+
+def sides(pairs: Pairs) -> tuple[Sentences, Sentences]:
+    return Sentences(*pairs[0:2]), Sentences(*pairs[3:5])
+
+
+def join(batches: Sequence[Any]) -> Any:
+    """Several batches as one, for a single pass. Rows alternate, so each stays on its device."""
+    return jax.tree.map(lambda *x: jnp.stack(x, axis=1).reshape(-1, *x[0].shape[1:]), *batches)
+
+
+def unjoin(batch: Any, count: int) -> list[Any]:
+    def part(i: int) -> Any:
+        return jax.tree.map(lambda x: x.reshape(-1, count, *x.shape[1:])[:, i], batch)
+
+    return [part(i) for i in range(count)]
+
+
+def each_row(draw: Callable[[jax.Array], jax.Array], keys_B: jax.Array, use: Any) -> jax.Array:
+    """Randomness belongs to a row, so it is the same however the batch is cut up."""
+    return jax.vmap(lambda key: draw(jax.random.fold_in(key, use)))(keys_B)
+
+
+_PATTERN, _HINTED_PATTERN, _MIX, _GUMBEL = range(4)  # Each step of `_GUMBEL` counts on from it.
+
+
+class Gan:
+    """Holds settings only; every method is a pure function of its arguments."""
+
+    def __init__(self, config: Config, tokenizer: Tokenizer):
+        self.config, self.tokenizer = config, tokenizer
+        self.labels = split_list(config.critic.labels)
+        m, c = config.model, config.critic
+        self.generator = Generator(
+            RecurrentConfig(
+                tokenizer.vocab_size,
+                m.embedding_width,
+                m.hidden,
+                m.encoder_layers,
+                m.pattern_width,
+                m.bag_of_words,
+                infers_pattern=config.loss.pattern_hint > 0,
+                bfloat16=use_bfloat16(config.train.precision),
+            )
+        )
+        self.critic = Critic(
+            len(self.labels), c.first_scale, c.blocks, c.block_layers, c.growth, c.mlp_width
+        )
+
+    def init(self, key: jax.Array) -> Params:
+        keys, width = jax.random.split(key), self.config.data.max_tokens
+        states_BxTxH = jnp.zeros((1, width, self.config.model.hidden))
+        return {
+            "generator": self.generator.init(keys[0], jnp.zeros((1, 1), int), jnp.ones(1, int))[
+                "params"
+            ],
+            "critic": self.critic.init(keys[1], states_BxTxH, states_BxTxH)["params"],
+        }
+
+    def warm_start(self, params: Params) -> Params:
+        if not isinstance(self.tokenizer, Words):
+            return params
+        if not self.config.model.vectors:
+            log.info("config.model.vectors is empty, so the embeddings start at random.")
+            return params
+        generator = params["generator"]
+        embedding = with_vectors(
+            generator["embedding"], self.tokenizer.word_ids, self.config.model.vectors
+        )
+        return params | {"generator": generator | {"embedding": embedding}}
+
+    def run(self, params: Params, method: str, *arguments: Any) -> Any:
+        return self.generator.apply({"params": params["generator"]}, *arguments, method=method)
+
+    def draw_pattern(self, keys_B: jax.Array, use: int = _PATTERN) -> jax.Array:
+        return each_row(
+            partial(jax.random.normal, shape=(self.config.model.pattern_width,)), keys_B, use
+        )
+
+    def free_run(
+        self, params: Params, code: Code, keys_B: jax.Array, steps: int, temperature: Any
+    ) -> Any:
+        """Decodes with Eq. 6's samples as inputs."""
+        sample = partial(
+            equations.gumbel_softmax,
+            temperature=temperature,
+            straight_through=self.config.gumbel.straight_through,
+        )
+
+        def choose(logits_BxV: jax.Array, step: jax.Array) -> jax.Array:
+            return jax.vmap(sample)(logits_BxV, each_row(lambda key: key, keys_B, _GUMBEL + step))
+
+        return self.run(params, "free_run", code, steps, choose)
+
+    def with_end(self, sentences: Sentences) -> tuple[jax.Array, jax.Array]:
+        """What the decoder must predict, and where. An empty row only fills up a batch."""
+        place_T, length_Bx1 = (
+            jnp.arange(sentences.tokens_BxT.shape[1] + 1),
+            sentences.length_B[:, None],
+        )
+        labels_BxT = jnp.pad(sentences.tokens_BxT, [(0, 0), (0, 1)])
+        labels_BxT = jnp.where(place_T == length_Bx1, self.tokenizer.eos, labels_BxT)
+        return labels_BxT, (place_T <= length_Bx1) & (length_Bx1 > 0)
+
+    def likelihood(
+        self,
+        params: Params,
+        classes: Sequence[Pairs],
+        keys_B: jax.Array,
+        transcoder_weight: float,
+        teacher_forcing: bool,
+        hint: float,
+    ) -> tuple[jax.Array, list[jax.Array], Metrics]:
+        """An and Liu, Eq. 1, as a mean over the classes, plus the transcoder's -log P(y | x, z).
+
+        Also returns the auto-encoder's states for x and y of each class in turn.
+        """
+        sentences = [side for pairs in classes for side in sides(pairs)]
+        count, source, target = len(sentences), *sentences[:2]
+        codes = unjoin(self.run(params, "encode", *join(sentences)), count)
+        weights = [1 / len(classes)] * count
+        if transcoder_weight:
+            z_BxZ = self.draw_pattern(keys_B, _HINTED_PATTERN)
+            if hint:
+                hint_BxZ = self.run(params, "infer_pattern", *codes[:2])
+                z_BxZ = hint * hint_BxZ + math.sqrt(1 - hint**2) * z_BxZ
+            codes.append(self.run(params, "transcode", *source, z_BxZ))
+            sentences.append(target)
+            weights.append(transcoder_weight)
+
+        forced = len(codes) if teacher_forcing else count
+        outputs = self.run(
+            params, "teacher_force", join(codes[:forced]), join(sentences[:forced]).tokens_BxT
+        )
+        states, features = (unjoin(output, forced) for output in outputs)
+        if forced < len(codes):
+            steps, temperature = features[0].shape[1], self.config.gumbel.temperature
+            features.append(self.free_run(params, codes[-1], keys_B, steps, temperature)[1])
+
+        labels_BxT, real_BxT = self.with_end(join(sentences))
+        features_BxTxF, output_VxF = self.run(params, "readout", join(features))
+        total, losses_BxT = weighted_cross_entropy(
+            features_BxTxF,
+            output_VxF,
+            labels_BxT,
+            real_BxT * jnp.tile(jnp.array(weights), len(keys_B))[:, None],
+            groups=self.config.train.row_multiple // self.config.train.accumulate,
+            bfloat16=self.generator.config.bfloat16,
+        )
+        sums, sizes = (
+            x.reshape(len(keys_B), len(codes), -1).sum(axis=(0, 2))
+            for x in (losses_BxT * real_BxT, real_BxT)
+        )
+        metrics = {"reconstruction_loss": average(sums[:count].sum(), sizes[:count].sum())}
+        if transcoder_weight:
+            metrics["transcoder_loss"] = average(sums[-1], sizes[-1])
+        return total / len(keys_B), states[:count], metrics
+
+    def evaluate(self, params: Params, pairs: Pairs) -> Metrics:
+        """Teacher-forced, with z from the prior. The loss is the transcoder's, per token."""
+        keys_B = jax.vmap(jax.random.key)(pairs.source_BxS.sum(axis=1))  # Not the row's place.
+        metrics = self.likelihood(params, [pairs], keys_B, 1.0, teacher_forcing=True, hint=0)[2]
+        return {"loss": metrics.pop("transcoder_loss"), **metrics}
+
+    def until_end(self, states_BxTxH: jax.Array, length_B: jax.Array) -> jax.Array:
+        """Zeroes the states after the one that predicts the end, real and generated alike."""
+        width = self.config.data.max_tokens
+        return states_BxTxH[:, :width] * (jnp.arange(width) <= length_B[:, None])[..., None]
+
+    def generated_states(
+        self, params: Params, classes: Sequence[Pairs], keys_B: jax.Array, temperature: Any
+    ) -> jax.Array:
+        """Algorithm 1, lines 4 to 6: h_t for each class, joined."""
+        sources = [
+            sides(pairs)[0] for pairs in classes[: None if self.config.critic.own_source else 1]
+        ]
+        keys_B = join([keys_B] * len(sources))
+        code = self.run(params, "transcode", *join(sources), self.draw_pattern(keys_B))
+        states, _, words = self.free_run(
+            params, code, keys_B, self.config.data.max_tokens, temperature
+        )
+        length_B = jnp.sum(jnp.cumsum(words == self.tokenizer.eos, axis=1) == 0, axis=1)
+        return join([self.until_end(states, length_B)] * (len(classes) // len(sources)))
+
+    def scores(self, params: Params, sources: jax.Array, candidates: jax.Array) -> jax.Array:
+        """For the joined rows of all classes, the output of each row's own class: NxB."""
+        scores: Any = self.critic.apply({"params": params["critic"]}, sources, candidates)
+        classes = len(self.labels)
+        return jnp.einsum("bnn->nb", scores.reshape(-1, classes, classes))
+
+    def adversarial_losses(
+        self, params: Params, classes: Sequence[Pairs], keys_B: jax.Array, temperature: Any
+    ) -> tuple[jax.Array, jax.Array, jax.Array, Metrics]:
+        """Algorithm 1, lines 4 to 13: the distances, the likelihood loss and the critic's loss.
+
+        Each has a gradient only for the weights that it is meant to move.
+        """
+        settings = self.config.loss
+        likelihood, states, metrics = self.likelihood(
+            params, classes, keys_B, settings.likelihood_weight, True, settings.pattern_hint
+        )
+        lengths = [side.length_B for pairs in classes for side in sides(pairs)]
+        states = stop_gradient(list(map(self.until_end, states, lengths)))
+        sources, real = join(states[0::2]), join(states[1::2])
+        generated = self.generated_states(params, classes, keys_B, temperature)
+
+        score = partial(self.scores, params, sources)
+        real_NxB = score(real)
+        # The two players score the same states; XLA computes that forward pass once.
+        for_generator_NxB = self.scores(stop_gradient(params), sources, generated)
+        generated = stop_gradient(generated)
+        distances_N = equations.wasserstein(real_NxB, score(generated))
+        mix_BxN = each_row(partial(jax.random.uniform, shape=(len(classes),)), keys_B, _MIX)
+        penalties, norms = equations.gradient_penalty(score, real, generated, mix_BxN.ravel())
+        penalties_NxB = penalties.reshape(mix_BxN.shape).T
+        critic_loss = equations.critic_loss(distances_N, penalties_NxB, settings.penalty_weight)
+
+        metrics |= {
+            "critic_loss": average(critic_loss),
+            "penalty": average(penalties.mean()),
+            "critic_input_gradient_norm": average(norms.mean()),
+            **{
+                f"wasserstein/{label}": average(distances_N[i])
+                for i, label in enumerate(self.labels)
+            },
+        }
+        distances_N = equations.wasserstein(stop_gradient(real_NxB), for_generator_NxB)
+        return distances_N, likelihood, critic_loss, metrics
+
+    def prefill(
+        self, params: Params, sources: Pairs, keys_B: jax.Array, steps: int
+    ) -> tuple[jax.Array, DecoderState]:
+        """Algorithm 1, line 18, with a z for each row."""
+        code = self.run(params, "transcode", *sides(sources)[0], self.draw_pattern(keys_B))
+        return self.run(params, "begin", code)
+
+    def next_logits(
+        self, params: Params, state: DecoderState, token_B: jax.Array, step: jax.Array
+    ) -> tuple[jax.Array, DecoderState]:
+        return self.run(params, "advance", state, token_B)
+
+    def log_prob(self, params: Params, pairs: Pairs) -> jax.Array:
+        """At z = 0, the prior's mean."""
+        source, target = sides(pairs)
+        z_BxZ = jnp.zeros((len(source.length_B), self.config.model.pattern_width))
+        code = self.run(params, "transcode", *source, z_BxZ)
+        logits_BxTxV = self.run(
+            params, "logits", self.run(params, "teacher_force", code, target.tokens_BxT)[1]
+        )
+        labels_BxT, real_BxT = self.with_end(target)
+        losses_BxT = optax.softmax_cross_entropy_with_integer_labels(logits_BxTxV, labels_BxT)
+        return -jnp.sum(losses_BxT, axis=1, where=real_BxT)

@@ -1,0 +1,59 @@
+"""The critic of An and Liu 2019: a DenseNet (Gong et al. 2018) over two sentences' states.
+
+Shapes: B batch, T time, H hidden, C channels, N classes.
+"""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+_LEAK = 0.2
+
+
+class InteractionMap(nn.Module):
+    """An and Liu, Eq. 9, followed by the DenseNet's first 1x1 convolution.
+
+    The convolution is linear, so the two plain parts pass through it before they are broadcast,
+    and the map with 4H channels is never built.
+    """
+
+    channels: int
+
+    @nn.compact
+    def __call__(self, source_BxTxH: jax.Array, candidate_BxTxH: jax.Array) -> jax.Array:
+        shape = (4 * source_BxTxH.shape[-1], self.channels)
+        kernels = jnp.split(self.param("kernel", nn.initializers.lecun_normal(), shape), 4)
+        bias = self.param("bias", nn.initializers.zeros, (self.channels,))
+        rows, columns = source_BxTxH[:, :, None], candidate_BxTxH[:, None]
+        parts = rows, columns, jnp.abs(rows - columns), rows * columns
+        return sum((part @ kernel for part, kernel in zip(parts, kernels, strict=True)), bias)
+
+
+class Critic(nn.Module):
+    classes: int
+    first_scale: float
+    blocks: int
+    block_layers: int
+    growth: int
+    mlp_width: int
+
+    @nn.compact
+    def __call__(self, source_BxTxH: jax.Array, candidate_BxTxH: jax.Array) -> jax.Array:
+        """f(h | h_x) for each class. States after a sentence's end must be zero."""
+        channels = max(int(4 * source_BxTxH.shape[-1] * self.first_scale), 1)
+        x = InteractionMap(channels, name="interaction")(source_BxTxH, candidate_BxTxH)
+        for block in range(self.blocks):
+            for layer in range(self.block_layers):
+                grown = nn.Conv(self.growth, (3, 3), name=f"block_{block}_{layer}")(x)
+                x = jnp.concatenate([x, nn.leaky_relu(grown, _LEAK)], axis=-1)
+            x = _max_pool(nn.Dense(x.shape[-1] // 2, name=f"transition_{block}")(x))
+        x = nn.leaky_relu(nn.Dense(self.mlp_width, name="mlp")(x.reshape(len(x), -1)), _LEAK)
+        return nn.Dense(self.classes, name="scores")(x)
+
+
+def _max_pool(x_BxTxTxC: jax.Array) -> jax.Array:
+    """2x2, dropping an odd last row. A reshape has a cheaper second derivative than a window."""
+    rows, size, _, channels = x_BxTxTxC.shape
+    half = size // 2
+    windows = x_BxTxTxC[:, : 2 * half, : 2 * half].reshape(rows, half, 2, half, 2, channels)
+    return windows.max(axis=(2, 4))

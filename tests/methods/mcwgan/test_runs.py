@@ -1,0 +1,115 @@
+import shutil
+
+import jax
+import numpy as np
+import pytest
+
+from pg_jax import Paraphraser, UserError, config, experiment
+from pg_jax.data.readers import read_pairs
+from pg_jax.methods.mcwgan.gan import Gan, sides
+from pg_jax.training.workdir import Workdir
+from tests.helpers import read_events, run_pg_jax
+from tests.methods.test_lm_learns import meaning
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    """mcwgan:tiny, trained as shipped."""
+    workdir = tmp_path_factory.mktemp("gan")
+    experiment.train(config.load("mcwgan:tiny"), str(workdir))
+    return workdir
+
+
+def test_tiny_paraphrases_held_out_sentences_and_z_matters(run):
+    inputs = sorted({e.source for e in read_pairs(str(run / "data/validation.tsv"), "en")})
+    outputs = Paraphraser.load(run).paraphrase(inputs, n=5, raw=True)
+    pairs = zip(inputs, outputs, strict=True)
+    assert (
+        np.mean([meaning(o, "en") == meaning(text, "en") for text, out in pairs for o in out])
+        > 0.85
+    )
+    assert np.mean([len(set(drawn)) for drawn in outputs]) >= 2
+
+
+def test_tinys_critic_separates_the_classes(run):
+    """Output i learns to be high on real pairs of class i, so the difference is a classifier."""
+    gan, params = Gan(Workdir(run).config(), Workdir(run).tokenizer()), Paraphraser.load(run).params
+    store = Workdir(run).stores()["validation"]
+    labels = np.concatenate([[group.label] * group.size for group in store.groups])
+
+    def states(params, side):
+        code = gan.run(params, "encode", *side)
+        return gan.until_end(
+            gan.run(params, "teacher_force", code, side.tokens_BxT)[0], side.length_B
+        )
+
+    pairs = store.read(np.arange(len(store)), 12)
+    both = [jax.jit(states)(params, side) for side in sides(pairs)]
+    scores = jax.jit(gan.critic.apply)({"params": params["critic"]}, *both)
+    margin = np.array(scores[:, 0] - scores[:, 1])
+    area_under_roc = np.mean(margin[labels == "1", None] > margin[labels == "0"])
+    assert area_under_roc > 0.7  # Chance gives 0.5, give or take 0.03.
+
+
+def test_tensorboard_shows_the_game(run):
+    events = read_events(run)
+    names = "wasserstein/1 wasserstein/0 penalty critic_input_gradient_norm hinge_active"
+    names += " reconstruction_loss"
+    last = experiment.describe(str(run))["step"]
+    assert all(np.isfinite(events[f"train/{name}"][last]) for name in names.split())
+    assert (
+        events["validation/distinct_outputs"][last] >= 2 and b"Draw 3" in events["samples/en"][last]
+    )
+
+
+@pytest.mark.slow
+def test_resuming_across_the_change_of_stage_gives_the_same_bits(run, tmp_path):
+    copy = shutil.copytree(run, tmp_path / "copy")
+    unbroken = experiment.describe(str(run))
+    first, *later = unbroken["checkpoints"]
+    assert first < unbroken["stages"]["likelihood"]
+    for step in later:
+        shutil.rmtree(copy / "checkpoints" / str(step))
+    experiment.train(config.load("mcwgan:tiny"), str(copy))
+    assert experiment.describe(str(copy))["state_sha256"] == unbroken["state_sha256"]
+
+
+@pytest.mark.slow
+def test_1_and_8_devices_agree_hinge_included(tmp_path):
+    """Alpha is near a new critic's gap, so the hinge differs from one device's rows to another's."""
+    (tmp_path / "v.txt").write_text("doctor 1 2 3\n")
+    settings = "likelihood_steps=2 steps=6 log_every=1 precision=float32 sharding=fully_sharded"
+    flags = [f"--config.train.{setting}" for setting in settings.split()]
+    flags += [
+        "--config=mcwgan:tiny",
+        "--config.loss.alpha=0.16",
+        f"--config.model.vectors={tmp_path}/v.txt",
+    ]
+    for devices in (1, 8):
+        done = run_pg_jax("train", *flags, f"--workdir={tmp_path}/{devices}", devices=devices)
+        assert done.returncode == 0, done.stderr
+    one, eight = read_events(tmp_path / "1"), read_events(tmp_path / "8")
+    assert set(one["train/hinge_active"].values()) == {0, 1}
+    for tag in one:
+        if tag.startswith("train/"):
+            assert eight[tag] == pytest.approx(one[tag], rel=2e-3, abs=2e-4), tag
+    doctor = Workdir(tmp_path / "8").tokenizer().word_ids["doctor"]
+    embedding = Paraphraser.load(tmp_path / "8").params["generator"]["embedding"]
+    np.testing.assert_allclose(embedding[doctor, :3], [1, 2, 3], atol=0.05)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ({"critic.labels": "1"}, "two or more labels"),
+        ({"train.batch_size": "30"}, "such as 32"),
+        ({"critic.steps": "5", "train.steps": "4"}, "never move"),
+        ({"data.monolingual": "a.txt"}, "pairs only"),
+        ({"data.max_tokens": "3"}, "at least 4"),
+        ({"tokenizer.kind": "subwords", "model.vectors": "v.txt"}, "kind=words"),
+        ({"data.train": "toy:translations"}, "learns one language"),
+    ],
+)
+def test_settings_that_cannot_work_are_refused(tmp_path, overrides, message):
+    with pytest.raises(UserError, match=message):
+        experiment.train(config.load("mcwgan:tiny", overrides), str(tmp_path))

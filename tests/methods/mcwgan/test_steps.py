@@ -1,0 +1,178 @@
+import functools
+
+import jax
+import numpy as np
+import pytest
+from scipy.special import log_softmax
+
+from pg_jax import config
+from pg_jax.methods.mcwgan.gan import Gan, sides
+from pg_jax.methods.mcwgan.steps import Steps
+from pg_jax.tokenizers import Words
+from tests.helpers import make_pairs, randomised
+
+TOKENIZER = Words.train(["a b c d e f g h"], ["en"], 300)
+KEY = jax.random.key(0)
+KEYS = jax.random.split(KEY, 4)
+# Algorithm 1 as published, for three classes, at the smallest size.
+PAPER = {
+    **dict.fromkeys(
+        ["model.embedding_width", "model.hidden", "critic.mlp_width", "data.max_tokens"], 4
+    ),
+    **dict.fromkeys(["model.encoder_layers", "critic.blocks", "critic.block_layers"], 1),
+    **{"model.pattern_width": 2, "critic.growth": 2, "critic.labels": "1,0,2"},
+    **{"train.row_multiple": 2, "train.precision": "float32", "train.likelihood_steps": 0},
+}
+
+
+def batch(seed, padding=0):
+    rng = np.random.default_rng(seed)
+    sentences = [rng.integers(6, 14, rng.integers(1, 5)).tolist() for _ in range(8)]
+    pairs = make_pairs([(sentences[i], 0, sentences[i + 4], 0) for i in range(4)], 4)
+    filled = [np.where(tokens, tokens, padding) for tokens in (pairs.source_BxS, pairs.target_BxT)]
+    return pairs._replace(source_BxS=filled[0], target_BxT=filled[1])
+
+
+CLASSES = [batch(seed) for seed in range(3)]
+
+
+@functools.cache
+def build(*changes):
+    settings = config.load("mcwgan:paper", {k: str(v) for k, v in (PAPER | dict(changes)).items()})
+    gan = Gan(settings, TOKENIZER)
+    steps = Steps(settings, gan)
+    state = jax.jit(steps.init)(KEY)
+    return gan, steps, state._replace(params=randomised(state.params))
+
+
+def moved(change):
+    """The parts of the model in which a tree of changes is not all zero."""
+    parts = change["generator"] | {"critic": change["critic"]}
+    return {name for name, tree in parts.items() if any(x.any() for x in jax.tree.leaves(tree))}
+
+
+def difference(new, old):
+    return jax.tree.map(np.subtract, new.params, old.params)
+
+
+def sentence_loss(gan, params, code, tokens, length):
+    """-log P(sentence | code), by the decoding path, one word at a time."""
+    logits, state = gan.run(params, "begin", code)
+    total = 0
+    for word in [*tokens[:length], TOKENIZER.eos]:
+        total -= log_softmax(logits[0])[word]
+        logits, state = gan.run(params, "advance", state, np.array([word]))
+    return total
+
+
+def test_the_auto_encoders_loss_is_equation_1_averaged_over_the_classes():
+    gan, _, state = build()
+    total, _, _ = jax.jit(lambda p: gan.likelihood(p, CLASSES[:2], KEYS, 0, True, 0))(state.params)
+    encode = jax.jit(functools.partial(gan.run, state.params, "encode"))
+    each = [
+        sentence_loss(gan, state.params, encode(tokens[None], length[None]), tokens, length)
+        for pairs in CLASSES[:2]
+        for side in sides(pairs)
+        for tokens, length in zip(*side, strict=True)
+    ]
+    assert total == pytest.approx(sum(each) / 4 / 2, rel=1e-5)
+
+
+def test_log_prob_is_the_transcoders_at_z_zero():
+    gan, _, state = build()
+    source, target = (jax.tree.map(lambda x: x[:1], side) for side in sides(CLASSES[0]))
+    code = gan.run(state.params, "transcode", *source, np.zeros((1, 2)))
+    expected = -sentence_loss(gan, state.params, code, target.tokens_BxT[0], target.length_B[0])
+    assert jax.jit(gan.log_prob)(state.params, CLASSES[0])[0] == pytest.approx(expected, rel=1e-5)
+
+
+def test_the_distances_are_real_less_generated_under_each_classs_own_output():
+    gan, _, state = build()
+    params = state.params
+    distances, _, critic_loss, metrics = jax.jit(gan.adversarial_losses)(params, CLASSES, KEYS, 0.5)
+    generated = jax.jit(gan.generated_states)(params, CLASSES, KEYS, 0.5)[::3]
+    critic = jax.jit(functools.partial(gan.critic.apply, {"params": params["critic"]}))
+
+    @jax.jit
+    def states(side):
+        code = gan.run(params, "encode", *side)
+        hidden = gan.run(params, "teacher_force", code, side.tokens_BxT)[0]
+        return hidden[:, :4] * (np.arange(4) <= side.length_B[:, None])[..., None]
+
+    expected = []
+    for i, pairs in enumerate(CLASSES):
+        source, target = map(states, sides(pairs))
+        expected.append(np.mean(critic(source, target)[:, i] - critic(source, generated)[:, i]))
+    np.testing.assert_allclose(distances, expected, atol=1e-5)
+    penalties = 10 * 3 * metrics["penalty"].compute()
+    assert critic_loss == pytest.approx(float(penalties - sum(expected)), rel=1e-4)
+
+
+def test_each_loss_moves_only_the_weights_that_algorithm_1_says():
+    gan, _, state = build()
+
+    def loss(params, weights):
+        distances, reconstruction, critic, _ = gan.adversarial_losses(params, CLASSES, KEYS, 0.5)
+        return weights[0] * distances.sum() + weights[1] * reconstruction + weights[2] * critic
+
+    gradient, decoder = jax.jit(jax.grad(loss)), {"decoder", "embedding", "word_bias"}
+    assert [moved(gradient(state.params, weights)) for weights in np.eye(3)] == [
+        {"transcoder", *decoder},
+        {"encoder", *decoder},
+        {"critic"},
+    ]
+
+
+@pytest.mark.parametrize("own_source", [False, True])
+def test_padding_changes_nothing_and_line_11_takes_the_source_asked_for(own_source):
+    gan, _, state = build(("critic.own_source", own_source), ("model.bag_of_words", own_source))
+    losses = jax.jit(lambda classes: gan.adversarial_losses(state.params, classes, KEYS, 0.5))
+    junk = [batch(seed, padding=9) for seed in range(3)]
+    for a, b in zip(*(jax.tree.leaves(losses(c)) for c in (CLASSES, junk)), strict=True):
+        np.testing.assert_allclose(a, b, atol=1e-5)
+    # Only the paper's way does another class's distance depend on the positive pairs.
+    with_other_positives = losses([batch(7), *CLASSES[1:]])[0]
+    assert np.allclose(with_other_positives[1:], losses(CLASSES)[0][1:]) == own_source
+
+
+def test_generated_states_are_zero_after_their_end():
+    gan, _, state = build()
+    generator = state.params["generator"]
+    ending = generator | {"word_bias": generator["word_bias"].at[TOKENIZER.eos].set(99)}
+    states = gan.generated_states({"generator": ending}, CLASSES, KEYS, 0.5)
+    assert states[:, 0].all() and not states[:, 1:].any()
+
+
+def test_the_likelihood_stage_moves_the_generator_alone():
+    _, steps, state = build()
+    new, _ = jax.jit(steps.likelihood_step)(state, CLASSES[0], KEY)
+    assert moved(difference(new, state)) == set(state.params["generator"])
+
+
+def test_accumulation_takes_the_hinge_on_the_whole_batch():
+    """Alpha is set so that a hinge is active on the whole batch and silent on one half."""
+    gan, _, state = build()
+    distances = jax.jit(lambda part: gan.adversarial_losses(state.params, *part, 0.5)[0])
+    halves = [distances(jax.tree.map(lambda x, i=i: x[i::2], (CLASSES, KEYS))) for i in range(2)]
+    gaps = [float(half[1] - half[0]) for half in halves]
+    alpha = ("loss.alpha", 0.75 * max(gaps) + 0.25 * min(gaps))
+    results = []
+    for parts in (1, 2):
+        _, steps, _ = build(alpha, ("train.accumulate", parts))
+        new, metrics = jax.jit(steps.adversarial_step)(state, CLASSES, KEY)
+        results.append([new.optimizer, {name: m.compute() for name, m in metrics.items()}])
+    assert results[0][1]["hinge_active"] > 0
+    for a, b in zip(*map(jax.tree.leaves, results), strict=True):
+        np.testing.assert_allclose(a, b, rtol=1e-3, atol=1e-5)
+
+
+def test_extra_critic_steps_and_annealing():
+    _, steps, first = build(
+        ("critic.steps", 2), ("gumbel.final_temperature", 0.125), ("train.steps", 3)
+    )
+    step = jax.jit(steps.adversarial_step)
+    second, _ = step(first, CLASSES, KEY)
+    third, metrics = step(second, CLASSES, KEY)
+    assert moved(difference(second, first)) == {"critic"}
+    assert moved(difference(third, second)) == {"critic", *first.params["generator"]}
+    assert metrics["gumbel_temperature"].compute() == pytest.approx(0.25)
