@@ -14,6 +14,7 @@ def paper() -> ConfigDict:
     config.tokenizer.vocab_size = 50_000
     config.tokenizer.sample = 5_000_000  # *
     config.model = {
+        "pretrained": "",
         "blocks": "gpt2",
         "layers": 12,
         "width": 768,
@@ -21,6 +22,8 @@ def paper() -> ConfigDict:
         "kv_heads": 0,
         "inner_width": 3072,
         "max_length": 512,  # *
+        "norm_epsilon": 1e-5,
+        "rotary_base": 10_000.0,
         "dropout": 0.1,  # *
         "language_width": 64,  # *
         "language_at_input": False,
@@ -41,6 +44,7 @@ def paper() -> ConfigDict:
     config.train.monolingual_steps = 50_000  # *
     config.train.steps = 200_000  # *
     config.train.batch_tokens = 131_072  # *
+    config.train.real_token_share = 0.88
     config.train.row_multiple = 256
     config.train.log_every = 100
     config.train.eval_every = 5000
@@ -78,5 +82,28 @@ def tiny() -> ConfigDict:
     return config
 
 
+def quickstart() -> ConfigDict:
+    """Supervised: a pretrained model, tuned for a few minutes on the pairs that ship with us."""
+    config = paper()
+    config.data.update(train="sample:paraphrases", languages="", holdout=16, max_tokens=64)
+    config.model.update(pretrained="HuggingFaceTB/SmolLM2-135M-Instruct")
+    config.model.update(dropout=0.0, language_width=0)
+    config.loss.source_weight = 0.0
+    config.noise.update(deletion=0.0, reordering=0.0)
+    config.optimizer.update(learning_rate=1.5e-4, warmup_steps=5, b2=0.98)
+    config.train.update(monolingual_steps=0, steps=60, batch_tokens=768, row_multiple=4)
+    config.train.real_token_share = 0.7  # Thirty layers compile slowly, so use few shapes.
+    config.train.update(log_every=10, keep_checkpoints=1)
+    config.decode.update(top_k=20, temperature=0.6, difference=0.1)
+    return config
+
+
+def quickstart_360m() -> ConfigDict:
+    """The same from a larger model, for those with more time."""
+    config = quickstart()
+    config.model.pretrained = "HuggingFaceTB/SmolLM2-360M-Instruct"
+    return config
+
+
 def get_config(variant: str = "small") -> ConfigDict:
-    return pg_config.choose_variant(variant, [tiny, small, paper])
+    return pg_config.choose_variant(variant, [tiny, small, paper, quickstart, quickstart_360m])

@@ -66,7 +66,7 @@ _COMMON: dict[str, tuple[Any, Rule]] = {
     "data.holdout": (2000, integer(0)),
     "data.max_tokens": (64, integer(1, 2048)),
     "data.temperature": (1.0, number(0.1)),
-    "tokenizer.kind": ("subwords", choice("subwords", "words")),
+    "tokenizer.kind": ("subwords", choice("subwords", "words", "pretrained")),
     "tokenizer.vocab_size": (8000, integer(300, 1_000_000)),
     "tokenizer.sample": (200_000, integer(100)),
     "train.steps": (1000, integer(1)),
@@ -80,6 +80,8 @@ _COMMON: dict[str, tuple[Any, Rule]] = {
     "train.keep_checkpoints": (3, integer(1)),
     "train.peak_tflops": (0.0, number(0)),
     "decode.temperature": (1.0, number(0)),
+    "decode.difference": (0.0, number(0, 1)),
+    "decode.max_meaning_loss": (0.0, number(0)),
     "decode.top_k": (0, integer(0)),
     "decode.top_p": (1.0, number(0, 1, above=True)),
 }

@@ -8,6 +8,10 @@ class UserError(ValueError):
     """A mistake in an option or a file. The message names it and gives the remedy."""
 
 
+class UnreachableError(UserError):
+    """A download failed, through no mistake that we can name."""
+
+
 class DivergedError(RuntimeError):
     """Training met a number that is not finite."""
 

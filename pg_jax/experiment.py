@@ -14,6 +14,7 @@ from pg_jax.data import pipeline, prepare
 from pg_jax.data.store import TokenStore
 from pg_jax.errors import UserError
 from pg_jax.paraphrasing.paraphraser import Paraphraser
+from pg_jax.pretrained import settings
 from pg_jax.tokenizers import Tokenizer
 from pg_jax.training import checkpoints, resuming, sharding, tensorboard
 from pg_jax.training.loop import Loop
@@ -30,6 +31,9 @@ def train(config: Config, path: str) -> None:
     methods.validate(config)
     mesh = sharding.make_mesh(config.train)
     workdir = Workdir(path)
+    workdir.require_ours_or_empty()
+    config = settings.resolve(config, workdir.config() if workdir.is_prepared() else None)
+    methods.validate(config)  # Again, with a pretrained model's sizes.
     data_sha256 = _prepare(config, workdir)
     tokenizer, stores = workdir.tokenizer(), workdir.stores()
     method = methods.build(config, tokenizer)
@@ -52,8 +56,8 @@ def train(config: Config, path: str) -> None:
             paraphraser.params = state.params
             _write_samples(writer, step, paraphraser, sentences)
 
-        settings = json.dumps(workdir.record()["config"], indent=2, ensure_ascii=False)
-        writer.write_texts(step, {"config": tensorboard.verbatim(settings)})
+        as_json = json.dumps(workdir.record()["config"], indent=2, ensure_ascii=False)
+        writer.write_texts(step, {"config": tensorboard.verbatim(as_json)})
         Loop(
             config, method, feeds, workdir.checkpoints, writer, write_samples, pipeline.prefetch
         ).run()
@@ -85,7 +89,6 @@ def describe(path: str) -> dict[str, Any]:
 
 def _prepare(config: Config, workdir: Workdir) -> dict[str, str]:
     """Leaves a tokenizer and token stores in the work directory; returns the data's digests."""
-    workdir.require_ours_or_empty()
     if workdir.is_prepared():
         data_sha256 = workdir.record()["data_sha256"]
         changes = resuming.differences(config, workdir.config(), data_sha256)

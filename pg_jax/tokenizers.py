@@ -1,14 +1,17 @@
 """Text to token ids and back, and the markers that frame a sentence pair."""
 
+import functools
 import io
 import json
 import logging
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Protocol
+from pathlib import Path
+from typing import Any, Protocol
 
 import regex
 import sentencepiece
+import tokenizers
 
 from pg_jax.errors import UserError
 
@@ -33,6 +36,9 @@ class Tokenizer(Protocol):
     def decode(self, ids: Sequence[int]) -> str: ...
     def opening(self, language: str) -> list[int]: ...
     def turn(self, language: str) -> list[int]: ...
+
+    def spellings(self) -> list[bytes] | None:
+        """Each token's bytes, with a space before a word. None if tokens are not subwords."""
 
 
 class SentencePiece:
@@ -107,6 +113,17 @@ class SentencePiece:
     def turn(self, language: str) -> list[int]:
         return [self._id("<delim>"), self._id(f"<{language}>")]
 
+    def spellings(self) -> list[bytes]:
+        def spell(i: int) -> bytes:
+            piece = self._processor.id_to_piece(i)
+            if self._processor.is_byte(i):
+                return bytes([int(piece[1:-1], 16)])
+            return (
+                b"" if self._processor.is_control(i) else piece.replace(_SPACE_MARK, " ").encode()
+            )
+
+        return [spell(i) for i in range(self.vocab_size)]
+
     def _encode_with_space_marks(self, text: str) -> list[int]:
         """Spells U+2581 in bytes; SentencePiece would read it as a space."""
         mark = [self._id(f"<0x{byte:02X}>") for byte in _SPACE_MARK.encode()]
@@ -156,9 +173,82 @@ class Words:
     def turn(self, language: str) -> list[int]:
         return [self._DELIM, self.opening(language)[1]]
 
+    def spellings(self) -> None:
+        return None
+
     @classmethod
     def _split(cls, text: str) -> list[str]:
         return cls._PATTERN.findall(text.lower().replace("\u2019", "'"))
 
 
-KINDS: dict[str, type[SentencePiece] | type[Words]] = {"subwords": SentencePiece, "words": Words}
+class Pretrained:
+    """A pretrained model's byte-level subwords.
+
+    Its markers are plain words and its end is a line break, which the model already understands.
+    No text can be mistaken for them: sentences hold no line break.
+    """
+
+    def __init__(self, model: bytes):
+        self.model = model
+        saved = json.loads(model)
+        self.vocab_size: int = saved["vocab_size"]
+        self.languages: tuple[str, ...] = tuple(saved["markers"])
+        self._markers = saved["markers"]
+        self._tokenizer = tokenizers.Tokenizer.from_str(json.dumps(saved["tokenizer"])).compile()
+        self._added = {token["id"] for token in saved["tokenizer"]["added_tokens"]}
+        (self.eos,) = self._encode("\n")
+        control = regex.compile(rb"[\x00-\x1f\x7f]|^$")
+        self.never_generated = tuple(
+            i for i, piece in enumerate(self.spellings()) if control.search(piece) and i != self.eos
+        )
+
+    @classmethod
+    def adopt(cls, path: Path, languages: Sequence[str], vocab_size: int) -> "Pretrained":
+        """From a tokenizer.json. `vocab_size` is the model's, which may have unused rows."""
+        markers = {language: [f"{language}:", f"\n{language}:"] for language in languages}
+        if len(languages) == 1:
+            markers = {languages[0]: ["Original:", "\nIn other words:"]}
+        try:
+            theirs = json.loads(path.read_bytes())
+            byte_level = theirs["decoder"]["type"] == "ByteLevel"
+        except (ValueError, KeyError, TypeError):
+            byte_level = False
+        if not byte_level:
+            raise UserError(f"{path} is not a byte-level tokenizer, as GPT-2's and SmolLM2's are.")
+        saved = {"markers": markers, "vocab_size": vocab_size, "tokenizer": theirs}
+        return cls(json.dumps(saved).encode())
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        return [self._encode(" " + text) if text else [] for text in texts]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return self._tokenizer.decode([int(i) for i in ids]).removeprefix(" ")
+
+    def opening(self, language: str) -> list[int]:
+        return self._encode(self._markers[language][0])
+
+    def turn(self, language: str) -> list[int]:
+        return self._encode(self._markers[language][1])
+
+    def spellings(self) -> list[bytes]:
+        return self._spellings
+
+    @functools.cached_property
+    def _spellings(self) -> list[bytes]:
+        # A byte-level vocabulary writes the bytes that do not print as U+0100 and up.
+        unprintable = (*range(33), *range(127, 161), 173)
+        to_bytes = dict(enumerate(unprintable, 256))
+        pieces = (
+            None if i in self._added else self._tokenizer.id_to_token(i)
+            for i in range(self.vocab_size)
+        )
+        return [(piece or "").translate(to_bytes).encode("latin-1") for piece in pieces]
+
+    def _encode(self, text: str) -> list[int]:
+        encoding = self._tokenizer.encode(
+            text, add_special_tokens=False, encode_special_tokens=True
+        )
+        return [int(i) for i in encoding.ids]
+
+
+KINDS: dict[str, Any] = {"subwords": SentencePiece, "words": Words, "pretrained": Pretrained}

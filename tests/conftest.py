@@ -1,3 +1,4 @@
+import fcntl
 import os
 
 # Before JAX is imported: stay on the CPU, and keep libraries from asking for cloud metadata.
@@ -23,14 +24,24 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.skip(reason="slow: runs with --all"))
 
 
+@pytest.fixture(scope="session")
+def shared(tmp_path_factory, worker_id):
+    """A folder that all of this test run's workers see."""
+    own = tmp_path_factory.getbasetemp()
+    return own if worker_id == "master" else own.parent
+
+
 @pytest.fixture(scope="session", autouse=True)
-def compile_each_program_once(tmp_path_factory):
-    jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("compiled")))
+def compile_each_program_once(shared):
+    folder = os.environ["JAX_COMPILATION_CACHE_DIR"] = str(shared / "compiled")
+    jax.config.update("jax_compilation_cache_dir", folder)
 
 
 @pytest.fixture(scope="session")
-def tiny_run(tmp_path_factory):
-    """lm:tiny, trained as shipped."""
-    workdir = tmp_path_factory.mktemp("tiny") / "run"
-    experiment.train(config.load("lm:tiny"), str(workdir))
-    return workdir
+def tiny_run(shared):
+    """lm:tiny, trained as shipped, by whichever worker comes first."""
+    with open(shared / "tiny.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (shared / "tiny").exists():
+            experiment.train(config.load("lm:tiny"), str(shared / "tiny"))
+    return shared / "tiny"

@@ -2,8 +2,10 @@
 
 import functools
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -13,6 +15,7 @@ from pg_jax.data import toy
 from pg_jax.data.store import Pairs
 from pg_jax.tokenizers import SentencePiece
 
+ROOT = Path(__file__).parents[1]
 # The paper's recipe at toy size, as overrides of lm:tiny.
 PAPER_STYLE = {
     "model.blocks": "gpt2",
@@ -86,3 +89,22 @@ def read_events(workdir):
         tag: {event.step: make_ndarray(event.tensor_proto).item() for event in events.Tensors(tag)}
         for tag in events.Tags()["tensors"]
     }
+
+
+def run(*command, cwd):
+    done = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def make_checkout(tmp_path):
+    """A repository of the working tree as it is now."""
+    folder = tmp_path / "checkout"
+    for name in run("git", "ls-files", "-co", "--exclude-standard", cwd=ROOT).splitlines():
+        if (ROOT / name).exists():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / name)
+    run("git", "init", cwd=folder)
+    run("git", "add", ".", cwd=folder)
+    run("git", "-c", "user.name=test", "-c", "user.email=", "commit", "-m", "Test", cwd=folder)
+    return folder

@@ -7,4 +7,5 @@ launch/install.sh
 .venv/bin/ruff check .
 .venv/bin/ruff format --check --quiet .
 .venv/bin/mypy
-.venv/bin/pytest "$@"
+# Most of the time goes to compiling, which keeps only one core busy.
+.venv/bin/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder "$@"

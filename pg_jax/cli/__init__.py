@@ -9,10 +9,10 @@ from typing import NoReturn
 
 from tqdm import tqdm
 
-from pg_jax.cli import generate, inspect, train
-from pg_jax.errors import DivergedError, UserError, nearest
+from pg_jax.cli import augment, generate, inspect, train
+from pg_jax.errors import DivergedError, UnreachableError, UserError, nearest
 
-_COMMANDS = {"train": train, "generate": generate, "inspect": inspect}
+_COMMANDS = {"train": train, "generate": generate, "augment": augment, "inspect": inspect}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -33,7 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         _run(list(sys.argv[1:] if argv is None else argv))
     except (UserError, DivergedError) as error:
         log.error(f"pg-jax: {error}")
-        return 2 if isinstance(error, UserError) else 1
+        return {UserError: 2, UnreachableError: os.EX_UNAVAILABLE, DivergedError: 1}[type(error)]
     except KeyboardInterrupt:
         log.error("pg-jax: interrupted.")
         return 130

@@ -1,94 +1,69 @@
 """Paraphrase or translate text with a trained model."""
 
 import argparse
-import contextlib
-import json
 import logging
 import os
 import sys
-from collections.abc import Iterable
-from typing import IO, TYPE_CHECKING
+from collections import Counter
+from collections.abc import Callable, Iterable
 
-from etils import epath
-
+from pg_jax.cli import job_flags
 from pg_jax.errors import UserError
-
-if TYPE_CHECKING:
-    from pg_jax.paraphrasing.paraphraser import Result
+from pg_jax.paraphrasing.results import Result
 
 log = logging.getLogger(__name__)
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("texts", nargs="*", metavar="TEXT")
-    add("--model", required=True, help="a work directory")
-    add("--input", help="a file with one text a line, or - for standard input")
-    add("--output", help="a file to write in place of standard output")
-    add("--format", choices=["text", "jsonl"], default="text")
-    add("--lang", help="the input's language (default: en, or the model's only one)")
-    add("--to", help="translate into this language")
-    add("--via", help="go through this language, for a round trip")
-    add("--n", type=int, default=3, help="outputs for each input (default: 3)")
-    add("--seed", type=int, default=0)
-    add("--raw", action="store_true", help="the model's own samples, unchecked and unranked")
-    add("--temperature", type=float, help="0 is greedy (default: the model's)")
-    add("--top-k", type=int, help="0 is off (default: the model's)")
-    add("--top-p", type=float, help="1 is off (default: the model's)")
-    add("--beams", type=int, default=0, help="beam search in place of sampling")
+    parser.add_argument("texts", nargs="*", metavar="TEXT")
+    parser.add_argument("--input", help="a file with one text a line, or - for standard input")
+    parser.add_argument("--format", choices=["text", "jsonl"], default="text")
+    job_flags.add_flags(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from pg_jax.paraphrasing.paraphraser import Paraphraser
+    from pg_jax.paraphrasing.bulk.job import Item
+    from pg_jax.paraphrasing.bulk.tables import json_line
 
-    names = ("n", "lang", "seed", "to", "via", "raw", "temperature", "top_k", "top_p", "beams")
-    options = {name: getattr(arguments, name) for name in names}
-    texts = _texts(arguments)
-    results = Paraphraser.load(arguments.model).generate(texts, **options)
-    with _open_output(arguments.output) as output:
-        for number, result in enumerate(results, 1):
-            if arguments.format == "jsonl":
-                print(_as_json(result), file=output)
-                continue
-            if number > 1 and arguments.n > 1:
-                print(file=output)
-            print("\n".join(paraphrase.text for paraphrase in result.paraphrases), file=output)
-            if result.note:
-                log.warning(
-                    f"Input {number}: {len(result.paraphrases)} of {arguments.n}; {result.note}."
-                )
+    def render(item: Item, result: Result, _: Counter[str]) -> str:
+        if arguments.format == "jsonl":
+            return json_line(_record(result))
+        if result.note:
+            found = len(result.paraphrases)
+            log.warning(f"Input {item.number}: {found} of {arguments.n}; {result.note}.")
+        lines = (" ".join(paraphrase.text.splitlines()) for paraphrase in result.paraphrases)
+        return "\n" * (item.number > 1 and arguments.n > 1) + "\n".join(lines) + "\n"
+
+    def read() -> Iterable[Item]:
+        return (Item(number, text) for number, text in enumerate(texts(), 1))
+
+    texts, rereadable = _texts(arguments)
+    job_flags.job(arguments).run(read, rereadable, render, {"format": arguments.format})
 
 
-def _texts(arguments: argparse.Namespace) -> Iterable[str]:
+def _texts(arguments: argparse.Namespace) -> tuple[Callable[[], Iterable[str]], bool]:
+    """A way to read the inputs, and whether it works more than once."""
     from pg_jax.data import files
+    from pg_jax.paraphrasing.bulk.job import refuse_to_overwrite
 
     if bool(arguments.texts) == bool(arguments.input):
         raise UserError("Give either TEXT arguments or --input=FILE (- for standard input).")
     if arguments.texts:
         try:
-            return [os.fsencode(text).decode() for text in arguments.texts]
+            texts = [os.fsencode(text).decode() for text in arguments.texts]
         except UnicodeError:
             raise UserError(
                 "A TEXT argument is not UTF-8. Check the terminal's encoding."
             ) from None
+        return lambda: texts, True
     if arguments.input == "-":
-        return (line for _, line in files.decode_lines(sys.stdin.buffer, "standard input"))
-    path = epath.Path(arguments.input)
-    if not path.exists() or path.is_dir():
-        raise UserError(f"--input: there is no file {path}.")
-    if arguments.output and epath.Path(arguments.output).resolve() == path.resolve():
-        raise UserError("--output would overwrite --input. Choose another file.")
-    return (line for _, line in files.read_lines(path))
+        return lambda: files.every_line_of(sys.stdin.buffer, "standard input"), False
+    path = job_flags.input_file(arguments.input)
+    refuse_to_overwrite(arguments.output, [path])
+    return lambda: files.every_line(path), job_flags.is_rereadable(path)
 
 
-def _open_output(path: str | None) -> contextlib.AbstractContextManager[IO[str]]:
-    try:
-        return epath.Path(path).open("w") if path else contextlib.nullcontext(sys.stdout)
-    except OSError as error:
-        raise UserError(f"--output: {path} cannot be written: {error.strerror}.") from error
-
-
-def _as_json(result: "Result") -> str:
+def _record(result: Result) -> dict[str, object]:
     paraphrases = [{"text": text, "score": round(score, 4)} for text, score in result.paraphrases]
-    record = {"text": result.text, "paraphrases": paraphrases, "note": result.note}
-    return json.dumps(record, ensure_ascii=False)
+    text = result.text.encode(errors="surrogateescape").decode(errors="replace")
+    return {"text": text, "paraphrases": paraphrases, "note": result.note}

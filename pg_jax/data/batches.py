@@ -12,8 +12,7 @@ from pg_jax.data.noise import Noise
 from pg_jax.data.ordering import interleave, shuffle
 from pg_jax.data.store import Group, Pairs, TokenStore
 
-# Each bucket costs a compilation, so there are only as many as these shares need.
-_REAL_SHARE_IN_TRAINING = 0.88
+# Each bucket costs a compilation, so there are only as many as a share of real tokens needs.
 _REAL_SHARE_IN_EVALUATION = 0.6
 
 
@@ -54,11 +53,12 @@ class TrainingBatches:
         seed: int,
         temperature: float = 1.0,
         noise: Noise | None = None,
+        real_share: float = 0.88,
     ):
         self._store, self._shape, self._seed, self._noise = store, shape, seed, noise
         groups = [group for group in store.groups if group.label == label]
         growth = noise.insertion if noise else 0.0
-        self._buckets = _buckets(groups, temperature, shape, _REAL_SHARE_IN_TRAINING, growth)
+        self._buckets = _buckets(groups, temperature, shape, real_share, growth)
         self._step_shares = np.array([b.shares.sum() / shape.rows(b.width) for b in self._buckets])
 
     def __call__(self, step: int) -> Pairs:

@@ -15,7 +15,8 @@ from pg_jax.data.pivoting import join_on
 from pg_jax.data.splitting import choose_validation, without_sentences_of
 from pg_jax.data.store import TokenStore, write_store
 from pg_jax.errors import UserError
-from pg_jax.tokenizers import KINDS, Tokenizer
+from pg_jax.pretrained import hub
+from pg_jax.tokenizers import KINDS, Pretrained, Tokenizer
 
 MAX_LANGUAGES = 256
 
@@ -76,6 +77,10 @@ def read_texts(config: Config) -> Texts:
 
 def train_tokenizer(config: Config, texts: Texts) -> Tokenizer:
     """Learns from a sample of the training sentences, with languages mixed by temperature."""
+    if config.tokenizer.kind == "pretrained":
+        languages = sorted(_languages_of(texts.train + texts.monolingual))
+        path = hub.find(config.model.pretrained, "tokenizer.json")
+        return Pretrained.adopt(path, languages, config.tokenizer.vocab_size)
     by_language: dict[str, dict[str, None]] = defaultdict(dict)
     for example in texts.train + texts.monolingual:
         if example.source:

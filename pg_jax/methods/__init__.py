@@ -74,6 +74,8 @@ def average(total: Any, count: Any = 1) -> Average:
 def validate(config: Config) -> None:
     module = _module(config)
     configs.validate(config, module.RULES)
+    if config.tokenizer.kind == "pretrained" and not config.model.get("pretrained"):
+        raise UserError("config.tokenizer.kind=pretrained needs lm and config.model.pretrained.")
     module.check(config)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import optax
 
 from pg_jax import optimization
-from pg_jax.config import Config, boolean, choice, integer, number
+from pg_jax.config import Config, boolean, choice, integer, number, text
 from pg_jax.cross_entropy import weighted_cross_entropy
 from pg_jax.data.batches import Shape, TrainingBatches, evaluation_batches
 from pg_jax.data.examples import POSITIVE
@@ -24,9 +24,11 @@ from pg_jax.models import layout
 from pg_jax.models.layout import Part
 from pg_jax.models.precision import use_bfloat16
 from pg_jax.models.transformer import LayerCache, Transformer, TransformerConfig
+from pg_jax.pretrained import weights
 from pg_jax.tokenizers import Tokenizer
 
 RULES = {
+    "model.pretrained": text,
     "model.blocks": choice("gpt2", "llama"),
     "model.layers": integer(1),
     "model.width": integer(1),
@@ -34,6 +36,8 @@ RULES = {
     "model.kv_heads": integer(0),
     "model.inner_width": integer(1),
     "model.max_length": integer(1),
+    "model.norm_epsilon": number(0, above=True),
+    "model.rotary_base": number(1),
     "model.dropout": number(0, 1, below=True),
     "model.language_width": integer(0),
     "model.language_at_input": boolean,
@@ -45,6 +49,7 @@ RULES = {
     "noise.distance": integer(1),
     "train.monolingual_steps": integer(0),
     "train.batch_tokens": integer(1),
+    "train.real_token_share": number(0, 0.99),
     **optimization.rules("optimizer"),
 }
 
@@ -61,7 +66,8 @@ def check(config: Config) -> None:
         )
     if model.kv_heads and model.heads % model.kv_heads:
         raise UserError(f"config.model.kv_heads must divide config.model.heads={model.heads}.")
-    if model.max_length < (needed := 2 * config.data.max_tokens + 4):
+    markers = 16 if model.pretrained else 4  # A pretrained vocabulary spells them out.
+    if model.max_length < (needed := 2 * config.data.max_tokens + markers):
         raise UserError(
             f"config.model.max_length is {model.max_length}, but two sentences of "
             f"config.data.max_tokens={config.data.max_tokens} and their markers need {needed}."
@@ -82,7 +88,7 @@ def check(config: Config) -> None:
 
 def build(config: Config, tokenizer: Tokenizer) -> Method:
     lm = LanguageModel(config, tokenizer)
-    return Method(lm.init, lm.stages(), lm.prefill, lm.next_logits, lm.log_prob)
+    return Method(lm.init, lm.stages(), lm.prefill, lm.next_logits, lm.log_prob, lm.warm_start)
 
 
 class Row(NamedTuple):
@@ -121,7 +127,7 @@ class LanguageModel:
     def __init__(self, config: Config, tokenizer: Tokenizer):
         self.config, self.tokenizer = config, tokenizer
         sizes = config.model.to_dict()
-        del sizes["visible_source"]
+        del sizes["visible_source"], sizes["pretrained"]
         self.sizes = TransformerConfig(tokenizer.vocab_size, len(tokenizer.languages), **sizes)
         # Decoding multiplies a few rows at a time, where bfloat16 can be far slower.
         self.model = Transformer(self.sizes)
@@ -139,6 +145,10 @@ class LanguageModel:
         token = jnp.zeros((1, 1), jnp.int32)
         params = self.model.init(key, token, token, token, token[None] == 0)["params"]
         return State(jnp.zeros((), jnp.int32), params, self.optimizer.init(params))
+
+    def warm_start(self, params: Params) -> Params:
+        model = self.config.model
+        return weights.load(model.pretrained, model.blocks, params) if model.pretrained else params
 
     def stages(self) -> tuple[Stage, ...]:
         def stage(name: str, steps: int) -> Stage:
@@ -171,7 +181,9 @@ class LanguageModel:
         insertable = np.setdiff1d(np.arange(self.tokenizer.vocab_size), markers)
         noise = Noise(**c.noise, insertable=insertable) if parallel else None
         return Feed(
-            TrainingBatches(train, POSITIVE, shape, c.seed, c.data.temperature, noise),
+            TrainingBatches(
+                train, POSITIVE, shape, c.seed, c.data.temperature, noise, c.train.real_token_share
+            ),
             partial(evaluation_batches, validation, POSITIVE, shape),
         )
 

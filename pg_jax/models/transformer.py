@@ -34,6 +34,7 @@ class TransformerConfig:
     language_width: int = 0  # Of a in Eq. 5; 0 leaves it out.
     language_at_input: bool = False
     rotary_base: float = 10_000.0
+    norm_epsilon: float = 1e-5
     bfloat16: bool = False
 
     @property
@@ -222,4 +223,4 @@ def rotate(x_BxHxLxE: jax.Array, positions_BxL: jax.Array, base: float) -> jax.A
 
 
 def _norm(config: TransformerConfig, name: str | None = None) -> nn.Module:
-    return (nn.RMSNorm if config.llama else nn.LayerNorm)(epsilon=1e-5, name=name)
+    return (nn.RMSNorm if config.llama else nn.LayerNorm)(epsilon=config.norm_epsilon, name=name)

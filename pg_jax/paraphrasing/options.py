@@ -2,19 +2,23 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
-from pg_jax.config import Config, integer, number
+from pg_jax.config import Config, integer, number, split_list
 from pg_jax.decoding.sampling import Sampling
 from pg_jax.errors import UserError
 
 _RULES = {
     "n": integer(1, 1000),
     "seed": integer(0, 2**63 - 1),
+    "difference": number(0, 1),
     "temperature": number(0),
     "top_k": integer(0),
     "top_p": number(0, 1, above=True),
     "beams": integer(0, 64),
+    "batch_size": integer(1, 8192),
 }
+_SAMPLING = ("temperature", "top_k", "top_p")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,6 +28,8 @@ class Options:
     n: int = 3
     lang: str | None = None
     seed: int = 0
+    difference: float | None = None
+    keep: Sequence[str] = ()
     to: str | None = None
     via: str | None = None
     raw: bool = False
@@ -31,32 +37,48 @@ class Options:
     top_k: int | None = None
     top_p: float | None = None
     beams: int = 0
+    batch_size: int = 32
 
     def __post_init__(self) -> None:
         for name, rule in _RULES.items():
             value = getattr(self, name)
             if value is not None and (need := rule(value)):
                 raise UserError(f"--{name.replace('_', '-')} is {value!r}, but must be {need}.")
-        if self.beams and (self.temperature, self.top_k, self.top_p) != (None, None, None):
+        if self.beams and any(getattr(self, name) is not None for name in _SAMPLING):
             raise UserError(
                 "--beams does not sample: leave out --temperature, --top-k and --top-p."
             )
         if 0 < self.beams < self.n:
             raise UserError(f"--n={self.n} outputs need --beams={self.n} or more. Or lower --n.")
+        terms = split_list(self.keep) if isinstance(self.keep, str) else list(self.keep or ())
+        if not all(isinstance(term, str) and term.strip() for term in terms):
+            raise UserError("keep must be a list of words or phrases, none of them empty.")
+        if terms and self.raw:
+            raise UserError("--raw outputs are not checked, so --keep cannot hold. Leave one out.")
+        object.__setattr__(self, "keep", tuple(" ".join(term.split()) for term in terms))
 
-    def route(self, known: Sequence[str]) -> list[str]:
-        """The languages from input to output."""
+    def with_defaults(self, defaults: Config, known: Sequence[str]) -> "Options":
+        """Fills in what was left to the model: `defaults` is its `config.decode`."""
         source = self.lang or (known[0] if len(known) == 1 else "en")
-        route = {"--lang": source, "--via": self.via, "--to": self.to or source}
-        for flag, language in route.items():
+        filled: dict[str, Any] = {"lang": source, "via": self.via, "to": self.to or source}
+        for flag, language in filled.items():
             if language is not None and language not in known:
-                raise UserError(f"{flag} is {language!r}, but this model knows {', '.join(known)}.")
-        return [language for language in route.values() if language is not None]
+                raise UserError(
+                    f"--{flag} is {language!r}, but this model knows {', '.join(known)}."
+                )
+        translating = filled["to"] != source
+        if translating and self.difference:
+            raise UserError("--difference is for paraphrases, not for translation with --to.")
+        if self.difference is None:
+            filled["difference"] = 0.0 if self.raw or translating else defaults.difference
+        if not self.beams:
+            filled |= {name: defaults[name] for name in _SAMPLING if getattr(self, name) is None}
+        return dataclasses.replace(self, **filled)
 
-    def sampling(self, defaults: Config) -> Sampling:
-        """`defaults` is the model's `config.decode`."""
-        temperature, top_k, top_p = (
-            defaults[name] if getattr(self, name) is None else getattr(self, name)
-            for name in ("temperature", "top_k", "top_p")
-        )
-        return Sampling(float(temperature), float(top_p) if top_p < 1 else None, top_k)
+    def route(self) -> list[str]:
+        """The languages from input to output, once defaults are filled in."""
+        return [language for language in (self.lang, self.via, self.to) if language]
+
+    def sampling(self, warming: float) -> Sampling:
+        top_p = float(self.top_p) if self.top_p and self.top_p < 1 else None
+        return Sampling(warming * (self.temperature or 0.0), top_p, self.top_k or 0)

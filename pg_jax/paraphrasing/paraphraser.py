@@ -1,36 +1,32 @@
 """Paraphrases and translates text with a trained model."""
 
 import dataclasses
-import itertools
 import os
-import zlib
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+import statistics
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import jax
+import regex
 
 from pg_jax import methods
 from pg_jax.config import Config
-from pg_jax.data.examples import fold
 from pg_jax.errors import UserError, nearest
-from pg_jax.paraphrasing.generator import Draw, Generator
+from pg_jax.paraphrasing import sentences
 from pg_jax.paraphrasing.options import Options
+from pg_jax.paraphrasing.results import Paraphrase, Result, refusal
+from pg_jax.paraphrasing.rewriter import DRAWS_PER_OUTPUT, Rewriter, prose_obstacle
+from pg_jax.paraphrasing.spans import Span
 from pg_jax.tokenizers import Tokenizer
+from pg_jax.training import sharding
 from pg_jax.training.checkpoints import restore_params
 from pg_jax.training.workdir import Workdir
 
-_DRAWS_PER_OUTPUT = 4
-_DRAWS_AT_ONCE = 4096
-_MAX_CHARACTERS_PER_TOKEN = 64  # Past this, a text is too long without being tokenised.
-
-
-class Paraphrase(NamedTuple):
-    text: str
-    score: float
-
-
-class Result(NamedTuple):
-    text: str
-    paraphrases: list[Paraphrase]
-    note: str | None  # Why there are fewer than were asked for, or that a raw one is cut off.
+MAX_CHARACTERS = 20_000
+_BATCHES_AT_ONCE = 32
+_CHARACTERS_AT_ONCE = 200_000
+_SURROGATE = regex.compile(r"[\ud800-\udfff]")  # What Python makes of bytes that are not UTF-8.
 
 
 class Paraphraser:
@@ -41,8 +37,8 @@ class Paraphraser:
     ):
         self.languages = tokenizer.languages
         self.params = params
-        self._config, self._tokenizer = config, tokenizer
-        self._generator = Generator(method, tokenizer, config.data.max_tokens)
+        self._defaults = config.decode
+        self._rewriter = Rewriter(config, tokenizer, method)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Paraphraser":
@@ -50,7 +46,9 @@ class Paraphraser:
         workdir = Workdir(path)
         config, tokenizer = workdir.config(), workdir.tokenizer()
         method = methods.build(config, tokenizer)
-        return cls(config, tokenizer, method, restore_params(workdir.checkpoints, method))
+        params = restore_params(workdir.checkpoints, method)
+        everywhere = sharding.replicated(sharding.local_mesh())
+        return cls(config, tokenizer, method, jax.device_put(params, everywhere))
 
     def paraphrase(
         self,
@@ -71,83 +69,72 @@ class Paraphraser:
         known = [field.name for field in dataclasses.fields(Options)]
         for name in options.keys() - known:
             raise UserError(f"{name} is not an option; did you mean {nearest(name, known)}?")
-        asked = Options(**options)
-        route = asked.route(self.languages)
-        stream, size = iter(texts), _DRAWS_AT_ONCE // (asked.n * _DRAWS_PER_OUTPUT)
-        chunks = iter(lambda: list(itertools.islice(stream, size)), [])
-        return (result for chunk in chunks for result in self._rewrite(chunk, asked, route))
+        asked = Options(**options).with_defaults(self._defaults, self.languages)
+        rows = _BATCHES_AT_ONCE * asked.batch_size * jax.local_device_count()
+        chunks = _chunks(texts, rows // (asked.n * (1 if asked.raw else DRAWS_PER_OUTPUT)))
+        return (result for chunk in chunks for result in self._rewrite(chunk, asked))
 
-    def _rewrite(self, texts: list[str], options: Options, route: list[str]) -> list[Result]:
-        limit = self._config.data.max_tokens
-        cleaned = [" ".join(text.split()) for text in texts]
-        short = [text for text in cleaned if len(text) <= limit * _MAX_CHARACTERS_PER_TOKEN]
-        encoded = dict(zip(short, self._tokenizer.encode(short), strict=True))
-        sources = {text: ids for text, ids in encoded.items() if 0 < len(ids) <= limit}
-        draws = self._draw(sources, options, route)
-        if not options.raw:
-            draws = self._rank(sources, draws, route)
-
-        results = []
-        for text, key in zip(texts, cleaned, strict=True):
-            best = draws.get(key, [])[: options.n]
-            note = None
-            if not key:
-                note = "the input is empty"
-            elif key not in sources:
-                note = f"the input is over this model's limit of {limit} tokens"
-            elif len(best) < options.n:
-                note = "the other samples were copies of the input, repeats or unfinished"
-            elif not all(draw.finished for draw in best):
-                note = f"an output was cut off at this model's limit of {limit} tokens"
-            paraphrases = [Paraphrase(self._text(draw), draw.score) for draw in best]
-            results.append(Result(text, paraphrases, note))
-        return results
-
-    def _draw(
-        self, sources: dict[str, list[int]], options: Options, route: list[str]
-    ) -> dict[str, list[Draw]]:
-        """A sample depends on the seed, the text and its own number, not on the other texts."""
-        sampling = options.sampling(self._config.decode)
-        count = 1 if options.beams else options.n * (1 if options.raw else _DRAWS_PER_OUTPUT)
-        rows = [(text, number) for text in sources for number in range(count)]
-        outputs = [[Draw(sources[text], 0.0, True)] for text, _ in rows]
-        for leg, direction in enumerate(itertools.pairwise(route)):
-            inputs = [draws[0] for draws in outputs]
-            seeds = [zlib.crc32(repr((options.seed, leg, row)).encode()) for row in rows]
-            drawn = self._generator.draw(
-                self.params,
-                [draw.ids for draw in inputs],
-                direction,
-                seeds,
-                sampling,
-                options.beams,
+    def _rewrite(self, texts: list[str], options: Options) -> Iterator[Result]:
+        plans = [self._plan(text, options) for text in texts]
+        pieces = [
+            text[start:end]
+            for text, plan in zip(texts, plans, strict=True)
+            if isinstance(plan, list)
+            for start, end in plan
+        ]
+        done = self._rewriter.rewrite(self.params, pieces, options)
+        for text, plan in zip(texts, plans, strict=True):
+            yield (
+                _join(text, plan, done, options.n)
+                if isinstance(plan, list)
+                else refusal(text, plan)
             )
-            outputs = [
-                [draw._replace(finished=draw.finished and before.finished) for draw in draws]
-                for before, draws in zip(inputs, drawn, strict=True)
-            ]
-        by_text: dict[str, list[Draw]] = {text: [] for text in sources}
-        for (text, _), draws in zip(rows, outputs, strict=True):
-            by_text[text] += draws
-        return by_text
 
-    def _rank(
-        self, sources: dict[str, list[int]], draws: dict[str, list[Draw]], route: list[str]
-    ) -> dict[str, list[Draw]]:
-        """Keeps finished, distinct outputs, and sorts them by log P(input | output) per token."""
-        kept = []
-        for text, candidates in draws.items():
-            seen = {fold(text), ""} if route[0] == route[-1] else {""}
-            for draw in sorted(candidates, key=lambda draw: -draw.score):
-                if draw.finished and (key := fold(self._text(draw))) not in seen:
-                    seen.add(key)
-                    kept.append((text, draw))
-        outputs, inputs = [draw.ids for _, draw in kept], [sources[text] for text, _ in kept]
-        scores = self._generator.score(self.params, outputs, inputs, (route[-1], route[0]))
-        ranked: dict[str, list[Draw]] = {text: [] for text in draws}
-        for score, (text, draw) in sorted(zip(scores, kept, strict=True), reverse=True):
-            ranked[text].append(draw._replace(score=score))
-        return ranked
+    def _plan(self, text: str, options: Options) -> list[Span] | str:
+        """The text's sentences, or why it gets no output."""
+        if not isinstance(text, str):
+            return f"it is a {type(text).__name__}, not text"
+        if len(text) > MAX_CHARACTERS:
+            return f"it is over the limit of {MAX_CHARACTERS:,} characters"
+        if not text.strip():
+            return "it is empty"
+        if _SURROGATE.search(text):
+            return "it is not UTF-8"
+        if options.raw:
+            return [Span(0, len(text))]
+        places = sentences.split(text, options.route()[0], options.keep)
+        # A paragraph shows its language more clearly than its short sentences do.
+        return (len(places) > 1 and prose_obstacle(text, options, self.languages)) or places
 
-    def _text(self, draw: Draw) -> str:
-        return " ".join(self._tokenizer.decode(draw.ids).split())
+
+def _chunks(texts: Iterable[str], size: int) -> Iterator[list[str]]:
+    chunk, characters = [], 0
+    for text in texts:
+        chunk.append(text)
+        characters += len(text) if isinstance(text, str) else 0
+        if len(chunk) >= size or characters > _CHARACTERS_AT_ONCE:
+            yield chunk
+            chunk, characters = [], 0
+    yield chunk
+
+
+def _join(text: str, places: list[Span], done: Mapping[str, Result], n: int) -> Result:
+    """Output i takes each sentence's i-th paraphrase, or starts on that sentence's list again."""
+    parts = [done[text[start:end]] for start, end in places]
+    if len(parts) == 1:
+        return parts[0]._replace(text=text, paraphrases=list(parts[0].paraphrases))
+    paraphrases = []
+    for i in range(max(len(part.paraphrases) for part in parts)):
+        chosen = [p.paraphrases[i % len(p.paraphrases)] if p.paraphrases else None for p in parts]
+        texts = [new.text if new else part.text for new, part in zip(chosen, parts, strict=True)]
+        score = statistics.fmean(new.score for new in chosen if new)
+        paraphrases.append(Paraphrase(sentences.replace(text, places, texts), score))
+
+    unchanged = [(number, part) for number, part in enumerate(parts, 1) if not part.paraphrases]
+    notes = [f"sentence {number} is unchanged: {part.note}" for number, part in unchanged[:3]]
+    if len(unchanged) > 3:
+        notes.append(f"so are {len(unchanged) - 3} more")
+    if 0 < len(paraphrases) < n:
+        notes.append("no sentence has more outputs that pass the checks")
+    rejected = sum({part.text: part.rejected for part in parts}.values(), Counter[str]())
+    return Result(text, paraphrases, "; ".join(notes) or None, rejected)

@@ -22,7 +22,11 @@ def make_mesh(train: Config) -> Mesh:
             f"{devices} devices times config.train.accumulate={train.accumulate}. "
             f"Set config.train.row_multiple={math.ceil(train.row_multiple / parts) * parts}."
         )
-    return jax.make_mesh((devices,), (_AXIS,), axis_types=(AxisType.Auto,))
+    return _mesh(jax.devices())
+
+
+def local_mesh() -> Mesh:
+    return _mesh(jax.local_devices())
 
 
 def by_row(mesh: Mesh) -> NamedSharding:
@@ -44,3 +48,7 @@ def state_shardings(shapes: Any, mesh: Mesh, strategy: str) -> Any:
         return NamedSharding(mesh, PartitionSpec(*[None] * largest, _AXIS))
 
     return jax.tree.map(place, shapes)
+
+
+def _mesh(devices: list[Any]) -> Mesh:
+    return jax.make_mesh((len(devices),), (_AXIS,), axis_types=(AxisType.Auto,), devices=devices)

@@ -1,6 +1,5 @@
 import contextlib
 import json
-import logging
 import os
 import pty
 import re
@@ -10,18 +9,9 @@ import termios
 
 import pytest
 
-from pg_jax import cli
 from tests.helpers import run_pg_jax, train_flags
 
 TEXT = "My dad buys a boat again."
-
-
-@pytest.fixture
-def pg_jax(capsys, monkeypatch):
-    log = logging.getLogger("pg_jax")
-    for setting in ("handlers", "propagate"):  # The command changes these; put them back after.
-        monkeypatch.setattr(log, setting, getattr(log, setting))
-    return lambda *flags: (cli.main(list(map(str, flags))), *capsys.readouterr())
 
 
 def test_generate_writes_one_record_for_each_line(pg_jax, tiny_run, tmp_path):
@@ -30,7 +20,7 @@ def test_generate_writes_one_record_for_each_line(pg_jax, tiny_run, tmp_path):
     assert pg_jax("generate", *files, "--format=jsonl", "--model", tiny_run, "--n=2")[:2] == (0, "")
     records = [json.loads(line) for line in (tmp_path / "out.jsonl").read_text().splitlines()]
     assert [len(record["paraphrases"]) for record in records] == [2, 0, 2]
-    assert records[1] == {"text": "", "paraphrases": [], "note": "the input is empty"}
+    assert records[1] == {"text": "", "paraphrases": [], "note": "it is empty"}
     assert list(records[0]["paraphrases"][0]) == ["text", "score"]
 
 
@@ -39,7 +29,7 @@ def test_text_output_stays_aligned_and_notes_go_to_stderr(pg_jax, tiny_run):
         "generate", TEXT, f"--model={tiny_run}", "", "--n", 1, TEXT, "--to=es"
     )
     assert status == 0 and re.fullmatch(r"(Mi .*)\n\n\1\n", out)
-    assert err == "Input 2: 0 of 1; the input is empty.\n"
+    assert err == "Input 2: 0 of 1; it is empty.\n"
 
 
 def test_generate_reads_standard_input_and_never_imports_tensorflow(tiny_run):

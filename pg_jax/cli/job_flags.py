@@ -1,0 +1,73 @@
+"""The flags that `generate` and `augment` share."""
+
+import argparse
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from etils import epath
+
+from pg_jax.errors import UserError
+
+if TYPE_CHECKING:
+    from pg_jax.paraphrasing.bulk.job import Job
+
+_OPTIONS = "n lang seed difference keep to via raw temperature top_k top_p beams batch_size"
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--model", required=True, help="a work directory")
+    add("--output", help="a file to write in place of standard output")
+    add("--resume", action="store_true", help="go on from where a job into --output stopped")
+    add("--shard", metavar="I/N", help="do part I of N, counted from 0")
+    add("--lang", help="the input's language (default: en, or the model's only one)")
+    add("--to", help="translate into this language")
+    add("--via", help="go through this language, for a round trip")
+    add("--n", type=int, default=3, help="outputs for each input (default: 3)")
+    add("--seed", type=int, default=0)
+    add("--difference", type=float, help="from the input, 0 to 1 (default: the model's)")
+    add("--keep", action="append", metavar="TERMS", help="comma-separated, to keep exactly")
+    add("--raw", action="store_true", help="the model's own samples, unchecked and unranked")
+    add("--temperature", type=float, help="0 is greedy (default: the model's)")
+    add("--top-k", type=int, help="0 is off (default: the model's)")
+    add("--top-p", type=float, help="1 is off (default: the model's)")
+    add("--beams", type=int, default=0, help="beam search in place of sampling")
+    add("--batch-size", type=int, default=32, help="samples at once on each device (default: 32)")
+
+
+def job(arguments: argparse.Namespace) -> "Job":
+    from pg_jax.paraphrasing.bulk.job import Job
+
+    if (arguments.output or "").endswith(".gz"):
+        raise UserError("--output is not compressed. Leave out .gz, or pipe the output to gzip.")
+    _keep_compiled_programs()
+    options = {name: getattr(arguments, name) for name in _OPTIONS.split()}
+    options["keep"] = ",".join(options["keep"] or [])
+    return Job(arguments.model, options, arguments.output, arguments.resume, arguments.shard)
+
+
+def input_file(name: str) -> epath.Path:
+    path = epath.Path(name).expanduser()
+    if not path.exists() or path.is_dir():
+        raise UserError(f"There is no file {path}.")
+    return path
+
+
+def is_rereadable(path: epath.Path) -> bool:
+    """False for a pipe, such as the shell's `<(...)`."""
+    return "://" in os.fspath(path) or os.path.isfile(path)
+
+
+def _keep_compiled_programs() -> None:
+    import jax
+
+    if os.environ.get("JAX_COMPILATION_CACHE_DIR"):
+        return
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "pg-jax").expanduser()
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError:
+        return  # With a read-only home it only starts more slowly.
+    jax.config.update("jax_compilation_cache_dir", str(folder))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)

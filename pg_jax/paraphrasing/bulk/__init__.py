@@ -1,0 +1,1 @@
+"""Runs a paraphraser over a file: in order, in shards, and again from where it was killed."""

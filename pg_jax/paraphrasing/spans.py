@@ -1,0 +1,96 @@
+"""Finds the parts of a text that a paraphrase must repeat exactly."""
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import regex
+
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"  # Scripts with no space between words.
+
+_W = rf"[\w--[{UNSPACED}]]"
+_UNITS = (
+    "percent|thousand|million|billion|trillion|[bm]n|[kcm]?m[²³]?|(?:[kmµ]|mc)?g|m?[lL]|lbs?|oz|ft"
+    r"|mph|m?s|[KMGT]B|[kMG]?(?:Wh?|Hz)|[ap]m|[AP]M|[ap]\.m|(?i:usd|eur|gbp|dollars?|euros?|cents?)"
+)
+_NUMBER = (
+    rf"(?<![{_W}])(?:[<>≤≥≈~±] ?)?(?:[-+\u2212\u2013](?=[\d\p{{Sc}}.]))?"  # A bound, a sign,
+    r"(?:[A-Z]{0,2}\p{Sc} ?|[#@]|\.(?<!\S.))?"  # a currency or a leading point,
+    rf"(?:[\p{{L}}--[{UNSPACED}]]{{1,20}}+[-_./]){{0,4}}"  # the COVID of COVID-19,
+    rf"(?={_W}*\p{{N}})[{_W}\p{{N}}]++"  # a word with a digit,
+    rf"(?:[-/]{_W}++|[.,:\u2013]\d{_W}*+|\.[a-z]{_W}++|(?<=\d) \d{{3,}}+)*+"  # more groups,
+    rf"(?: ?(?:%(?![a-z])|\p{{Sc}}(?!\d)|°[CF]?|(?:{_UNITS})(?:/[a-zL]+)?(?![{_W}²³]))"  # a unit.
+    r"|\+(?!\d)|[万亿千百]*[美欧日]?元|[万亿千百]+)?"
+)
+_PATH = rf"[{_W}\-./\\~]"
+_IDENTIFIER = (
+    rf"(?<![{_W}\-./\\~])(?:(?:--?|[@#])[A-Za-z][{_W}\-]*+"  # --flag, @name, #tag
+    # A run with an extension, an underscore or a backslash, or that starts as a path does.
+    rf"|(?=[A-Z]:\\|[~.]*/{_W}|\.[a-z]{{2}}|{_PATH}*?(?:[_\\]|{_W}\.[a-z]{{2}}|{_W}{{2}}\.[a-z]))"
+    rf"(?:[A-Z]:)?{_PATH}*[{_W}/](?:[?#][^\s<>\"]*{_W})?"
+    rf"|[a-z]++[A-Z]{_W}*+|[A-Z](?:\+\+|#))"  # camelCase, C++
+)
+# Where several match at one place, the first wins. Repeats are bounded, or cannot start inside
+# their own run, so that a long line costs no quadratic time.
+_KINDS = {
+    "code": r"```.{1,1000}?```|`[^`]{1,1000}`",
+    "tag": r"</?[A-Za-z][^<>]{0,1000}>|<%[^<>]{1,100}%>|&(?:[a-z]{2,8}|#\w{1,8});",
+    "url": rf"(?:(?<!{_W})[a-z]{{2,10}}://|www\.)[^\s<>\"{UNSPACED}]*[\w/=#--[{UNSPACED}]]",
+    "email": rf"(?<![{_W}.+\-])[{_W}.+\-]++@[{_W}\-]++(?:\.[{_W}\-]++)+",
+    "positional": r"%[-+0#]?\d{0,3}(?:\.\d{1,3})?[hlz]{0,2}[cdefgiorsuxEGX@](?![A-Za-z])"
+    r"|\{(?::[^{}]{0,20})?\}",
+    "placeholder": r"[$%#]?\{\{?[^{}]{0,100}\}\}?|%(?:\(\w{1,99}\)|\d\$)[\d.]{0,9}[a-z@]"
+    r"|%[A-Za-z_]{1,40}%|\$[A-Za-z_]\w*|\[(?:[A-Z_ ]{2,40}|\w{1,40})\]",
+    # U+FFFD is here so that an output with a broken character counts as inventing one.
+    "emoji": r"\p{Regional_Indicator}{1,2}|[#*\d]\ufe0f?\u20e3|(?<!\w):[a-z_]{2,30}:"
+    r"|(?=[\p{Extended_Pictographic}\ufffd])\X",
+    "phone": r"\+\d{1,3}(?:[ .-]?\(?\d{1,8}\)?){2,6}(?!\d)",
+    "identifier": _IDENTIFIER,
+    "number": _NUMBER,
+}
+_ANY_KIND = regex.compile("|".join(f"(?P<{k}>{p})" for k, p in _KINDS.items()), regex.V1)
+_ORDERED = ("tag", "positional")
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+
+
+class Protected(NamedTuple):
+    """Two texts keep the same things if these are equal."""
+
+    anywhere: list[str]
+    in_order: list[str]  # Swapping tags or `%s` would change what they apply to.
+
+
+def find(text: str, keep: Sequence[str] = ()) -> list[Span]:
+    """The spans in order, with overlapping ones joined."""
+    joined: list[Span] = []
+    for start, end in sorted(match.span() for match in _matches(text, keep)):
+        if joined and start < joined[-1].end:
+            joined[-1] = Span(joined[-1].start, max(end, joined[-1].end))
+        else:
+            joined.append(Span(start, end))
+    return joined
+
+
+def protected(text: str, keep: Sequence[str] = ()) -> Protected:
+    matches = _matches(text, keep)
+    in_order = [match[0] for match in matches if match.lastgroup in _ORDERED]
+    return Protected(sorted(match[0] for match in matches), in_order)
+
+
+def without(text: str, spans: Sequence[Span]) -> str:
+    starts, ends = [0, *(span.end for span in spans)], [*(span.start for span in spans), len(text)]
+    return " ".join(text[start:end] for start, end in zip(starts, ends, strict=True))
+
+
+def _matches(text: str, keep: Sequence[str]) -> list[regex.Match[str]]:
+    terms = _terms(tuple(keep)).finditer(text, overlapped=True) if keep else ()
+    return [*_ANY_KIND.finditer(text), *terms]
+
+
+@functools.lru_cache(maxsize=8)
+def _terms(keep: tuple[str, ...]) -> regex.Pattern[str]:
+    return regex.compile(rf"(?<!{_W})\L<terms>(?!{_W})", regex.V1 | regex.I, terms=keep)

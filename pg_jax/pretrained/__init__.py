@@ -1,0 +1,1 @@
+"""Warm starts from a model in Hugging Face's layout, without PyTorch."""

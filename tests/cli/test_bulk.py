@@ -1,0 +1,90 @@
+import json
+import subprocess
+import sys
+import time
+
+import pytest
+
+from pg_jax import Paraphraser
+from pg_jax.data import toy
+from pg_jax.paraphrasing.bulk import output
+from tests.helpers import run_pg_jax
+
+LINES = [example.source for example in toy.translations(20_000) if example.source_lang == "en"]
+
+
+@pytest.fixture
+def generate(tiny_run, tmp_path):
+    (tmp_path / "in.txt").write_text("\n".join([*LINES[:10], "", *LINES[10:30]]))
+    return ["generate", f"--model={tiny_run}", f"--input={tmp_path}/in.txt", "--n=2"]
+
+
+def interrupt_after(count, monkeypatch):
+    whole = Paraphraser.generate
+
+    def cut(*arguments, **options):
+        for number, result in enumerate(whole(*arguments, **options)):
+            if number == count:
+                raise KeyboardInterrupt
+            yield result
+
+    monkeypatch.setattr(output, "_SECONDS_BETWEEN_SAVES", -1)
+    monkeypatch.setattr(Paraphraser, "generate", cut)
+
+
+def test_a_bad_line_gets_a_note_and_the_job_goes_on(pg_jax, generate, tmp_path):
+    lines = [b"\xef\xbb\xbfMy dad buys a boat.\r", b"caf\xe9", b"x" * 10**7, "a\u2028b".encode()]
+    (tmp_path / "in.txt").write_bytes(b"\n".join([*lines, b"My dad buys a boat."]))
+    status, out, _ = pg_jax(*generate, "--format=jsonl")
+    first, broken, long, odd, last = map(json.loads, out.splitlines())
+    assert status == 0 and first == last and first["paraphrases"] and odd["text"] == "a\u2028b"
+    assert broken == {"text": "caf\ufffd", "paraphrases": [], "note": "it is not UTF-8"}
+    assert len(long["text"]) == 10**7 and "20,000 characters" in long["note"]
+
+
+@pytest.mark.parametrize("kind", ["text", "jsonl"])
+def test_shards_join_into_the_whole(pg_jax, generate, kind):
+    parts = [pg_jax(*generate, f"--format={kind}", f"--shard={i}/3")[1] for i in range(3)]
+    assert all(parts) and "".join(parts) == pg_jax(*generate, f"--format={kind}")[1]
+
+
+def test_resuming_gives_the_same_bytes_and_guards_the_work(pg_jax, generate, tmp_path, monkeypatch):
+    whole, out, source = pg_jax(*generate)[1], tmp_path / "out.txt", tmp_path / "in.txt"
+    job = [*generate, f"--output={out}"]
+    with monkeypatch.context() as patch:
+        interrupt_after(12, patch)
+        assert pg_jax(*job)[0] == 130
+    out.write_text(torn := out.read_text() + "half a li")
+
+    assert "Add --resume" in pg_jax(*job)[2]
+    assert "begun with seed=0, not 1" in pg_jax(*job, "--resume", "--seed=1")[2]
+    source.write_text("A new first line.\n" + (text := source.read_text()))
+    assert "first 12 inputs are not those" in pg_jax(*job, "--resume")[2]
+    assert out.read_text() == torn
+
+    source.write_text(text)
+    assert "Resuming after 12" in pg_jax(*job, "--resume")[2] and out.read_text() == whole
+    assert "Resuming after 31" in pg_jax(*job, "--resume")[2] and out.read_text() == whole
+    out.write_text(whole[:100])
+    assert "starting again" in pg_jax(*job, "--resume")[2] and out.read_text() == whole
+
+
+@pytest.mark.slow
+def test_a_killed_job_resumes_to_the_same_bytes(pg_jax, generate, tmp_path):
+    (tmp_path / "in.txt").write_text("\n".join(LINES[:1500]))
+    out, record = tmp_path / "out.jsonl", tmp_path / "out.jsonl.progress"
+    job = [*generate, "--format=jsonl"]
+    process = subprocess.Popen([sys.executable, "-m", "pg_jax", *job, f"--output={out}"])
+    while process.poll() is None and not (
+        record.exists() and '"inputs": 0' not in record.read_text()
+    ):
+        time.sleep(0.02)
+    process.kill()
+    assert process.wait() == -9 and 0 < out.read_text().count("\n") < 1500
+    assert "Resuming after" in pg_jax(*job, f"--output={out}", "--resume")[2]
+    assert out.read_text() == pg_jax(*job)[1]
+
+
+@pytest.mark.slow
+def test_four_devices_write_what_one_does(pg_jax, generate):
+    assert run_pg_jax(*generate, devices=4).stdout == pg_jax(*generate)[1]
