@@ -33,7 +33,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("--top-k", type=int, help="0 is off (default: the model's)")
     add("--top-p", type=float, help="1 is off (default: the model's)")
     add("--beams", type=int, default=0, help="beam search in place of sampling")
-    add("--batch-size", type=int, default=32, help="samples at once on each device (default: 32)")
+    add("--batch-size", type=int, default=16, help="samples at once on each device (default: 16)")
 
 
 def job(arguments: argparse.Namespace) -> "Job":

@@ -37,7 +37,7 @@ class Options:
     top_k: int | None = None
     top_p: float | None = None
     beams: int = 0
-    batch_size: int = 32
+    batch_size: int = 16
 
     def __post_init__(self) -> None:
         for name, rule in _RULES.items():

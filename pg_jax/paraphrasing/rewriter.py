@@ -176,9 +176,9 @@ class Rewriter:
         return Guides(spellings, self._limit) if spellings else None
 
     def _prefers_a_capital(self, word: str) -> bool:
-        """The vocabulary as a dictionary: a name takes more tokens in lower case."""
+        """The vocabulary as a dictionary: a common word is cheapest in lower case."""
         capital, lower = self._tokenizer.encode([word, word.lower()])
-        return len(word) > 2 and len(capital) < len(lower)
+        return len(word) > 2 and len(lower) >= max(len(capital), 2)
 
     def _text(self, draw: Draw) -> str:
         return " ".join(self._tokenizer.decode(draw.ids).split())
