@@ -6,6 +6,8 @@ Half of all sentences are `dev`, for choosing settings. Run benchmarks/peers/ins
 """
 
 import argparse
+import dataclasses
+import functools
 import json
 import random
 import re
@@ -14,8 +16,10 @@ import time
 import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import sacrebleu
 
@@ -24,6 +28,7 @@ from pg_jax.data.examples import fold
 from pg_jax.data.readers import read_pairs
 from pg_jax.paraphrasing.checks import overlap
 from pg_jax.paraphrasing.generator import Generator
+from pg_jax.paraphrasing.judge import Judge
 from pg_jax.tokenizers import Pretrained
 from pg_jax.training.workdir import Workdir
 
@@ -39,7 +44,7 @@ class Prompted(Pretrained):
     def __init__(self, model: bytes):
         super().__init__(model)
         self.never_generated = tuple({*self.never_generated, self.eos} - {self.END})
-        self.eos = self.END
+        self.line_break, self.eos = self.eos, self.END
 
     def opening(self, language: str) -> list[int]:
         return [self.START, *self._encode("user\nParaphrase this sentence:")]
@@ -52,7 +57,18 @@ def untuned(workdir: Workdir) -> Paraphraser:
     config, tokenizer = workdir.config(), Prompted(workdir.tokenizer().model)
     method = methods.build(config, tokenizer)
     params = method.warm_start(jax.eval_shape(method.init, jax.random.key(0)).params)
-    return Paraphraser(config, tokenizer, method, jax.device_put(params))
+
+    def ending_at_a_line_break(*arguments: Any) -> tuple[jax.Array, Any]:
+        logits_BxV, cache = method.next_logits(*arguments)
+        either_B = jnp.logaddexp(logits_BxV[:, tokenizer.END], logits_BxV[:, tokenizer.line_break])
+        return logits_BxV.at[:, tokenizer.END].set(either_B), cache
+
+    prompted = dataclasses.replace(method, next_logits=ending_at_a_line_break)
+    return Paraphraser(config, tokenizer, prompted, jax.device_put(params), load_judge(workdir))
+
+
+def load_judge(workdir: Workdir) -> Judge:
+    return Judge(str(workdir.judge), workdir.read_judge)
 
 
 def choose_inputs(files: Sequence[str], split: str, count: int) -> list[str]:
@@ -103,11 +119,13 @@ def rerank(
         dict(zip(pairs, generator.score(model.params, a, b, ("en", "en"), 32), strict=True))
         for a, b in (ids, ids[::-1])
     )
+    agreement = dict(zip(pairs, load_judge(workdir).agreement(pairs, 32), strict=True))
     rankers: dict[str, Callable[[Pair], float]] = {
         "at random": lambda pair: zlib.crc32(pair[1].encode()),
         "P(output given input)": forward.__getitem__,
         "P(input given output)": back.__getitem__,
         "both": lambda pair: back[pair] + 0.5 * forward[pair],
+        "the judge": agreement.__getitem__,
         "word overlap": lambda pair: overlap(pair[1], pair[0]),
     }
     return {
@@ -127,6 +145,7 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=200)
     parser.add_argument("--n", type=int, default=3)
     parser.add_argument("--difference", type=float)
+    parser.add_argument("--batch-size", type=int, default=32)
     parser.add_argument("--untuned", action="store_true", help="prompt its pretrained model")
     parser.add_argument("--rankers", action="store_true", help="compare orders of the n outputs")
     flags = parser.parse_args()
@@ -134,13 +153,13 @@ def main() -> None:
     model = untuned(flags.workdir) if flags.untuned else Paraphraser.load(flags.workdir.root)
 
     start = time.perf_counter()
-    ranked = model.paraphrase(inputs, n=flags.n, difference=flags.difference)
+    paraphrase = functools.partial(model.paraphrase, inputs, batch_size=flags.batch_size)
+    ranked = paraphrase(n=flags.n, difference=flags.difference)
     print(f"{len(inputs) / (time.perf_counter() - start):.2f} lines/s, compilation included\n")
     systems = {"checked and ranked": ranked}
     if flags.rankers:
         systems |= rerank(flags.workdir, model, inputs, ranked)
-    else:
-        systems["one raw sample"] = model.paraphrase(inputs, n=1, raw=True)
+    systems["one raw sample"] = paraphrase(n=1, raw=True)
     report(inputs, systems)
     for text, outputs in list(zip(inputs, ranked, strict=True))[:50]:
         print(f"\n{text}\n  -> {outputs[0] if outputs else '(none)'}", end="")

@@ -95,6 +95,7 @@ def quickstart() -> ConfigDict:
     config.train.real_token_share = 0.7  # Thirty layers compile slowly, so use few shapes.
     config.train.update(log_every=10, keep_checkpoints=1)
     config.decode.update(top_k=20, temperature=0.6, difference=0.1)
+    config.decode.judge = "cross-encoder/nli-MiniLM2-L6-H768"
     return config
 
 

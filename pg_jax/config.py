@@ -81,7 +81,8 @@ _COMMON: dict[str, tuple[Any, Rule]] = {
     "train.peak_tflops": (0.0, number(0)),
     "decode.temperature": (1.0, number(0)),
     "decode.difference": (0.0, number(0, 1)),
-    "decode.max_meaning_loss": (0.0, number(0)),
+    "decode.judge": ("", text),
+    "decode.min_agreement": (0.9, number(0, 1, above=True)),
     "decode.top_k": (0, integer(0)),
     "decode.top_p": (1.0, number(0, 1, above=True)),
 }

@@ -13,8 +13,9 @@ from pg_jax.config import Config
 from pg_jax.data import pipeline, prepare
 from pg_jax.data.store import TokenStore
 from pg_jax.errors import UserError
+from pg_jax.paraphrasing import judge
 from pg_jax.paraphrasing.paraphraser import Paraphraser
-from pg_jax.pretrained import settings
+from pg_jax.pretrained import hub, settings
 from pg_jax.tokenizers import Tokenizer
 from pg_jax.training import checkpoints, resuming, sharding, tensorboard
 from pg_jax.training.loop import Loop
@@ -34,11 +35,15 @@ def train(config: Config, path: str) -> None:
     workdir.require_ours_or_empty()
     config = settings.resolve(config, workdir.config() if workdir.is_prepared() else None)
     methods.validate(config)  # Again, with a pretrained model's sizes.
+    judge_files = _fetch_judge(config, workdir)
     data_sha256 = _prepare(config, workdir)
+    if judge_files:
+        workdir.write_judge(judge_files)
     tokenizer, stores = workdir.tokenizer(), workdir.stores()
     method = methods.build(config, tokenizer)
     step = max(checkpoints.saved_steps(workdir.checkpoints), default=0)
     if step >= sum(stage.steps for stage in method.stages):
+        workdir.write_record(_with_decode(workdir.config(), config), data_sha256)
         log.info(f"{path} is already at step {step}. Raise config.train.steps to train on.")
         return
     feeds = [stage.feed(stores) for stage in method.stages]
@@ -108,6 +113,22 @@ def _prepare(config: Config, workdir: Workdir) -> dict[str, str]:
     prepare.write_held_out(texts.validation, workdir.data / "validation.tsv")
     workdir.write_record(config, data_sha256)
     return data_sha256
+
+
+def _fetch_judge(config: Config, workdir: Workdir) -> dict[str, bytes]:
+    """The judge's files, checked, if the work directory does not have them yet."""
+    name = config.decode.judge
+    same = workdir.is_prepared() and workdir.config().decode.judge == name
+    if not name or (same and all((workdir.judge / file).exists() for file in judge.FILES)):
+        return {}
+    files = {file: hub.find(name, file).read_bytes() for file in judge.FILES}
+    judge.Judge(name, files.__getitem__)
+    return files
+
+
+def _with_decode(saved: Config, config: Config) -> Config:
+    """A finished run takes new `decode` keys, and keeps the rest as it was trained."""
+    return Config(saved.to_dict() | {"decode": config.decode.to_dict()})
 
 
 def _supervision(stores: dict[str, TokenStore]) -> str:

@@ -1,6 +1,7 @@
 """Small models, corpora and processes that several test files use."""
 
 import functools
+import json
 import os
 import shutil
 import subprocess
@@ -61,6 +62,22 @@ def write_toy_files(folder, count=600):
     text = [e.source for e in toy.translations(count, seed=1) if e.source_lang == "en"]
     (folder / "text.en.txt").write_text("\n".join(text))
     return {"data.train": folder / "pairs.tsv", "data.monolingual": folder / "text.en.txt"}
+
+
+def write_byte_tokenizer(folder):
+    """A Hugging Face tokenizer whose tokens are single bytes, and one special token."""
+    letters = [*range(33, 127), *range(161, 173), *range(174, 324)]
+    vocab = {chr(code): i for i, code in enumerate(letters)} | {"<|end|>": 256}
+    flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
+    level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
+    tokenizer = {
+        "version": "1.0",
+        "added_tokens": [{"id": 256, "content": "<|end|>", "special": True, **flags}],
+        "pre_tokenizer": level,
+        "decoder": level,
+        "model": {"type": "BPE", "vocab": vocab, "merges": []},
+    }
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
 
 
 def train_flags(workdir, overrides):

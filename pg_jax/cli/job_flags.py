@@ -1,6 +1,7 @@
 """The flags that `generate` and `augment` share."""
 
 import argparse
+import gc
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -42,6 +43,7 @@ def job(arguments: argparse.Namespace) -> "Job":
     if (arguments.output or "").endswith(".gz"):
         raise UserError("--output is not compressed. Leave out .gz, or pipe the output to gzip.")
     _keep_compiled_programs()
+    gc.freeze()  # Tracing sets off collections, which would walk all that was imported.
     options = {name: getattr(arguments, name) for name in _OPTIONS.split()}
     options["keep"] = ",".join(options["keep"] or [])
     return Job(arguments.model, options, arguments.output, arguments.resume, arguments.shard)

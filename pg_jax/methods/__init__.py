@@ -57,7 +57,7 @@ class Method:
 
     init: Callable[[jax.Array], State]
     stages: tuple[Stage, ...]
-    # (params, sources, a key for each row, most steps to come) -> the first token's logits
+    # (params, B sources, BxN keys, most steps to come) -> the first token's logits, for B x N rows
     prefill: Callable[[Params, Pairs, jax.Array, int], tuple[jax.Array, Cache]]
     # (params, cache, the tokens chosen at a step, that step) -> the next token's logits
     next_logits: Callable[[Params, Cache, jax.Array, jax.Array], tuple[jax.Array, Cache]]
@@ -69,6 +69,10 @@ class Method:
 
 def average(total: Any, count: Any = 1) -> Average:
     return Average(jnp.asarray(total, jnp.float32), jnp.asarray(count, jnp.float32))
+
+
+def repeat_rows(tree: Any, times: int) -> Any:
+    return jax.tree.map(lambda array: jnp.repeat(array, times, axis=0), tree)
 
 
 def validate(config: Config) -> None:

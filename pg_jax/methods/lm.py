@@ -19,7 +19,7 @@ from pg_jax.data.examples import POSITIVE
 from pg_jax.data.noise import Noise
 from pg_jax.data.store import Pairs, TokenStore
 from pg_jax.errors import UserError
-from pg_jax.methods import Feed, Method, Metrics, Params, Stage, State, average
+from pg_jax.methods import Feed, Method, Metrics, Params, Stage, State, average, repeat_rows
 from pg_jax.models import layout
 from pg_jax.models.layout import Part
 from pg_jax.models.precision import use_bfloat16
@@ -301,10 +301,9 @@ class LanguageModel:
         return -jnp.sum(losses_BxL, axis=1, where=row.in_target_BxL)
 
     def prefill(
-        self, params: Params, sources: Pairs, keys_B: jax.Array, steps: int
+        self, params: Params, sources: Pairs, keys_BxN: jax.Array, steps: int
     ) -> tuple[jax.Array, Cache]:
         """Reads the prompt of Eq. 4. With one language on both sides, it asks for a paraphrase."""
-        del keys_B  # For methods that draw a latent variable.
         row = self.lay_out(sources, sources.source_BxS.shape[1])
         rows, width = row.inputs_BxL.shape
         empty = self.sizes.empty_cache(rows, width + steps)
@@ -313,7 +312,8 @@ class LanguageModel:
         length_B = filled_BxK.sum(axis=1)
         last_BxD = states_BxLxD[jnp.arange(rows), length_B - 1]
         cache = Cache(layers, filled_BxK, length_B, jnp.full(rows, width), sources.target_lang_B)
-        return self.logits(params, last_BxD, cache.language_B), cache
+        logits_BxV = self.logits(params, last_BxD, cache.language_B)
+        return repeat_rows((logits_BxV, cache), keys_BxN.shape[1])
 
     def next_logits(
         self, params: Params, cache: Cache, token_B: jax.Array, step: jax.Array

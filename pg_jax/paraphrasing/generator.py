@@ -1,9 +1,8 @@
-"""Runs a method's decoder and scorer on token ids, in batches of a few fixed shapes."""
+"""Runs a method's decoder and scorer on token ids."""
 
 import functools
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -14,10 +13,8 @@ from pg_jax.decoding.sampling import Sampling, sample
 from pg_jax.decoding.search import Outputs, Search
 from pg_jax.decoding.steering import Guide, Lexicon, NextLogits, Steering, steer
 from pg_jax.methods import Method, Params
+from pg_jax.paraphrasing.batching import in_batches, padded, spread
 from pg_jax.tokenizers import Tokenizer
-from pg_jax.training import sharding
-
-_NARROWEST = 16  # A batch's width is a power of two from here up, or the model's limit.
 
 Ids = Sequence[int]
 Direction = tuple[str, str]
@@ -36,6 +33,7 @@ class Decoding(NamedTuple):
     batch_size: int  # Rows on each device.
     lexicon: Lexicon | None = None  # With one, each source needs a guide.
     alpha: float = 0.0
+    copies: int = 1  # Each source comes this many times running, and is read once.
 
 
 class Generator:
@@ -43,7 +41,6 @@ class Generator:
         self._method, self._tokenizer, self._max_tokens = method, tokenizer, max_tokens
         self._decode = jax.jit(self._decode_batch, static_argnames="beams")
         self._log_prob = jax.jit(method.log_prob)
-        self._by_row = sharding.by_row(sharding.local_mesh())
 
     def draw(
         self,
@@ -56,15 +53,17 @@ class Generator:
         """For each source: one sample from its own 32-bit seed, or its beams."""
 
         def run(rows: list[int], width: int) -> Outputs:
-            pairs = self._pairs([sources[i] for i in rows], [[]] * len(rows), how.direction, width)
+            distinct = [sources[i] for i in rows[:: how.copies]]
+            pairs = self._pairs(distinct, [[]] * len(distinct), how.direction, width)
             seed_B, steering = np.array([seeds[i] for i in rows], np.uint32), None
             if how.lexicon:
                 stacked = Guide(*map(np.stack, zip(*(guides[i] for i in rows), strict=True)))
-                steering = Steering(how.lexicon, self._spread(stacked), how.alpha)
-            batch = self._spread((pairs, seed_B))
+                steering = Steering(how.lexicon, spread(stacked), how.alpha)
+            batch = spread((pairs, seed_B))
             return self._decode(params, *batch, how.sampling, steering, beams=how.beams)
 
         rows_each = max(how.batch_size // max(how.beams, 1), 1)
+        lengths = [len(ids) for ids in sources]
         return [
             [
                 Draw(
@@ -75,7 +74,7 @@ class Generator:
                 for tokens, length, total, ended in zip(*outputs, strict=True)
                 if np.isfinite(total)  # More beams than there are outputs leaves some impossible.
             ]
-            for outputs in self._in_batches([len(ids) for ids in sources], rows_each, run)
+            for outputs in in_batches(lengths, self._max_tokens, rows_each, run)
         ]
 
     def score(
@@ -90,10 +89,10 @@ class Generator:
 
         def run(rows: list[int], width: int) -> jax.Array:
             batch = [sources[i] for i in rows], [targets[i] for i in rows]
-            return self._log_prob(params, self._spread(self._pairs(*batch, direction, width)))
+            return self._log_prob(params, spread(self._pairs(*batch, direction, width)))
 
         lengths = [max(len(s), len(t)) for s, t in zip(sources, targets, strict=True)]
-        totals = self._in_batches(lengths, batch_size, run)
+        totals = in_batches(lengths, self._max_tokens, batch_size, run)
         return [float(total) / (len(ids) + 1) for total, ids in zip(totals, targets, strict=True)]
 
     def _decode_batch(
@@ -107,7 +106,8 @@ class Generator:
     ) -> Outputs:
         steps, eos = self._max_tokens + 1, self._tokenizer.eos
         keys_Bx2 = jax.vmap(lambda seed: jax.random.split(jax.random.key(seed)))(seed_B)
-        logits_BxV, cache = self._method.prefill(params, sources, keys_Bx2[:, 0], steps)
+        keys_SxN = keys_Bx2[:, 0].reshape(len(sources.source_BxS), -1)
+        logits_BxV, cache = self._method.prefill(params, sources, keys_SxN, steps)
         next_logits: NextLogits = functools.partial(self._method.next_logits, params)
         if steering:
             next_logits, logits_BxV, cache = steer(steering, next_logits, logits_BxV, cache, eos)
@@ -116,39 +116,11 @@ class Generator:
             return beam_search(search, logits_BxV, cache, beams)
         return sample(search, logits_BxV, cache, keys_Bx2[:, 1], sampling)
 
-    def _in_batches(
-        self, lengths: list[int], rows_each: int, run: Callable[[list[int], int], Any]
-    ) -> list[Any]:
-        """Calls `run(rows, width)` on rows of similar length; returns its result for each row.
-
-        A row's batch has a shape that no other row affects, and so its sums round the same way.
-        """
-        by_width = defaultdict(list)
-        for row in sorted(range(len(lengths)), key=lengths.__getitem__):
-            power_of_two = 1 << (max(lengths[row], _NARROWEST) - 1).bit_length()
-            by_width[min(power_of_two, self._max_tokens)].append(row)
-        results: list[Any] = [None] * len(lengths)
-        size = rows_each * self._by_row.num_devices
-        for width, all_rows in by_width.items():
-            for start in range(0, len(all_rows), size):
-                rows = all_rows[start : start + size]
-                batch = jax.device_get(run(rows + rows[:1] * (size - len(rows)), width))
-                each = zip(*batch, strict=True) if isinstance(batch, tuple) else batch
-                for row, result in zip(rows, each, strict=False):
-                    results[row] = result
-        return results
-
-    def _spread(self, batch: Any) -> Any:
-        return jax.device_put(batch, self._by_row)
-
     def _pairs(
         self, sources: Sequence[Ids], targets: Sequence[Ids], direction: Direction, width: int
     ) -> Pairs:
         def side(sentences: Sequence[Ids], language: str) -> tuple[np.ndarray, ...]:
-            return (
-                np.array([[*ids] + [0] * (width - len(ids)) for ids in sentences], np.int32),
-                np.array([len(ids) for ids in sentences], np.int32),
-                np.full(len(sentences), self._tokenizer.languages.index(language), np.int32),
-            )
+            index = self._tokenizer.languages.index(language)
+            return *padded(sentences, width), np.full(len(sentences), index, np.int32)
 
         return Pairs(*side(sources, direction[0]), *side(targets, direction[1]))

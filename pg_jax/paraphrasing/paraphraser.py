@@ -5,6 +5,7 @@ import os
 import statistics
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -14,6 +15,7 @@ from pg_jax import methods
 from pg_jax.config import Config
 from pg_jax.errors import UserError, nearest
 from pg_jax.paraphrasing import sentences
+from pg_jax.paraphrasing.judge import Judge
 from pg_jax.paraphrasing.options import Options
 from pg_jax.paraphrasing.results import Paraphrase, Result, refusal
 from pg_jax.paraphrasing.rewriter import DRAWS_PER_OUTPUT, Rewriter, prose_obstacle
@@ -33,22 +35,33 @@ class Paraphraser:
     """Make one with `Paraphraser.load`."""
 
     def __init__(
-        self, config: Config, tokenizer: Tokenizer, method: methods.Method, params: methods.Params
+        self,
+        config: Config,
+        tokenizer: Tokenizer,
+        method: methods.Method,
+        params: methods.Params,
+        judge: Judge | None = None,
     ):
         self.languages = tokenizer.languages
         self.params = params
         self._defaults = config.decode
-        self._rewriter = Rewriter(config, tokenizer, method)
+        self._rewriter = Rewriter(config, tokenizer, method, judge)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Paraphraser":
         """Loads the newest checkpoint of a work directory, and changes nothing in it."""
         workdir = Workdir(path)
-        config, tokenizer = workdir.config(), workdir.tokenizer()
-        method = methods.build(config, tokenizer)
-        params = restore_params(workdir.checkpoints, method)
+        config = workdir.config()
+        with ThreadPoolExecutor() as pool:  # Two large reads at once.
+            loading = config.decode.judge and pool.submit(
+                Judge, str(workdir.judge), workdir.read_judge
+            )
+            tokenizer = workdir.tokenizer()
+            method = methods.build(config, tokenizer)
+            params = restore_params(workdir.checkpoints, method)
         everywhere = sharding.replicated(sharding.local_mesh())
-        return cls(config, tokenizer, method, jax.device_put(params, everywhere))
+        judge = loading.result() if loading else None
+        return cls(config, tokenizer, method, jax.device_put(params, everywhere), judge)
 
     def paraphrase(
         self,

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import math
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -14,6 +15,8 @@ from pg_jax.methods import Method, Params
 from pg_jax.paraphrasing import checks, spans
 from pg_jax.paraphrasing.generator import Decoding, Draw, Generator
 from pg_jax.paraphrasing.guides import Guides
+from pg_jax.paraphrasing.judge import Judge
+from pg_jax.paraphrasing.language import base
 from pg_jax.paraphrasing.options import Options
 from pg_jax.paraphrasing.results import Paraphrase, Result, refusal
 from pg_jax.tokenizers import Tokenizer
@@ -21,7 +24,8 @@ from pg_jax.tokenizers import Tokenizer
 DRAWS_PER_OUTPUT = 4
 _WARMING = (1.0, 1.2, 1.4)  # Of the temperature, in each try.
 _ALPHA_AT_FULL_DIFFERENCE = 0.25
-_FORWARD_WEIGHT = 0.5  # Alone, P(input | output) is blind to an output that is not language.
+_FORWARD_WEIGHT = 0.5  # A measure of meaning alone is blind to an output that is not language.
+_JUDGE_WEIGHT = 0.3
 
 
 @dataclasses.dataclass
@@ -35,9 +39,10 @@ class _Sentence:
 
 
 class Rewriter:
-    def __init__(self, config: Config, tokenizer: Tokenizer, method: Method):
+    def __init__(self, config: Config, tokenizer: Tokenizer, method: Method, judge: Judge | None):
         self._defaults, self._limit = config.decode, config.data.max_tokens
-        self._tokenizer = tokenizer
+        self._tokenizer, self._judge = tokenizer, judge
+        self._ids_follow_frequency = config.tokenizer.kind == "pretrained"
         self._generator = Generator(method, tokenizer, self._limit)
         self._is_name = functools.lru_cache(4096)(self._prefers_a_capital)
 
@@ -109,13 +114,10 @@ class Rewriter:
     def _score(
         self, params: Params, passed: list[tuple[_Sentence, Draw]], options: Options
     ) -> None:
-        route, most_loss = options.route(), self._defaults.max_meaning_loss
-        outputs, inputs = [draw.ids for _, draw in passed], [s.ids for s, _ in passed]
-        meanings = self._generator.score(
-            params, outputs, inputs, (route[-1], route[0]), options.batch_size
-        )
+        route = options.route()
+        meanings = self._meanings(params, passed, options)
         for meaning, (sentence, draw) in zip(meanings, passed, strict=True):
-            if most_loss and -meaning > most_loss:
+            if meaning is None:
                 sentence.rejected["meaning"] += 1
                 continue
             text = self._text(draw)
@@ -123,6 +125,22 @@ class Rewriter:
             if route[0] == route[-1]:  # Close wording is safer, so it wins until more is asked.
                 score += (1 - 3 * (options.difference or 0)) * checks.overlap(text, sentence.text)
             sentence.kept.append(Paraphrase(text, score))
+
+    def _meanings(
+        self, params: Params, passed: list[tuple[_Sentence, Draw]], options: Options
+    ) -> Sequence[float | None]:
+        """How well each output keeps the meaning; None if the judge rejects it."""
+        first, *_, last = options.route()
+        if self._judge and first == last and base(first) == "en":
+            pairs = [(sentence.text, self._text(draw)) for sentence, draw in passed]
+            return [
+                _JUDGE_WEIGHT * math.log(chance / max(1 - chance, 1e-6))
+                if chance >= self._defaults.min_agreement
+                else None
+                for chance in self._judge.agreement(pairs, options.batch_size)
+            ]
+        outputs, inputs = [draw.ids for _, draw in passed], [s.ids for s, _ in passed]
+        return self._generator.score(params, outputs, inputs, (last, first), options.batch_size)
 
     def _draw(
         self,
@@ -142,8 +160,10 @@ class Rewriter:
                 (options.seed, attempt, leg, sentence.text, number) for sentence, number in rows
             ]
             alpha = _ALPHA_AT_FULL_DIFFERENCE * (options.difference or 0) ** 2
+            sampling = options.sampling(_WARMING[attempt])
+            copies = 1 if leg else math.gcd(count, options.batch_size, DRAWS_PER_OUTPUT)
             decoding = Decoding(
-                direction, options.sampling(_WARMING[attempt]), options.beams, options.batch_size
+                direction, sampling, options.beams, options.batch_size, copies=copies
             )
             if guides := [sentence.guide for sentence, _ in rows if sentence.guide]:
                 assert self._guides
@@ -178,7 +198,9 @@ class Rewriter:
     def _prefers_a_capital(self, word: str) -> bool:
         """The vocabulary as a dictionary: a common word is cheapest in lower case."""
         capital, lower = self._tokenizer.encode([word, word.lower()])
-        return len(word) > 2 and len(lower) >= max(len(capital), 2)
+        if len(capital) == len(lower) == 1:
+            return self._ids_follow_frequency and len(word) > 2 and capital < lower
+        return len(word) > 2 and len(lower) >= len(capital)
 
     def _text(self, draw: Draw) -> str:
         return " ".join(self._tokenizer.decode(draw.ids).split())

@@ -15,7 +15,7 @@ def find(model: str, name: str) -> Path:
     if not folder.is_dir():
         return Path(_download(model, name))
     if not (folder / name).is_file():
-        raise UserError(f"config.model.pretrained: the folder {model} has no {name}.")
+        raise UserError(f"The folder {model} has no {name}.")
     return folder / name
 
 
@@ -31,12 +31,12 @@ def _download(model: str, name: str) -> str:
         return str(hub.hf_hub_download(model, name))
     except (errors.HFValidationError, errors.RepositoryNotFoundError, errors.EntryNotFoundError):
         raise UserError(
-            f"config.model.pretrained: {model} is neither a folder nor an open model on the "
-            f"Hugging Face hub that has a {name}."
+            f"{model} is neither a folder nor an open model on the Hugging Face hub "
+            f"that has a {name}."
         ) from None
     except Exception as error:  # The kinds depend on which HTTP library the hub's client uses.
         reason = str(error).strip().partition("\n")[0][:100] or type(error).__name__
         raise UnreachableError(
             f"{model} cannot be fetched from the Hugging Face hub: {reason}\n"
-            "Check the name and the network, or give a folder as config.model.pretrained."
+            "Check the name and the network, or give a folder in place of the name."
         ) from error

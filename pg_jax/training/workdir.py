@@ -22,6 +22,7 @@ class Workdir:
         self.checkpoints = self.root / "checkpoints"
         self.events = self.root / "events"
         self.data = self.root / "data"
+        self.judge = self.root / "judge"
         self._record = self.root / "run.json"
         self._tokenizer = self.root / "tokenizer.model"
 
@@ -74,6 +75,17 @@ class Workdir:
 
     def write_tokenizer(self, tokenizer: Tokenizer) -> None:
         self._tokenizer.write_bytes(tokenizer.model)
+
+    def read_judge(self, name: str) -> bytes:
+        if not (self.judge / name).exists():
+            raise UserError(f"{self.judge / name} is missing. Run the train command again.")
+        return (self.judge / name).read_bytes()
+
+    def write_judge(self, files: Mapping[str, bytes]) -> None:
+        self.judge.mkdir(exist_ok=True)
+        for name, content in files.items():
+            (self.judge / "draft").write_bytes(content)
+            (self.judge / "draft").replace(self.judge / name)
 
     def stores(self) -> dict[str, TokenStore]:
         folders = (index.parent for index in self.data.glob("*/store.json"))

@@ -63,7 +63,8 @@ def test_cached_decoding_equals_uncached(recipe):
     config, method, params = recipe
     tokenizer, written = toy_tokenizer(), np.arange(400, 412).reshape(3, 4)
     sources = make_pairs([(source, a, [], b) for source, a, _, b in ROWS], 8)
-    logits, cache = jax.jit(method.prefill, static_argnums=3)(params, sources, None, 4)
+    keys = jax.random.split(jax.random.key(0), (len(sources.source_BxS), 1))
+    logits, cache = jax.jit(method.prefill, static_argnums=3)(params, sources, keys, 4)
     cached, next_logits = [logits], jax.jit(method.next_logits)
     for step in range(4):
         logits, cache = next_logits(params, cache, written[:, step], step)

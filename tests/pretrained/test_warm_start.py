@@ -16,7 +16,7 @@ from pg_jax import Paraphraser, UserError, config, experiment
 from pg_jax.methods.lm import LanguageModel
 from pg_jax.pretrained import hub, settings
 from pg_jax.tokenizers import Pretrained
-from tests.helpers import ROOT
+from tests.helpers import ROOT, write_byte_tokenizer
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LLAMA = {
@@ -50,21 +50,10 @@ def folder(tmp_path):
     shapes |= {"embed_tokens": (300, 8), "norm": (8,)}
     rng, folder = np.random.default_rng(0), tmp_path / "llama"
     weights = {f"model.{k}.weight": rng.standard_normal(s, np.float32) for k, s in shapes.items()}
-    letters = [*range(33, 127), *range(161, 173), *range(174, 324)]
-    vocab = {chr(code): i for i, code in enumerate(letters)} | {"<|end|>": 256}
-    flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
-    level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
-    tokenizer = {
-        "version": "1.0",
-        "added_tokens": [{"id": 256, "content": "<|end|>", "special": True, **flags}],
-        "pre_tokenizer": level,
-        "decoder": level,
-        "model": {"type": "BPE", "vocab": vocab, "merges": []},
-    }
     folder.mkdir()
     save_file(weights, folder / "model.safetensors")
     (folder / "config.json").write_text(json.dumps(LLAMA))
-    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+    write_byte_tokenizer(folder)
     return folder
 
 
@@ -114,7 +103,7 @@ def test_marker_lookalikes_are_only_text(folder):
 def test_a_run_starts_from_the_weights_and_then_needs_them_no_more(folder, tmp_path):
     first = warm_model(folder)[1]["token_embedding"]
     overrides = {"model.pretrained": str(folder), "train.real_token_share": "0"}
-    overrides |= {"train.steps": "2", "data.holdout": "0"}
+    overrides |= {"train.steps": "2", "data.holdout": "0", "decode.judge": ""}
     experiment.train(config.load("lm:quickstart", overrides), str(tmp_path / "run"))
     shutil.rmtree(folder)
     experiment.train(

@@ -18,7 +18,7 @@ from pg_jax.config import Config, split_list
 from pg_jax.cross_entropy import weighted_cross_entropy
 from pg_jax.data.store import Pairs
 from pg_jax.data.vectors import with_vectors
-from pg_jax.methods import Metrics, Params, average
+from pg_jax.methods import Metrics, Params, average, repeat_rows
 from pg_jax.methods.mcwgan import equations
 from pg_jax.models.critic import Critic
 from pg_jax.models.precision import use_bfloat16
@@ -261,10 +261,11 @@ class Gan:
         return distances_N, likelihood, critic_loss, metrics
 
     def prefill(
-        self, params: Params, sources: Pairs, keys_B: jax.Array, steps: int
+        self, params: Params, sources: Pairs, keys_BxN: jax.Array, steps: int
     ) -> tuple[jax.Array, DecoderState]:
-        """Algorithm 1, line 18, with a z for each row."""
-        code = self.run(params, "transcode", *sides(sources)[0], self.draw_pattern(keys_B))
+        """Algorithm 1, line 18, with a z for each key."""
+        source = repeat_rows(sides(sources)[0], keys_BxN.shape[1])
+        code = self.run(params, "transcode", *source, self.draw_pattern(keys_BxN.ravel()))
         return self.run(params, "begin", code)
 
     def next_logits(

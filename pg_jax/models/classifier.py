@@ -1,0 +1,54 @@
+"""RoBERTa (Liu et al. 2019) with its head for classifying a pair of sentences.
+
+Shapes: B batch, L tokens, D width, C classes.
+"""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+
+class Classifier(nn.Module):
+    vocab_size: int
+    positions: int
+    layers: int
+    width: int
+    heads: int
+    inner_width: int
+    norm_epsilon: float
+    classes: int
+
+    @nn.compact
+    def __call__(self, tokens_BxL: jax.Array, length_B: jax.Array) -> jax.Array:
+        """The logits, BxC."""
+        rows, length = tokens_BxL.shape
+        places_L = jnp.arange(length)
+        mask = (places_L < length_B[:, None])[:, None, None]
+
+        def dense(name: str, x: jax.Array, features: int = self.width) -> jax.Array:
+            return nn.Dense(features, name=name)(x)
+
+        def norm(name: str, x: jax.Array) -> jax.Array:
+            return nn.LayerNorm(self.norm_epsilon, name=f"{name}.LayerNorm")(x)
+
+        def embed(name: str, ids: jax.Array, count: int) -> jax.Array:
+            return nn.Embed(count, self.width, name=f"embeddings.{name}_embeddings")(ids)
+
+        # Modules have the names of the published weights. RoBERTa counts places from 2.
+        x_BxLxD = embed("word", tokens_BxL, self.vocab_size) + embed("token_type", 0 * places_L, 1)
+        x_BxLxD = norm("embeddings", x_BxLxD + embed("position", places_L + 2, self.positions))
+        for layer in (f"encoder.layer.{i}" for i in range(self.layers)):
+            query, key, value = (
+                dense(f"{layer}.attention.self.{part}", x_BxLxD).reshape(
+                    rows, length, self.heads, -1
+                )
+                for part in ("query", "key", "value")
+            )
+            attended = nn.dot_product_attention(query, key, value, mask=mask)
+            x_BxLxD += dense(f"{layer}.attention.output.dense", attended.reshape(x_BxLxD.shape))
+            x_BxLxD = norm(f"{layer}.attention.output", x_BxLxD)
+            inner = dense(f"{layer}.intermediate.dense", x_BxLxD, self.inner_width)
+            x_BxLxD += dense(f"{layer}.output.dense", nn.gelu(inner, approximate=False))
+            x_BxLxD = norm(f"{layer}.output", x_BxLxD)
+        pooled_BxD = jnp.tanh(dense("classifier.dense", x_BxLxD[:, 0]))
+        return dense("classifier.out_proj", pooled_BxD, self.classes)
