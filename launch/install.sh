@@ -1,9 +1,16 @@
 #!/usr/bin/env bash
-# Makes .venv, and installs this checkout into it with the tested versions. Needs only Python.
+# install.sh [EXTRA [FOLDER]] installs this checkout into .venv, or FOLDER, with the tested versions.
+# EXTRA is tpu or cuda. Needs only Python.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-stamp=.venv/installed-from.txt
+extra=${1:-}
+venv=${2:-.venv}
+case $extra in
+  "" | tpu | cuda) ;;
+  *) echo "The extra is tpu or cuda, not $extra." >&2; exit 2 ;;
+esac
+stamp=$venv/installed${extra:+-$extra}-from.txt
 wanted=$(pwd; cat requirements.txt pyproject.toml)
 if [ -f "$stamp" ] && [ "$wanted" = "$(cat "$stamp")" ]; then exit 0; fi
 
@@ -18,13 +25,13 @@ find_python() {
   return 2
 }
 
-echo "Installing into .venv ..." >&2
-if [ ! -x .venv/bin/pip ]; then
+echo "Installing into $venv ..." >&2
+if [ ! -x "$venv/bin/pip" ]; then
   python=$(find_python)
-  "$python" -m venv .venv
+  "$python" -m venv "$venv"
 fi
-.venv/bin/python -m pip install --quiet --disable-pip-version-check uv
+"$venv/bin/python" -m pip install --quiet --disable-pip-version-check uv
 # Without compiled bytecode, importing TensorFlow takes several times as long.
-.venv/bin/python -m uv pip install --quiet --python .venv/bin/python --compile-bytecode \
-  --requirement requirements.txt --editable .
+"$venv/bin/python" -m uv pip install --quiet --python "$venv/bin/python" --compile-bytecode \
+  --requirement requirements.txt --editable ".${extra:+[$extra]}"
 echo "$wanted" >"$stamp"
