@@ -21,7 +21,7 @@ def main() -> None:
     parser.add_argument("--batch-size", type=int, default=32)
     parser.add_argument("--steps", type=int, default=3, help="timed, after one that compiles")
     flags = parser.parse_args()
-    settings, rows = config.load(flags.config), flags.batch_size
+    settings, rows = config.load(flags.config, {"train.row_multiple": "8"}), flags.batch_size
     size, width = settings.tokenizer.vocab_size, settings.data.max_tokens
     method = methods.build(settings, Words.train((f"w{i}" for i in range(size)), ["en"], size))
     rng, key = np.random.default_rng(0), jax.random.key(0)

@@ -53,6 +53,7 @@ def paper() -> ConfigDict:
     config.train.likelihood_steps = 40_000  # *
     config.train.steps = 40_000  # *
     config.train.batch_size = 64  # *
+    config.train.row_multiple = 64  # Any slice of up to 64 chips.
     config.decode.temperature = 0.0  # Variety comes from z.
     return config.lock()
 
@@ -72,6 +73,7 @@ def small() -> ConfigDict:
     config.generator_optimizer.update(decay="linear", warmup_steps=50)
     config.critic_optimizer.learning_rate = 5e-4
     config.train.update(likelihood_steps=4000, steps=400, batch_size=64, checkpoint_every=200)
+    config.train.row_multiple = 8
     return config
 
 

@@ -73,6 +73,7 @@ _COMMON: dict[str, tuple[Any, Rule]] = {
     "train.row_multiple": (8, integer(1)),
     "train.accumulate": (1, integer(1)),
     "train.sharding": ("data_parallel", choice("data_parallel", "fully_sharded")),
+    "train.remat": (False, boolean),
     "train.precision": ("auto", choice("auto", "float32", "bfloat16")),
     "train.log_every": (50, integer(1)),
     "train.eval_every": (1000, integer(1)),

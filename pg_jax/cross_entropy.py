@@ -58,10 +58,11 @@ def _with_gradient(
         losses_GxC = optax.softmax_cross_entropy_with_integer_labels(logits_GxCxV, labels[i])
         return jnp.sum(weights[i] * losses_GxC), losses_GxC
 
-    def add_chunk(i: jax.Array, carry: Any) -> Any:
-        losses, features_grad, output_grad = carry
+    def add_chunk(carry: Any) -> Any:
+        i, losses, features_grad, output_grad = carry
         grads, losses_GxC = jax.grad(chunk_loss, (0, 1), has_aux=True)(features[i], output_FxV, i)
         return (
+            i + 1,
             losses.at[i].set(losses_GxC),
             features_grad.at[i].set(grads[0]),
             output_grad + grads[1],
@@ -69,7 +70,10 @@ def _with_gradient(
 
     zeros = jnp.zeros(labels.shape), jnp.zeros_like(features), jnp.zeros_like(output_FxV)
     chunks_with_a_loss = jnp.any(weights != 0, axis=(1, 2)).sum()
-    losses, features_grad, output_grad = jax.lax.fori_loop(0, chunks_with_a_loss, add_chunk, zeros)
+    # The first bound follows from the second, but only a constant can be read by `pg-jax plan`.
+    _, losses, features_grad, output_grad = jax.lax.while_loop(
+        lambda carry: (carry[0] < _CHUNKS) & (carry[0] < chunks_with_a_loss), add_chunk, (0, *zeros)
+    )
     return (jnp.sum(weights * losses), losses), (features_grad, output_grad)
 
 

@@ -8,17 +8,19 @@ from typing import Any
 import jax
 import numpy as np
 
-from pg_jax import methods
+from pg_jax import methods, storage
 from pg_jax.config import Config
 from pg_jax.data import pipeline, prepare
 from pg_jax.data.store import TokenStore
-from pg_jax.errors import UserError
+from pg_jax.errors import DivergedError, UserError
 from pg_jax.paraphrasing import judge
 from pg_jax.paraphrasing.paraphraser import Paraphraser
 from pg_jax.pretrained import hub, settings
 from pg_jax.tokenizers import Tokenizer
-from pg_jax.training import checkpoints, resuming, sharding, tensorboard
-from pg_jax.training.loop import Loop
+from pg_jax.training import checkpoints, hosts, lock, resuming, sharding, tensorboard
+from pg_jax.training.events import EventWriter, NoWriter
+from pg_jax.training.loop import Loop, first_state
+from pg_jax.training.monitor import Writer
 from pg_jax.training.workdir import Workdir
 
 _SAMPLE_SENTENCES = 24
@@ -28,44 +30,64 @@ log = logging.getLogger(__name__)
 
 
 def train(config: Config, path: str) -> None:
-    """Trains into a work directory, or goes on from its newest checkpoint."""
+    """Trains into a work directory, or goes on from its newest checkpoint. Every host calls it."""
     methods.validate(config)
-    mesh = sharding.make_mesh(config.train)
+    sharding.make_mesh(config.train)
     workdir = Workdir(path)
-    workdir.require_ours_or_empty()
-    config = settings.resolve(config, workdir.config() if workdir.is_prepared() else None)
-    methods.validate(config)  # Again, with a pretrained model's sizes.
-    judge_files = _fetch_judge(config, workdir)
-    data_sha256 = _prepare(config, workdir)
-    if judge_files:
-        workdir.write_judge(judge_files)
-    tokenizer, stores = workdir.tokenizer(), workdir.stores()
+    if hosts.anywhere(hosts.on_first(config.to_json) != config.to_json()):
+        raise UserError("The hosts were given different configs. Run the same command on each.")
+    with storage.failures_reported(workdir.root), contextlib.ExitStack() as locked:
+
+        def set_up() -> dict[str, Any]:
+            with storage.failures_reported(workdir.root):
+                workdir.require_ours_or_empty()
+                locked.enter_context(lock.held(workdir.root))
+                return _set_up(config, workdir).to_dict()
+
+        resolved = Config(hosts.on_first(set_up))
+        if hosts.anywhere(not workdir.is_prepared()):
+            raise UserError(f"Not every host sees {path}. Use gs:// or a shared file system.")
+        _run(resolved, workdir, path)
+
+
+def _run(config: Config, workdir: Workdir, path: str) -> None:
+    mesh, tokenizer = sharding.make_mesh(config.train), workdir.tokenizer()
     method = methods.build(config, tokenizer)
-    step = max(checkpoints.saved_steps(workdir.checkpoints), default=0)
-    if step >= sum(stage.steps for stage in method.stages):
-        workdir.write_record(_with_decode(workdir.config(), config), data_sha256)
+    state = first_state(config, method, workdir.checkpoints)
+    step = int(state.step)
+    if step >= method.last_step:
+        hosts.on_first(lambda: workdir.update_config(_with_decode(workdir.config(), config)))
         log.info(f"{path} is already at step {step}. Raise config.train.steps to train on.")
         return
-    feeds = [stage.feed(stores) for stage in method.stages]
-    workdir.write_record(config, data_sha256)
+    stores = workdir.stores()
+    feeds = [stage.feed(stores, sharding.own_share(mesh)) for stage in method.stages]
+    hosts.on_first(lambda: workdir.update_config(config))
     log.info(
-        f"Training {_count_parameters(method):,} parameters ({_supervision(stores)}) "
+        f"Training {method.count_parameters():,} parameters ({_supervision(stores)}) "
         f"on {mesh.size} x {jax.devices()[0].device_kind}."
     )
+    if step:
+        log.info(f"Resuming from step {step}.")
 
+    writer: Writer = EventWriter(workdir.events, step) if hosts.is_first() else NoWriter()
+    as_json = json.dumps(workdir.record()["config"], indent=2, ensure_ascii=False)
+    writer.write_texts(step, {"config": tensorboard.verbatim(as_json)})
     paraphraser = Paraphraser(config, tokenizer, method, params=None)
     sentences = _sample_sentences(stores["validation"] or stores["train"], tokenizer)
-    with contextlib.closing(tensorboard.open_writer(workdir.events)) as writer:
 
-        def write_samples(step: int, state: methods.State) -> None:
-            paraphraser.params = state.params
-            _write_samples(writer, step, paraphraser, sentences)
+    def write_samples(step: int, state: methods.State) -> None:
+        paraphraser.params = sharding.on_this_host(state.params, mesh)
+        _write_samples(writer, step, paraphraser, sentences)
+        paraphraser.params = None
 
-        as_json = json.dumps(workdir.record()["config"], indent=2, ensure_ascii=False)
-        writer.write_texts(step, {"config": tensorboard.verbatim(as_json)})
-        Loop(
-            config, method, feeds, workdir.checkpoints, writer, write_samples, pipeline.prefetch
-        ).run()
+    loop = Loop(
+        config, method, feeds, workdir.checkpoints, writer, write_samples, pipeline.prefetch
+    )
+    try:
+        loop.run(state)
+    except DivergedError:
+        writer.flush()  # The curves up to a divergence are the ones to look at.
+        raise
     log.info(f"Done. The model is in {path}.")
 
 
@@ -82,7 +104,7 @@ def describe(path: str) -> dict[str, Any]:
         "supervision": _supervision(stores) if stores else None,
         "languages": list(tokenizer.languages),
         "vocabulary": tokenizer.vocab_size,
-        "parameters": _count_parameters(method),
+        "parameters": method.count_parameters(),
         "examples": {name: len(store) for name, store in sorted(stores.items()) if store},
         "stages": {stage.name: stage.steps for stage in method.stages},
         "step": int(state.step) if state else 0,
@@ -92,13 +114,23 @@ def describe(path: str) -> dict[str, Any]:
     }
 
 
-def _prepare(config: Config, workdir: Workdir) -> dict[str, str]:
-    """Leaves a tokenizer and token stores in the work directory; returns the data's digests."""
+def _set_up(config: Config, workdir: Workdir) -> Config:
+    """Returns the config with a pretrained model's sizes."""
+    config = settings.resolve(config, workdir.config() if workdir.is_prepared() else None)
+    methods.validate(config)
+    judge_files = _fetch_judge(config, workdir)
+    _prepare(config, workdir)
+    if judge_files:
+        workdir.write_judge(judge_files)
+    return config
+
+
+def _prepare(config: Config, workdir: Workdir) -> None:
+    """Leaves a tokenizer and token stores in the work directory."""
     if workdir.is_prepared():
-        data_sha256 = workdir.record()["data_sha256"]
-        changes = resuming.differences(config, workdir.config(), data_sha256)
+        changes = resuming.differences(config, workdir.config(), workdir.record()["data_sha256"])
         if not changes:
-            return data_sha256
+            return
         if checkpoints.saved_steps(workdir.checkpoints):
             raise UserError(
                 f"{workdir.root} was trained with {'; '.join(changes[:3])}.\n"
@@ -112,7 +144,6 @@ def _prepare(config: Config, workdir: Workdir) -> dict[str, str]:
     prepare.write_stores(config, texts, tokenizer, workdir.data)
     prepare.write_held_out(texts.validation, workdir.data / "validation.tsv")
     workdir.write_record(config, data_sha256)
-    return data_sha256
 
 
 def _fetch_judge(config: Config, workdir: Workdir) -> dict[str, bytes]:
@@ -136,11 +167,6 @@ def _supervision(stores: dict[str, TokenStore]) -> str:
     return "supervised" if same_language else "zero-shot"
 
 
-def _count_parameters(method: methods.Method) -> int:
-    shapes = jax.eval_shape(method.init, jax.random.key(0))
-    return sum(array.size for array in jax.tree.leaves(shapes.params))
-
-
 def _sample_sentences(store: TokenStore, tokenizer: Tokenizer) -> dict[str, list[str]]:
     """The same few sentences at every evaluation, by language."""
     chosen = np.random.default_rng(0).choice(len(store), min(len(store), _SAMPLE_SENTENCES), False)
@@ -154,7 +180,7 @@ def _sample_sentences(store: TokenStore, tokenizer: Tokenizer) -> dict[str, list
 
 
 def _write_samples(
-    writer: Any, step: int, paraphraser: Paraphraser, sentences: dict[str, list[str]]
+    writer: Writer, step: int, paraphraser: Paraphraser, sentences: dict[str, list[str]]
 ) -> None:
     """Raw outputs with the model's own way of decoding: for a GAN, greedy, each from its own z."""
     distinct = []
@@ -165,4 +191,4 @@ def _write_samples(
         table = tensorboard.table(["Input", "Draw 1", "Draw 2", "Draw 3"], rows)
         writer.write_texts(step, {f"samples/{language}": table})
     if distinct:
-        writer.write_scalars(step, {"validation/distinct_outputs": np.mean(distinct)})
+        writer.write_scalars(step, {"validation/distinct_outputs": float(np.mean(distinct))})

@@ -9,10 +9,16 @@ from typing import NoReturn
 
 from tqdm import tqdm
 
-from pg_jax.cli import augment, generate, inspect, train
-from pg_jax.errors import DivergedError, UnreachableError, UserError, nearest
+from pg_jax.cli import augment, config_flags, generate, inspect, plan, train
+from pg_jax.errors import ReportedError, UserError, nearest
 
-_COMMANDS = {"train": train, "generate": generate, "augment": augment, "inspect": inspect}
+_COMMANDS = {
+    "train": train,
+    "plan": plan,
+    "generate": generate,
+    "augment": augment,
+    "inspect": inspect,
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -29,11 +35,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     log = logging.getLogger("pg_jax")
     log.handlers, log.propagate = [_AboveProgressBar()], False
     log.setLevel(logging.INFO)
+    _hide_orbax_tracebacks()
     try:
         _run(list(sys.argv[1:] if argv is None else argv))
-    except (UserError, DivergedError) as error:
+    except ReportedError as error:
         log.error(f"pg-jax: {error}")
-        return {UserError: 2, UnreachableError: os.EX_UNAVAILABLE, DivergedError: 1}[type(error)]
+        return error.status
     except KeyboardInterrupt:
         log.error("pg-jax: interrupted.")
         return 130
@@ -41,6 +48,18 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     return 0
+
+
+def _hide_orbax_tracebacks() -> None:
+    """It logs the errors that we report, and a failed save's other writes then fail one by one."""
+
+    def unraisable(event: "sys.UnraisableHookArgs") -> None:
+        if str(event.exc_value) != "Event loop is closed":
+            sys.__unraisablehook__(event)
+
+    sys.unraisablehook = unraisable
+    for library in ("absl", "asyncio"):
+        logging.getLogger(library).setLevel(logging.CRITICAL)
 
 
 def _run(argv: list[str]) -> None:
@@ -55,10 +74,8 @@ def _run(argv: list[str]) -> None:
     command = _COMMANDS[name]
     parser = _Parser(f"pg-jax {name}", description=command.__doc__, allow_abbrev=False)
     command.add_flags(parser)
-    # Config keys are known only once the config is loaded, so declare the ones that were given.
-    if command is train:
-        for flag in {flag.partition("=")[0] for flag in flags if flag.startswith("--config.")}:
-            parser.add_argument(flag, dest=flag[2:], help=argparse.SUPPRESS)
+    if command in (train, plan):
+        config_flags.add_flags(parser, flags)
     arguments, unknown = parser.parse_known_intermixed_args(flags)
     if unknown:
         flag = unknown[0].partition("=")[0]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from etils import epath
 
+from pg_jax import storage
 from pg_jax.errors import UserError
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ def job(arguments: argparse.Namespace) -> "Job":
 
 
 def input_file(name: str) -> epath.Path:
-    path = epath.Path(name).expanduser()
+    path = storage.path(name)
     if not path.exists() or path.is_dir():
         raise UserError(f"There is no file {path}.")
     return path
@@ -58,7 +59,7 @@ def input_file(name: str) -> epath.Path:
 
 def is_rereadable(path: epath.Path) -> bool:
     """False for a pipe, such as the shell's `<(...)`."""
-    return "://" in os.fspath(path) or os.path.isfile(path)
+    return storage.is_remote(path) or os.path.isfile(path)
 
 
 def _keep_compiled_programs() -> None:

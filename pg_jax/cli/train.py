@@ -2,21 +2,25 @@
 
 import argparse
 
+from pg_jax.cli import config_flags
+from pg_jax.training import preemption
+
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--config", required=True, help="NAME:VARIANT, as in lm:small, or FILE.py:VARIANT"
-    )
-    parser.add_argument("--workdir", required=True, help="where the run is kept")
-    parser.epilog = "Override any config key as in --config.train.steps=2000."
+    add = parser.add_argument
+    add("--workdir", required=True, help="where the run is kept: a folder, or gs://BUCKET/PATH")
+    add("--coordinator", metavar="HOST:PORT", help="of process 0; not needed on TPUs or in Slurm")
+    add("--num-processes", type=int, help="with --coordinator: how many processes train")
+    add("--process-id", type=int, help="with --coordinator: this one's number, from 0")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from pg_jax import config, experiment
+    preemption.exit_at_sigterm()
+    from pg_jax import experiment
+    from pg_jax.training import hosts
 
-    overrides = {
-        name.removeprefix("config."): value
-        for name, value in vars(arguments).items()
-        if name.startswith("config.")
-    }
-    experiment.train(config.load(arguments.config, overrides), arguments.workdir)
+    config = config_flags.load(arguments)
+    cluster = hosts.Cluster(arguments.coordinator, arguments.num_processes, arguments.process_id)
+    with hosts.joined(cluster):
+        preemption.exit_at_sigterm()  # Joining installs JAX's own handler.
+        experiment.train(config, arguments.workdir)

@@ -10,6 +10,7 @@ import numpy as np
 
 from pg_jax.data.noise import Noise
 from pg_jax.data.ordering import interleave, shuffle
+from pg_jax.data.share import WHOLE, RowRandom, Share
 from pg_jax.data.store import Group, Pairs, TokenStore
 
 # Each bucket costs a compilation, so there are only as many as a share of real tokens needs.
@@ -61,11 +62,11 @@ class TrainingBatches:
         self._buckets = _buckets(groups, temperature, shape, real_share, growth)
         self._step_shares = np.array([b.shares.sum() / shape.rows(b.width) for b in self._buckets])
 
-    def __call__(self, step: int) -> Pairs:
+    def __call__(self, step: int, share: Share = WHOLE) -> Pairs:
         (index,), (turn,) = interleave(np.array([step]), self._step_shares)
         bucket = self._buckets[index]
         rows = self._shape.rows(bucket.width)
-        direction_B, turn_B = interleave(turn * rows + np.arange(rows), bucket.shares)
+        direction_B, turn_B = interleave(turn * rows + share.rows(rows), bucket.shares)
         start_B = bucket.starts[direction_B]
         place_B = shuffle(turn_B, bucket.sizes[direction_B], (self._seed << 32) ^ start_B)
         pairs = self._store.read(start_B + place_B, bucket.width)
@@ -74,27 +75,30 @@ class TrainingBatches:
         source_BxS, source_length_B = self._noise.corrupt(
             (pairs.source_BxS, pairs.source_length_B),
             np.minimum(bucket.width - pairs.target_length_B, self._shape.max_tokens),
-            np.random.default_rng([self._seed, step]),
+            RowRandom([self._seed, step], share),
         )
         return pairs._replace(source_BxS=source_BxS, source_length_B=source_length_B)
 
 
-def evaluation_batches(store: TokenStore, label: str, shape: Shape) -> Iterator[Pairs]:
+def evaluation_batches(
+    store: TokenStore, label: str, shape: Shape, share: Share = WHOLE
+) -> Iterator[Pairs]:
     """Every example once, without noise. Empty rows fill up a bucket's last batch."""
     groups = [group for group in store.groups if group.label == label]
     for bucket in _buckets(groups, 1.0, shape, _REAL_SHARE_IN_EVALUATION) if groups else []:
         examples = np.concatenate(list(map(np.arange, bucket.starts, bucket.starts + bucket.sizes)))
         rows = shape.rows(bucket.width)
         for start in range(0, len(examples), rows):
-            pairs = store.read(examples[start : start + rows], bucket.width)
-            filler = (0, rows - len(pairs.source_BxS))
+            own = start + share.rows(rows)
+            pairs = store.read(examples[own[own < len(examples)]], bucket.width)
+            filler = (0, len(own) - len(pairs.source_BxS))
             yield Pairs(*(np.pad(array, [filler, (0, 0)][: array.ndim]) for array in pairs))
 
 
 def bucket_edges(
-    needed: np.ndarray, used: np.ndarray, weights: np.ndarray, share: float
+    needed: np.ndarray, used: np.ndarray, weights: np.ndarray, real_share: float
 ) -> list[int]:
-    """The indices at which the fewest buckets end that make `share` of all slots real.
+    """The indices at which the fewest buckets end that make `real_share` of all slots real.
 
     Item i, of rising size, holds `needed[i]` real tokens; in a bucket that ends at item j it takes
     `used[j]` slots. Dynamic programming adds one bucket at a time.
@@ -104,7 +108,7 @@ def bucket_edges(
     first, last = np.ogrid[:count, :count]
     slots = np.where(first <= last, (below[last + 1] - below[first]) * used[last], np.inf)
     cost, edges = slots[0], [[j] for j in range(count)]
-    while needed @ weights < share * cost[-1] and len(edges[-1]) < count:
+    while needed @ weights < real_share * cost[-1] and len(edges[-1]) < count:
         options = cost[:-1, None] + slots[1:]
         cost = options.min(axis=0)
         edges = [[*edges[i], j] for j, i in enumerate(options.argmin(axis=0))]

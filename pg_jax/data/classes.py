@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pg_jax.data.ordering import shuffle
+from pg_jax.data.share import WHOLE, Share
 from pg_jax.data.store import Pairs, TokenStore
 from pg_jax.errors import UserError
 
@@ -39,24 +40,25 @@ class ClassBatches:
             log.warning(f"Left out {unused:,} pairs whose label is not in config.critic.labels.")
         self._runs = [runs[label] for label in labels if label in runs]
 
-    def __call__(self, step: int) -> tuple[Pairs, ...]:
-        batches = [self._read(self._draw(run, step, stream=0)) for run in self._runs]
+    def __call__(self, step: int, share: Share = WHOLE) -> tuple[Pairs, ...]:
+        own = share.rows(self._rows)
+        batches = [self._read(self._draw(run, step, own, stream=0)) for run in self._runs]
         if self._random_negatives:
             positives = self._runs[0]
-            sources_B = self._draw(positives, step, stream=1)
+            sources_B = self._draw(positives, step, own, stream=1)
             rng = np.random.default_rng([self._seed, step])
-            apart_B = rng.integers(1, max(len(positives), 2), self._rows)
+            apart_B = rng.integers(1, max(len(positives), 2), self._rows)[own]
             targets_B = positives.start + (sources_B - positives.start + apart_B) % len(positives)
             batches.append(Pairs(*self._read(sources_B)[:3], *self._read(targets_B)[3:]))
         return tuple(batches)
 
-    def positives(self, step: int) -> Pairs:
-        return self._read(self._draw(self._runs[0], step, stream=2))
+    def positives(self, step: int, share: Share = WHOLE) -> Pairs:
+        return self._read(self._draw(self._runs[0], step, share.rows(self._rows), stream=2))
 
-    def _draw(self, run: range, step: int, stream: int) -> np.ndarray:
+    def _draw(self, run: range, step: int, own: np.ndarray, stream: int) -> np.ndarray:
         key = (self._seed << 32) ^ (4 * run.start + stream)
-        sizes, keys = np.full(self._rows, len(run)), np.full(self._rows, key)
-        return run.start + shuffle(step * self._rows + np.arange(self._rows), sizes, keys)
+        sizes, keys = np.full(len(own), len(run)), np.full(len(own), key)
+        return run.start + shuffle(step * self._rows + own, sizes, keys)
 
     def _read(self, examples_B: np.ndarray) -> Pairs:
         return self._store.read(examples_B, self._width)

@@ -3,6 +3,7 @@
 import codecs
 import contextlib
 import gzip
+import io
 import re
 import zlib
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from typing import IO, Any
 
 from etils import epath
 
+from pg_jax import storage
 from pg_jax.config import split_list
 from pg_jax.errors import UserError
 
@@ -22,7 +24,7 @@ def expand(spec: str) -> list[epath.Path]:
     """The files that comma-separated names and globs stand for."""
     paths = []
     for pattern in split_list(spec):
-        path = epath.Path(_SHIPPED.get(pattern, pattern)).expanduser()
+        path = storage.path(_SHIPPED.get(pattern, pattern))
         if path.is_dir():
             raise UserError(f"{pattern} is a folder. Name its files, as in '{path}/*.tsv'.")
         matches = [path] if path.exists() else _glob(path)
@@ -65,7 +67,10 @@ def every_line_of(stream: IO[bytes], name: str, keep_ends: bool = False) -> Iter
 @contextlib.contextmanager
 def _open(path: epath.Path) -> Iterator[Any]:
     try:
-        with path.open("rb") as file, contextlib.ExitStack() as stack:
+        with contextlib.ExitStack() as stack:
+            file: Any = stack.enter_context(path.open("rb"))
+            if storage.is_remote(path):  # Its own `readline` takes no limit.
+                file = io.BufferedReader(file, 2**20)
             yield stack.enter_context(gzip.open(file)) if path.suffix.lower() == ".gz" else file
     except (OSError, EOFError, zlib.error) as error:
         reason = getattr(error, "strerror", None) or error

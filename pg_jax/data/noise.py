@@ -4,7 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pg_jax.data.share import RowRandom
+
 Rows = tuple[np.ndarray, np.ndarray]  # Padded tokens, and each row's length.
+Random = RowRandom | np.random.Generator
 
 
 class Noise(NamedTuple):
@@ -16,7 +19,7 @@ class Noise(NamedTuple):
     distance: int
     insertable: np.ndarray
 
-    def corrupt(self, rows: Rows, room_B: np.ndarray, rng: np.random.Generator) -> Rows:
+    def corrupt(self, rows: Rows, room_B: np.ndarray, rng: Random) -> Rows:
         if self.reordering:
             rows = reorder(rows, self.reordering, self.distance, rng)
         if self.deletion:
@@ -26,7 +29,7 @@ class Noise(NamedTuple):
         return rows
 
 
-def delete(rows: Rows, rate: float, rng: np.random.Generator) -> Rows:
+def delete(rows: Rows, rate: float, rng: Random) -> Rows:
     """Drops tokens. A row that would lose them all loses none."""
     tokens_BxL, _ = rows
     keep_BxL = _real(rows) & ~_chosen(rows, rate, rng)
@@ -35,26 +38,27 @@ def delete(rows: Rows, rate: float, rng: np.random.Generator) -> Rows:
 
 
 def insert(
-    rows: Rows, rate: float, insertable: np.ndarray, room_B: np.ndarray, rng: np.random.Generator
+    rows: Rows, rate: float, insertable: np.ndarray, room_B: np.ndarray, rng: Random
 ) -> Rows:
     """Puts a random token before tokens, while the row is shorter than `room_B`."""
     tokens_BxL, length_B = rows
     add_BxL = _chosen(rows, rate, rng)
     add_BxL &= length_B[:, None] + add_BxL.cumsum(axis=1) <= room_B[:, None]
-    candidates = np.stack([rng.choice(insertable, tokens_BxL.shape), tokens_BxL], axis=2)
+    new_BxL = insertable[(rng.random(tokens_BxL.shape) * len(insertable)).astype(int)]
+    candidates = np.stack([new_BxL, tokens_BxL], axis=2)
     keep = np.stack([add_BxL, _real(rows)], axis=2)
     count, width = tokens_BxL.shape
     return _compact(candidates.reshape(count, -1), keep.reshape(count, -1), width)
 
 
-def reorder(rows: Rows, rate: float, distance: int, rng: np.random.Generator) -> Rows:
+def reorder(rows: Rows, rate: float, distance: int, rng: Random) -> Rows:
     """Swaps tokens with one at most `distance` later. No token is swapped twice."""
     tokens_BxL, length_B = rows[0].copy(), rows[1]
     start_BxL = _chosen(rows, rate, rng)
-    moved_BxL = np.zeros_like(start_BxL)
+    moved_BxL, reach_BxL = np.zeros_like(start_BxL), rng.random(start_BxL.shape)
     for i in np.flatnonzero(start_BxL.any(axis=0)):
         row = np.flatnonzero(start_BxL[:, i] & ~moved_BxL[:, i] & (i + 1 < length_B))
-        j = i + rng.integers(1, np.minimum(distance, length_B[row] - 1 - i), endpoint=True)
+        j = i + 1 + (reach_BxL[row, i] * np.minimum(distance, length_B[row] - 1 - i)).astype(int)
         row, j = row[~moved_BxL[row, j]], j[~moved_BxL[row, j]]
         tokens_BxL[row, i], tokens_BxL[row, j] = tokens_BxL[row, j], tokens_BxL[row, i]
         moved_BxL[row, j] = True
@@ -65,7 +69,7 @@ def _real(rows: Rows) -> np.ndarray:
     return np.arange(rows[0].shape[1]) < rows[1][:, None]
 
 
-def _chosen(rows: Rows, rate: float, rng: np.random.Generator) -> np.ndarray:
+def _chosen(rows: Rows, rate: float, rng: Random) -> np.ndarray:
     return _real(rows) & (rng.random(rows[0].shape) < rate)
 
 

@@ -8,13 +8,15 @@ store.json   the format version, the languages and the groups
 
 import itertools
 import json
-import os
+import shutil
+import tempfile
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from etils import epath
 
+from pg_jax import storage
 from pg_jax.data.examples import Example
 from pg_jax.errors import UserError
 from pg_jax.tokenizers import Tokenizer
@@ -111,7 +113,7 @@ def write_store(
         with (folder / f"{name}.npy").open("wb") as file:
             np.save(file, array, allow_pickle=False)
     index = {"format_version": FORMAT_VERSION, "languages": tokenizer.languages, "groups": groups}
-    (folder / "store.json").write_text(json.dumps(index))
+    storage.write_whole(folder / "store.json", json.dumps(index).encode())
     return TokenStore(folder)
 
 
@@ -126,7 +128,10 @@ def _tokenise(sentences: list[str], tokenizer: Tokenizer) -> tuple[np.ndarray, n
 
 
 def _load(path: epath.Path) -> np.ndarray:
-    if "://" not in os.fspath(path):
+    if not storage.is_remote(path):
         return np.load(path, mmap_mode="r", allow_pickle=False)
-    with path.open("rb") as file:  # A remote file cannot be mapped.
-        return np.load(file, allow_pickle=False)
+    # Only a local file can be mapped. The map outlives the file's name.
+    with path.open("rb") as remote, tempfile.NamedTemporaryFile() as local:
+        shutil.copyfileobj(remote, local, 2**24)
+        local.flush()
+        return np.load(local.name, mmap_mode="r", allow_pickle=False)

@@ -17,6 +17,7 @@ from clu.metrics import Average
 
 from pg_jax import config as configs
 from pg_jax.config import Config
+from pg_jax.data.share import Share
 from pg_jax.data.store import Pairs, TokenStore
 from pg_jax.errors import UserError
 from pg_jax.tokenizers import Tokenizer
@@ -38,6 +39,8 @@ class State(NamedTuple):
 
 
 class Feed(NamedTuple):
+    """One host's share of each batch."""
+
     training: Callable[[int], Batch]  # A pure function of the step within the stage.
     validation: Callable[[], Iterable[Batch]]
 
@@ -46,9 +49,10 @@ class Feed(NamedTuple):
 class Stage:
     name: str
     steps: int
-    feed: Callable[[Mapping[str, TokenStore]], Feed]
+    feed: Callable[[Mapping[str, TokenStore], Share], Feed]
     step: Callable[[State, Batch, jax.Array], tuple[State, Metrics]]
     evaluate: Callable[[Params, Batch], Metrics]
+    widest_batch: Batch  # Shapes only, for `pg-jax plan`.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,9 +70,22 @@ class Method:
     # Puts weights from a file into fresh ones. Not pure; runs only where there is no checkpoint.
     warm_start: Callable[[Params], Params] = lambda params: params
 
+    @property
+    def last_step(self) -> int:
+        return sum(stage.steps for stage in self.stages)
+
+    def count_parameters(self) -> int:
+        shapes = jax.eval_shape(self.init, jax.random.key(0))
+        return sum(array.size for array in jax.tree.leaves(shapes.params))
+
 
 def average(total: Any, count: Any = 1) -> Average:
     return Average(jnp.asarray(total, jnp.float32), jnp.asarray(count, jnp.float32))
+
+
+def pair_shapes(rows: int, width: int) -> Pairs:
+    side = [jax.ShapeDtypeStruct(shape, jnp.int32) for shape in [(rows, width), (rows,), (rows,)]]
+    return Pairs(*side, *side)
 
 
 def repeat_rows(tree: Any, times: int) -> Any:

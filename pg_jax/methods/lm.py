@@ -17,9 +17,20 @@ from pg_jax.cross_entropy import weighted_cross_entropy
 from pg_jax.data.batches import Shape, TrainingBatches, evaluation_batches
 from pg_jax.data.examples import POSITIVE
 from pg_jax.data.noise import Noise
+from pg_jax.data.share import Share
 from pg_jax.data.store import Pairs, TokenStore
 from pg_jax.errors import UserError
-from pg_jax.methods import Feed, Method, Metrics, Params, Stage, State, average, repeat_rows
+from pg_jax.methods import (
+    Feed,
+    Method,
+    Metrics,
+    Params,
+    Stage,
+    State,
+    average,
+    pair_shapes,
+    repeat_rows,
+)
 from pg_jax.models import layout
 from pg_jax.models.layout import Part
 from pg_jax.models.precision import use_bfloat16
@@ -132,7 +143,9 @@ class LanguageModel:
         # Decoding multiplies a few rows at a time, where bfloat16 can be far slower.
         self.model = Transformer(self.sizes)
         bfloat16 = use_bfloat16(config.train.precision)
-        self.training_model = Transformer(dataclasses.replace(self.sizes, bfloat16=bfloat16))
+        self.training_model = Transformer(
+            dataclasses.replace(self.sizes, bfloat16=bfloat16, remat=config.train.remat)
+        )
         self.openings = [tokenizer.opening(language) for language in tokenizer.languages]
         self.turns = [tokenizer.turn(language) for language in tokenizer.languages]
         self.stage_steps = {"parallel": config.train.steps}
@@ -153,17 +166,19 @@ class LanguageModel:
     def stages(self) -> tuple[Stage, ...]:
         def stage(name: str, steps: int) -> Stage:
             parallel = name == "parallel"
+            width = (1 + parallel) * self.config.data.max_tokens
             return Stage(
                 name,
                 steps,
                 partial(self.feed, parallel),
                 partial(self.step, parallel),
                 partial(self.evaluate, parallel),
+                pair_shapes(self.batch_shape(parallel).rows(width), width),
             )
 
         return tuple(stage(name, steps) for name, steps in self.stage_steps.items())
 
-    def feed(self, parallel: bool, stores: Mapping[str, TokenStore]) -> Feed:
+    def feed(self, parallel: bool, stores: Mapping[str, TokenStore], share: Share) -> Feed:
         c = self.config
         names = ("train", "validation") if parallel else ("monolingual", "monolingual_validation")
         train, validation = (stores[name] for name in names)
@@ -174,18 +189,21 @@ class LanguageModel:
             )
         if unused := sum(group.size for group in train.groups if group.label != POSITIVE):
             log.info(f"Left out {unused:,} examples that are not labelled {POSITIVE}.")
-        shape = Shape(
-            c.train.batch_tokens, self.markers(parallel), c.train.row_multiple, c.data.max_tokens
-        )
+        shape = self.batch_shape(parallel)
         markers = [*self.tokenizer.never_generated, self.tokenizer.eos]
         insertable = np.setdiff1d(np.arange(self.tokenizer.vocab_size), markers)
         noise = Noise(**c.noise, insertable=insertable) if parallel else None
-        return Feed(
-            TrainingBatches(
-                train, POSITIVE, shape, c.seed, c.data.temperature, noise, c.train.real_token_share
-            ),
-            partial(evaluation_batches, validation, POSITIVE, shape),
+        batches = TrainingBatches(
+            train, POSITIVE, shape, c.seed, c.data.temperature, noise, c.train.real_token_share
         )
+        return Feed(
+            partial(batches, share=share),
+            partial(evaluation_batches, validation, POSITIVE, shape, share),
+        )
+
+    def batch_shape(self, parallel: bool) -> Shape:
+        train, limit = self.config.train, self.config.data.max_tokens
+        return Shape(train.batch_tokens, self.markers(parallel), train.row_multiple, limit)
 
     def markers(self, parallel: bool) -> int:
         """How many marker tokens a row reads at most. It never reads its end."""

@@ -36,19 +36,26 @@ class Critic(nn.Module):
     block_layers: int
     growth: int
     mlp_width: int
+    remat: bool = False  # Keep only each block's input for the backward pass.
 
     @nn.compact
     def __call__(self, source_BxTxH: jax.Array, candidate_BxTxH: jax.Array) -> jax.Array:
         """f(h | h_x) for each class. States after a sentence's end must be zero."""
         channels = max(int(4 * source_BxTxH.shape[-1] * self.first_scale), 1)
-        x = InteractionMap(channels, name="interaction")(source_BxTxH, candidate_BxTxH)
+        interaction = nn.remat(InteractionMap) if self.remat else InteractionMap
+        dense_block = nn.remat(_dense_block, static_argnums=(2,)) if self.remat else _dense_block
+        x = interaction(channels, name="interaction")(source_BxTxH, candidate_BxTxH)
         for block in range(self.blocks):
-            for layer in range(self.block_layers):
-                grown = nn.Conv(self.growth, (3, 3), name=f"block_{block}_{layer}")(x)
-                x = jnp.concatenate([x, nn.leaky_relu(grown, _LEAK)], axis=-1)
-            x = _max_pool(nn.Dense(x.shape[-1] // 2, name=f"transition_{block}")(x))
+            x = dense_block(self, x, block)
         x = nn.leaky_relu(nn.Dense(self.mlp_width, name="mlp")(x.reshape(len(x), -1)), _LEAK)
         return nn.Dense(self.classes, name="scores")(x)
+
+
+def _dense_block(critic: Critic, x: jax.Array, block: int) -> jax.Array:
+    for layer in range(critic.block_layers):
+        grown = nn.Conv(critic.growth, (3, 3), name=f"block_{block}_{layer}")(x)
+        x = jnp.concatenate([x, nn.leaky_relu(grown, _LEAK)], axis=-1)
+    return _max_pool(nn.Dense(x.shape[-1] // 2, name=f"transition_{block}")(x))
 
 
 def _max_pool(x_BxTxTxC: jax.Array) -> jax.Array:

@@ -5,7 +5,7 @@ Shapes: B batch, T time, E embedding, H hidden, C code, Z pattern, V vocabulary.
 
 import dataclasses
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -26,6 +26,7 @@ class RecurrentConfig:
     bag_of_words: bool = False
     infers_pattern: bool = False
     bfloat16: bool = False
+    remat: bool = False
 
 
 class Code(NamedTuple):
@@ -49,6 +50,12 @@ def gru_cell(hidden: jax.Array, input_gates: jax.Array, recurrent: jax.Array) ->
     return update * hidden + (1 - update) * jnp.tanh(input_n + reset * hidden_n)
 
 
+def scan(step: Callable, start: Any, inputs: Any, remat: bool, reverse: bool = False) -> Any:
+    """Every step's output. With `remat`, the backward pass keeps only each step's carry."""
+    step = jax.checkpoint(step, prevent_cse=False) if remat else step
+    return jax.lax.scan(step, start, inputs, reverse=reverse)[1]
+
+
 class Dense(nn.Module):
     features: int
     bfloat16: bool = False
@@ -64,6 +71,7 @@ class Gru(nn.Module):
     input_width: int
     hidden: int
     bfloat16: bool = False
+    remat: bool = False
 
     def setup(self) -> None:
         # Plain arrays, not submodules, so that they can be used inside `jax.lax.scan`.
@@ -84,7 +92,7 @@ class Gru(nn.Module):
 
         gates_TxBx3H = matmul(x_TxBxD, self.input, self.bfloat16) + self.bias
         start_BxH = jnp.zeros((x_TxBxD.shape[1], self.hidden))
-        return jax.lax.scan(step, start_BxH, (gates_TxBx3H, real_TxB), reverse=reverse)[1]  # type: ignore[arg-type]
+        return scan(step, start_BxH, (gates_TxBx3H, real_TxB), self.remat, reverse)
 
 
 class Encoder(nn.Module):
@@ -98,7 +106,7 @@ class Encoder(nn.Module):
         x_TxBxD, real_TxB = x_BxTxD.swapaxes(0, 1), real_BxT.T
         for layer in range(c.encoder_layers):
             directions = [
-                Gru(x_TxBxD.shape[-1], c.hidden, c.bfloat16, name=f"{name}_{layer}")(
+                Gru(x_TxBxD.shape[-1], c.hidden, c.bfloat16, c.remat, name=f"{name}_{layer}")(
                     x_TxBxD, real_TxB, reverse=name == "backward"
                 )
                 for name in ("forward", "backward")
@@ -148,10 +156,11 @@ class Decoder(nn.Module):
         unsaid_TxBxE = state.unsaid_BxE - jnp.cumsum(read_TxBxE, axis=0)
         inputs = self._inputs(read_TxBxE, unsaid_TxBxE)
         gates_TxBx3H = matmul(inputs, self.gru.input, self.config.bfloat16) + state.code_gates_Bx3H
-        _, hidden_TxBxH = jax.lax.scan(
+        hidden_TxBxH = scan(
             lambda hidden, gates: 2 * (gru_cell(hidden, gates, self.gru.recurrent),),
             state.hidden_BxH,
             gates_TxBx3H,
+            self.config.remat,
         )
         features_TxBxE = self._features(hidden_TxBxH, unsaid_TxBxE)
         return hidden_TxBxH.swapaxes(0, 1), features_TxBxE.swapaxes(0, 1)
@@ -226,7 +235,7 @@ class Generator(nn.Module):
             return (state, weights_BxV @ self.embedding), outputs
 
         start = self.decoder.start(code), jnp.zeros_like(code.bag_BxE)
-        outputs = jax.lax.scan(step, start, jnp.arange(steps))[1]
+        outputs = scan(step, start, jnp.arange(steps), self.config.remat)
         return jax.tree.map(lambda array: array.swapaxes(0, 1), outputs)
 
     def begin(self, code: Code) -> tuple[jax.Array, DecoderState]:

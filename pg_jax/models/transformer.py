@@ -36,6 +36,7 @@ class TransformerConfig:
     rotary_base: float = 10_000.0
     norm_epsilon: float = 1e-5
     bfloat16: bool = False
+    remat: bool = False  # Keep only each block's input for the backward pass.
 
     @property
     def llama(self) -> bool:
@@ -84,7 +85,8 @@ class Transformer(nn.Module):
                 "language_output", _INIT, (c.vocab_size, c.language_width)
             )
         self.dropout = nn.Dropout(c.dropout)
-        self.block = [Block(c) for _ in range(c.layers)]
+        block = nn.remat(Block, static_argnums=(6,)) if c.remat else Block  # 6 is `train`.
+        self.block = [block(c) for _ in range(c.layers)]
         self.final_norm = _norm(c)
 
     def __call__(

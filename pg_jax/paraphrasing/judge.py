@@ -61,8 +61,8 @@ class Judge:
 
     def _encode(self, text: str) -> list[int]:
         spaced = " ".join(text.split())
-        options = {"add_special_tokens": False, "encode_special_tokens": True}
-        return [int(i) for i in self._tokenizer.encode(spaced, **options).ids]
+        found = self._tokenizer.encode(spaced, add_special_tokens=False, encode_special_tokens=True)
+        return [int(i) for i in found.ids]
 
 
 def _classifier(name: str, theirs: dict[str, Any]) -> Classifier:
@@ -86,7 +86,7 @@ def _params(model: Classifier, stored: dict[str, np.ndarray]) -> Any:
     stored = {name.removeprefix("roberta."): array for name, array in stored.items()}
     shapes = jax.eval_shape(model.init, jax.random.key(0), *padded([[0]], 1))["params"]
 
-    def load(path: tuple[str, ...], shape: jax.ShapeDtypeStruct) -> np.ndarray:
+    def load(path: tuple[Any, ...], shape: jax.ShapeDtypeStruct) -> np.ndarray:
         module, leaf = path
         weight = np.asarray(stored[f"{module}.{_STORED_AS[leaf]}"], np.float32)
         weight = weight.T if leaf == "kernel" else weight

@@ -1,15 +1,30 @@
 """Saves and restores state. Orbax's API moves between versions, so only this module uses it."""
 
+import contextlib
 import hashlib
+import json
+import logging
+import os
+import re
+import time
+from collections.abc import Iterator
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import orbax.checkpoint as ocp
 from etils import epath
 
-from pg_jax.errors import UserError
+from pg_jax.errors import StorageError, UserError, first_line
 from pg_jax.methods import Method, Params, State
+from pg_jax.training import hosts
+
+log = logging.getLogger(__name__)
+
+
+class _DamagedError(UserError):
+    pass
 
 
 class Checkpoints:
@@ -17,32 +32,73 @@ class Checkpoints:
 
     def __init__(self, folder: epath.Path, keep: int):
         options = ocp.CheckpointManagerOptions(max_to_keep=keep, cleanup_tmp_directories=True)
-        self._manager = ocp.CheckpointManager(folder, options=options)
+        self._folder, self._manager = folder, ocp.CheckpointManager(folder, options=options)
 
     def save(self, step: int, state: State) -> None:
-        # Weights are an item of their own, so that generation reads no optimiser state.
-        items = {"params": state.params, "rest": {"step": state.step, "optimizer": state.optimizer}}
+        items = _items(state)
         saves = {name: ocp.args.StandardSave(tree) for name, tree in items.items()}
-        self._manager.save(step, args=ocp.args.Composite(**saves), force=True)
+        sums = ocp.args.JsonSave({name: _checksums(tree).tolist() for name, tree in items.items()})
+        with self._failure_reported():
+            self._manager.save(step, args=ocp.args.Composite(**saves, checksums=sums), force=True)
+
+    def raise_if_failed(self) -> None:
+        # Orbax's `check_for_errors` would hide the failure from its thread that deletes old steps.
+        if not self._manager.is_saving_in_progress():
+            with self._failure_reported():
+                self._manager.wait_until_finished()
 
     def close(self) -> None:
-        self._manager.close()
+        with self._failure_reported():
+            self._manager.close()
+
+    @contextlib.contextmanager
+    def _failure_reported(self) -> Iterator[None]:
+        try:
+            yield
+        except jax.errors.JaxRuntimeError:
+            raise
+        except Exception as error:  # TensorStore's failures to write are ValueErrors.
+            raise StorageError(
+                f"A checkpoint cannot be saved in {self._folder}: {_reason(error)}.\n"
+                "The earlier ones are intact. Check the free space and permissions, then run "
+                "the same command again to resume."
+            ) from error
 
 
 def saved_steps(folder: epath.Path) -> list[int]:
     """The steps whose checkpoints are complete, oldest first."""
-    return sorted(ocp.utils.checkpoint_steps(folder)) if folder.exists() else []
+    return sorted(ocp.utils.checkpoint_steps(folder))
 
 
-def restore_state(folder: epath.Path, method: Method, shardings: Any = None) -> State:
-    """The newest checkpoint, whatever devices saved it. By default it lands on one device."""
-    shapes = _shapes(method, shardings)
-    rest = _restore(folder, "rest", {"step": shapes.step, "optimizer": shapes.optimizer})
-    return State(params=_restore(folder, "params", shapes.params), **rest)
+def restore_last_good(folder: epath.Path, method: Method, shardings: Any) -> State | None:
+    """For a trainer. Damaged checkpoints newer than the one returned are moved aside."""
+    steps = hosts.on_first(lambda: saved_steps(folder))
+    damaged: list[_DamagedError] = []
+    for step in reversed(steps):
+        try:
+            state = _restore_state(folder / str(step), _shapes(method, shardings))
+        except _DamagedError as error:
+            damaged.append(error)
+            continue
+        hosts.on_first(lambda: _move_aside(folder, steps[::-1], damaged))
+        return state
+    if damaged:
+        raise UserError(
+            f"{damaged[0]}\nThere is no good one before it, and nothing was changed. "
+            f"To start afresh, move {folder} away."
+        )
+    return None
+
+
+def restore_state(folder: epath.Path, method: Method) -> State:
+    """The newest checkpoint, on one device, whatever devices saved it."""
+    with _newest(folder) as newest:
+        return _restore_state(newest, _shapes(method, None))
 
 
 def restore_params(folder: epath.Path, method: Method) -> Params:
-    return _restore(folder, "params", _shapes(method, None).params)
+    with _newest(folder) as newest:
+        return _restore(newest, "params", _shapes(method, None).params)
 
 
 def digest(state: State) -> str:
@@ -55,6 +111,21 @@ def digest(state: State) -> str:
     return sha256.hexdigest()
 
 
+def _items(state: State) -> dict[str, Any]:
+    """Weights are an item of their own, so that generation reads no optimiser state."""
+    return {"params": state.params, "rest": {"step": state.step, "optimizer": state.optimizer}}
+
+
+@jax.jit
+def _checksums(tree: Any) -> jax.Array:
+    """Each array's bits, summed modulo 2**32: exact, and so the same on any mesh.
+
+    The stored format has no check of its own for the arrays' bytes.
+    """
+    words = [leaf.view(f"uint{8 * leaf.dtype.itemsize}") for leaf in jax.tree.leaves(tree)]
+    return jnp.stack([leaf.sum(dtype=jnp.uint32) for leaf in words])
+
+
 def _shapes(method: Method, shardings: Any) -> State:
     shapes = jax.eval_shape(method.init, jax.random.key(0))
     if shardings is None:
@@ -63,17 +134,54 @@ def _shapes(method: Method, shardings: Any) -> State:
     return jax.tree.map(lambda shape, sharding: shape.update(sharding=sharding), shapes, shardings)
 
 
-def _restore(folder: epath.Path, item: str, shapes: Any) -> Any:
+@contextlib.contextmanager
+def _newest(folder: epath.Path) -> Iterator[epath.Path]:
     steps = saved_steps(folder)
     if not steps:
         raise UserError(f"{folder.parent} has no checkpoint yet. Train it first.")
-    newest = folder / str(steps[-1])
     try:
-        with ocp.StandardCheckpointer() as checkpointer:
-            return checkpointer.restore(newest / item, shapes)
+        yield folder / str(steps[-1])
+    except _DamagedError as error:
+        remedy = "Run the train command again, or move it away to use the one before."
+        raise UserError(f"{error}\n{remedy}") from error
+
+
+def _restore_state(checkpoint: epath.Path, shapes: State) -> State:
+    items = {name: _restore(checkpoint, name, tree) for name, tree in _items(shapes).items()}
+    return State(params=items["params"], **items["rest"])
+
+
+def _restore(checkpoint: epath.Path, item: str, shapes: Any) -> Any:
+    reason = None
+    try:
+        expected = json.loads((checkpoint / "checksums/metadata").read_text())[item]
+        # A checkpointer would end in a barrier, which a host that fails never reaches.
+        handler = ocp.StandardCheckpointHandler()
+        tree = handler.restore(checkpoint / item, args=ocp.args.StandardRestore(shapes))
+    except jax.errors.JaxRuntimeError:  # Such as too little memory: no fault of the files.
+        raise
     except Exception as error:  # Orbax raises many kinds, the bare Exception among them.
-        reason = str(error).strip().partition("\n")[0][:200]
-        raise UserError(
-            f"The checkpoint {newest} cannot be read: {reason}\n"
-            "If it is damaged, move it out of that folder to fall back on the one before."
-        ) from error
+        reason = _reason(error)
+    if hosts.anywhere(reason is not None):
+        reason = reason or "another host failed to read its part"
+    elif _checksums(tree).tolist() != expected:
+        reason = "its arrays do not match their checksums"
+    if reason:
+        raise _DamagedError(f"The checkpoint {checkpoint} cannot be read: {reason}.")
+    return tree
+
+
+def _move_aside(folder: epath.Path, steps: list[int], damaged: list[_DamagedError]) -> None:
+    for step, error in zip(steps, damaged, strict=False):
+        aside = folder.parent / f"damaged-checkpoint-{step}-{time.strftime('%Y%m%d-%H%M%S')}"
+        (folder / str(step)).rename(aside)
+        log.warning(f"{error}\nMoved it to {aside}; going back to the one before.")
+
+
+def _reason(error: BaseException) -> str:
+    while error.__cause__:
+        error = error.__cause__
+    # TensorStore gives the system's reason last, after many paths.
+    if found := re.search(r"os_error_code='(\d+)'", str(error)):
+        return os.strerror(int(found[1]))
+    return first_line(error).rstrip(".")

@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterator, Sequence
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from etils import epath
 
 from pg_jax.config import Config
-from pg_jax.errors import DivergedError
+from pg_jax.errors import DivergedError, StoppedError
 from pg_jax.methods import Batch, Feed, Method, Metrics, Stage, State
-from pg_jax.training import sharding
-from pg_jax.training.checkpoints import Checkpoints, restore_state, saved_steps
+from pg_jax.training import hosts, preemption, sharding, steps
+from pg_jax.training.checkpoints import Checkpoints, restore_last_good
 from pg_jax.training.monitor import Monitor, Writer, merge, not_finite
 
 log = logging.getLogger(__name__)
@@ -23,11 +24,22 @@ def in_order(batch_at: Callable[[int], Batch], start: int, stop: int) -> Iterato
     return map(batch_at, range(start, stop))
 
 
+def first_state(config: Config, method: Method, checkpoint_folder: epath.Path) -> State:
+    """The work directory's own checkpoint wins over a warm start."""
+    mesh = sharding.make_mesh(config.train)
+    shardings = sharding.of_state(method, mesh, config.train.sharding)
+    if state := restore_last_good(checkpoint_folder, method, shardings):
+        return state
+    state = jax.jit(method.init, out_shardings=shardings)(_keys(config)[0])
+    params = method.warm_start(sharding.on_this_host(state.params, mesh))
+    return state._replace(params=sharding.from_every_host(params, shardings.params))
+
+
 @dataclasses.dataclass
 class Loop:
     config: Config
     method: Method
-    feeds: Sequence[Feed]  # One for each stage.
+    feeds: Sequence[Feed]  # One for each stage, giving this host's share of each batch.
     checkpoint_folder: epath.Path
     writer: Writer
     after_evaluation: Callable[[int, State], None] = lambda step, state: None
@@ -36,17 +48,17 @@ class Loop:
     def __post_init__(self) -> None:
         self._train = self.config.train
         self._mesh = sharding.make_mesh(self._train)
-        self._init_key, self._step_key = jax.random.split(jax.random.key(self.config.seed))
-        shapes = jax.eval_shape(self.method.init, self._init_key)
-        self._shardings = sharding.state_shardings(shapes, self._mesh, self._train.sharding)
+        self._shardings = sharding.of_state(self.method, self._mesh, self._train.sharding)
 
-    def run(self) -> State:
-        state = self._first_state()
-        step, last_step = int(state.step), sum(stage.steps for stage in self.method.stages)
-        self._saved_step = step
+    def run(self, state: State) -> State:
+        step = self._saved_step = int(state.step)
         self._checkpoints = Checkpoints(self.checkpoint_folder, self._train.keep_checkpoints)
-        self._monitor = Monitor(self.writer, self._train, step, last_step)
-        with contextlib.closing(self._checkpoints), contextlib.closing(self._monitor):
+        self._monitor = Monitor(self.writer, self._train, step, self.method.last_step)
+        with (
+            preemption.sigterm_noted() as self._sigterm,
+            contextlib.closing(self._checkpoints),
+            contextlib.closing(self._monitor),
+        ):
             start = 0
             for stage, feed in zip(self.method.stages, self.feeds, strict=True):
                 if step < start + stage.steps:
@@ -54,62 +66,73 @@ class Loop:
                 start += stage.steps
         return state
 
-    def _first_state(self) -> State:
-        if steps := saved_steps(self.checkpoint_folder):
-            log.info(f"Resuming from step {steps[-1]}.")
-            return restore_state(self.checkpoint_folder, self.method, self._shardings)
-        state = jax.jit(self.method.init, out_shardings=self._shardings)(self._init_key)
-        params = self.method.warm_start(state.params)
-        return state._replace(params=jax.device_put(params, self._shardings.params))
-
     def _run_stage(self, stage: Stage, feed: Feed, state: State, start: int) -> State:
-        rows, whole = sharding.by_row(self._mesh), sharding.replicated(self._mesh)
-        train_step = jax.jit(
-            lambda state, batch, key: stage.step(state, batch, jax.random.fold_in(key, state.step)),
-            in_shardings=(self._shardings, rows, whole),
-            out_shardings=(self._shardings, whole),
-            donate_argnums=0,
-        )
-        evaluate = jax.jit(stage.evaluate, in_shardings=(self._shardings.params, rows))
+        train_step = steps.train_step(stage, self._mesh, self._shardings)
+        evaluate = steps.evaluation_step(stage, self._mesh, self._shardings)
+        key, devices = _keys(self.config)[1], jax.local_device_count()
+        votes = [sharding.from_shares(np.full(devices, v), self._mesh) for v in (False, True)]
         done, end = int(state.step), start + stage.steps
         periods = self._train.log_every, self._train.eval_every, self._train.checkpoint_every
-        unread: list[tuple[int, Metrics]] = []
+        unread: list[tuple[int, tuple[Metrics, jax.Array]]] = []
         self._monitor.restart_clock()
-        for step, batch in enumerate(
+        for step, share in enumerate(
             self.read_batches(feed.training, done - start, stage.steps), done + 1
         ):
-            state, metrics = train_step(state, batch, self._step_key)
-            unread.append((step, metrics))
+            batch = sharding.from_shares(share, self._mesh)
+            state, results = train_step(state, batch, key, votes[self._sigterm.is_set()])
+            unread.append((step, results))
             due = log_due, eval_due, save_due = [step % n == 0 or step == end for n in periods]
-            # Reading a step's metrics waits for it, so stay one step ahead where possible.
-            while len(unread) > (0 if any(due) else 1):
-                self._read_metrics(*unread.pop(0))
+            # Reading a step's results waits for it, so stay one step ahead where possible.
+            stop = False
+            while len(unread) > (0 if any(due) or stop else 1):
+                stop |= self._read_results(*unread.pop(0))
+            self._checkpoints.raise_if_failed()
             if log_due:
                 self._monitor.report_training(stage.name, step)
-            if save_due:
+            if eval_due:  # Before the save, so that a checkpoint's curves are complete.
+                self._evaluate(stage.name, feed, evaluate, step, state)
+            stop = (stop or any(due)) and self._asked_to_stop(step)
+            if save_due or stop:
                 self._save(step, state)
-            if eval_due:
-                totals: Metrics = {}
-                for held_out in feed.validation():
-                    totals = merge(totals, jax.device_get(evaluate(state.params, held_out)))
-                self._monitor.report_validation(stage.name, step, totals)
-                self.after_evaluation(step, state)
+            if stop:
+                raise StoppedError(f"saved step {step} at SIGTERM. Run again to resume.")
             if any(due):
                 self._monitor.restart_clock()
         return state
 
-    def _read_metrics(self, step: int, metrics: Metrics) -> None:
-        metrics = jax.device_get(metrics)
+    def _read_results(self, step: int, results: tuple[Metrics, jax.Array]) -> bool:
+        metrics, stop = jax.device_get(results)
         if names := not_finite(metrics):
             raise self._diverged(step, "loss" if "loss" in names else names[0])
         self._monitor.add_step(metrics)
+        return bool(stop)
+
+    def _evaluate(self, stage: str, feed: Feed, run: Callable, step: int, state: State) -> None:
+        """Gives up at SIGTERM, which leaves only seconds for a save."""
+        self._require_finite(step, state)
+        totals: Metrics = {}
+        for share in feed.validation():
+            if self._asked_to_stop(step):
+                return
+            batch = sharding.from_shares(share, self._mesh)
+            totals = merge(totals, jax.device_get(run(state.params, batch)))
+        self._monitor.report_validation(stage, step, totals)
+        if not self._asked_to_stop(step):
+            self.after_evaluation(step, state)
+
+    def _asked_to_stop(self, step: int) -> bool:
+        return step < self.method.last_step and hosts.anywhere(self._sigterm.is_set())
 
     def _save(self, step: int, state: State) -> None:
+        self._require_finite(step, state)
+        self.writer.flush()
+        self._checkpoints.save(step, state)
+        self._saved_step = step
+
+    def _require_finite(self, step: int, state: State) -> None:
         # This step's loss came before its update, so it does not vouch for the state.
         if not _all_finite(state):
             raise self._diverged(step, "state")
-        self._checkpoints.save(step, state)
-        self._saved_step = step
 
     def _diverged(self, step: int, what: str) -> DivergedError:
         kept = f"The checkpoint of step {self._saved_step} is kept" if self._saved_step else None
@@ -117,6 +140,11 @@ class Loop:
             f"The {what} is not finite at step {step}. {kept or 'Nothing was saved'}; "
             "run again with a lower learning rate."
         )
+
+
+def _keys(config: Config) -> jax.Array:
+    """For the first weights, and for the steps."""
+    return jax.random.split(jax.random.key(config.seed))
 
 
 @jax.jit

@@ -28,9 +28,10 @@ log = logging.getLogger(__name__)
 
 
 class Writer(Protocol):
-    """The part of clu's `MetricWriter` that the loop uses."""
+    """A part of clu's `MetricWriter`."""
 
     def write_scalars(self, step: int, scalars: Mapping[str, float]) -> None: ...
+    def write_texts(self, step: int, texts: Mapping[str, str]) -> None: ...
     def flush(self) -> None: ...
 
 
@@ -62,7 +63,7 @@ class Monitor:
             total=last_step,
             unit="step",
             smoothing=0.05,
-            disable=None,
+            disable=None if jax.process_index() == 0 else True,
             leave=False,
         )
 
@@ -106,5 +107,4 @@ class Monitor:
 
     def _report(self, stage: str, step: int, scalars: Mapping[str, float], line: str) -> None:
         self._writer.write_scalars(step, scalars)
-        self._writer.flush()
         log.info(f"{stage} step {step}/{self._last_step}: {line}")

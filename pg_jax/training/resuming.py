@@ -18,6 +18,7 @@ _MAY_CHANGE = (
     "train.accumulate",
     "train.row_multiple",  # More devices may need it, though it changes the batches.
     "train.sharding",
+    "train.remat",
     "train.precision",
     "train.peak_tflops",
     "*.learning_rate",

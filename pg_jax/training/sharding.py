@@ -1,28 +1,31 @@
 """Where arrays live: batches are split by row, and state is replicated or split."""
 
-import math
+from collections.abc import Sequence
 from typing import Any
 
 import jax
+import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from pg_jax.config import Config
-from pg_jax.errors import UserError
+from pg_jax.data.share import Share
+from pg_jax.errors import UserError, nearest_multiples
+from pg_jax.methods import Method, State
 
 _AXIS = "data"
 _SMALLEST_TO_SPLIT = 4096  # Gathering a smaller array costs more than holding it whole.
 
 
-def make_mesh(train: Config) -> Mesh:
-    devices = jax.device_count()
-    parts = devices * train.accumulate
+def make_mesh(train: Config, devices: Sequence[Any] | None = None) -> Mesh:
+    devices = devices or jax.devices()
+    parts = len(devices) * train.accumulate
     if train.row_multiple % parts:
         raise UserError(
             f"Batches come in multiples of {train.row_multiple} rows, which do not divide among "
-            f"{devices} devices times config.train.accumulate={train.accumulate}. "
-            f"Set config.train.row_multiple={math.ceil(train.row_multiple / parts) * parts}."
+            f"{len(devices)} devices times config.train.accumulate={train.accumulate}. "
+            f"Set config.train.row_multiple={nearest_multiples(train.row_multiple, parts)}."
         )
-    return _mesh(jax.devices())
+    return _mesh(devices)
 
 
 def local_mesh() -> Mesh:
@@ -35,6 +38,41 @@ def by_row(mesh: Mesh) -> NamedSharding:
 
 def replicated(mesh: Mesh) -> NamedSharding:
     return NamedSharding(mesh, PartitionSpec())
+
+
+def own_share(mesh: Mesh) -> Share:
+    places = by_row(mesh).addressable_devices_indices_map((mesh.size,)).values()
+    return Share(tuple(sorted(place[0].start or 0 for place in places if place)), mesh.size)
+
+
+def from_shares(share: Any, mesh: Mesh) -> Any:
+    """The global batch, from each host's rows of it."""
+    return jax.tree.map(lambda x: jax.make_array_from_process_local_data(by_row(mesh), x), share)
+
+
+def on_this_host(tree: Any, mesh: Mesh) -> Any:
+    """Whole copies, on the local devices. All hosts must ask."""
+    local = replicated(local_mesh())
+    return jax.tree.map(
+        lambda x: jax.make_array_from_single_device_arrays(
+            x.shape, local, [shard.data for shard in x.addressable_shards]
+        ),
+        jax.device_put(tree, replicated(mesh)),
+    )
+
+
+def from_every_host(tree: Any, shardings: Any) -> Any:
+    """Places arrays of which every host has the same whole copy."""
+
+    def place(array: Any, sharding: NamedSharding) -> jax.Array:
+        whole = np.array(array)  # A copy, as the step may write over what it is given.
+        return jax.make_array_from_callback(whole.shape, sharding, whole.__getitem__)
+
+    return jax.tree.map(place, tree, shardings)
+
+
+def of_state(method: Method, mesh: Mesh, strategy: str) -> State:
+    return state_shardings(jax.eval_shape(method.init, jax.random.key(0)), mesh, strategy)
 
 
 def state_shardings(shapes: Any, mesh: Mesh, strategy: str) -> Any:
@@ -50,5 +88,5 @@ def state_shardings(shapes: Any, mesh: Mesh, strategy: str) -> Any:
     return jax.tree.map(place, shapes)
 
 
-def _mesh(devices: list[Any]) -> Mesh:
+def _mesh(devices: Sequence[Any]) -> Mesh:
     return jax.make_mesh((len(devices),), (_AXIS,), axis_types=(AxisType.Auto,), devices=devices)

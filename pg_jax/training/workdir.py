@@ -3,22 +3,23 @@
 import json
 import os
 from collections.abc import Mapping
+from fnmatch import fnmatch
 from typing import Any
 
-from etils import epath
-
+from pg_jax import storage
 from pg_jax.config import Config
 from pg_jax.data.store import TokenStore
 from pg_jax.errors import UserError
 from pg_jax.tokenizers import KINDS, Tokenizer
+from pg_jax.training import lock
 
 FORMAT_VERSION = 1
 
 
 class Workdir:
     def __init__(self, path: str | os.PathLike[str]):
-        root = epath.Path(path).expanduser()
-        self.root = root if "://" in os.fspath(root) else root.resolve()  # Orbax needs it absolute.
+        root = storage.path(path)
+        self.root = root if storage.is_remote(root) else root.resolve()  # Orbax needs it absolute.
         self.checkpoints = self.root / "checkpoints"
         self.events = self.root / "events"
         self.data = self.root / "data"
@@ -29,7 +30,7 @@ class Workdir:
     def require_ours_or_empty(self) -> None:
         if self._record.exists():
             self.record()
-        elif self.root.exists() and (not self.root.is_dir() or any(self.root.iterdir())):
+        elif self.root.exists() and (not self.root.is_dir() or self._has_others_files()):
             raise UserError(f"{self.root} exists and is not a work directory. Choose a new folder.")
 
     def record(self) -> dict[str, Any]:
@@ -57,13 +58,11 @@ class Workdir:
             "config": json.loads(config.as_configdict().to_json()),
             "data_sha256": data_sha256,
         }
-        try:
-            self.root.mkdir(parents=True, exist_ok=True)
-            draft = self.root / "run.json.tmp"
-            draft.write_text(json.dumps(record, indent=2) + "\n")
-            draft.replace(self._record)
-        except OSError as error:
-            raise UserError(f"{self.root} cannot be written: {error.strerror}.") from error
+        storage.write_whole(self._record, (json.dumps(record, indent=2) + "\n").encode())
+
+    def update_config(self, config: Config) -> None:
+        if config.to_dict() != self.config().to_dict():
+            self.write_record(config, self.record()["data_sha256"])
 
     def config(self) -> Config:
         return Config(self.record()["config"])
@@ -84,9 +83,13 @@ class Workdir:
     def write_judge(self, files: Mapping[str, bytes]) -> None:
         self.judge.mkdir(exist_ok=True)
         for name, content in files.items():
-            (self.judge / "draft").write_bytes(content)
-            (self.judge / "draft").replace(self.judge / name)
+            storage.write_whole(self.judge / name, content)
 
     def stores(self) -> dict[str, TokenStore]:
         folders = (index.parent for index in self.data.glob("*/store.json"))
         return {folder.name: TokenStore(folder) for folder in folders}
+
+    def _has_others_files(self) -> bool:
+        """A trainer that was killed before it wrote run.json leaves only its lock and a draft."""
+        ours = ("", lock.NAME, storage.DRAFT.format("*"))
+        return any(not any(fnmatch(p.name, name) for name in ours) for p in self.root.iterdir())

@@ -1,5 +1,7 @@
 """The loop on a stand-in method with two stages and two optimisers."""
 
+import json
+import signal
 from collections import defaultdict
 
 import jax
@@ -9,10 +11,10 @@ import optax
 import pytest
 from etils import epath
 
-from pg_jax.errors import DivergedError
+from pg_jax.errors import DivergedError, StoppedError, UserError
 from pg_jax.methods import Feed, Method, Stage, State, average
 from pg_jax.training import checkpoints
-from pg_jax.training.loop import Loop
+from pg_jax.training.loop import Loop, first_state
 from pg_jax.training.monitor import peak_tflops
 from tests.helpers import tiny_config
 
@@ -47,7 +49,7 @@ def stage(name, steps, trained, spoil_state_at):
         return State(state.step + 1, params, optimizer), jax.tree.map(average, metrics)
 
     return Stage(
-        name, steps, None, step, lambda _, batch: {"loss": average(batch.sum(), len(batch))}
+        name, steps, None, step, lambda _, batch: {"loss": average(batch.sum(), len(batch))}, None
     )
 
 
@@ -57,17 +59,18 @@ def run(folder, bad_batch=None, spoil_state_at=-1, stop_at=None, **settings):
     method = Method(init, stages, None, None, None)
     feed = Feed(
         lambda k: np.full(8, np.nan if k == bad_batch else k, np.float32),
-        lambda: [np.ones(3), np.zeros(1)],
+        lambda: [np.ones(3, np.float32), np.zeros(1, np.float32)],
     )
     train = {"log_every": 1, "checkpoint_every": 2, "eval_every": 5} | settings
     config, writer = tiny_config({f"train.{k}": v for k, v in train.items()}), Recorder()
 
     def after_evaluation(step, state):
         if step == stop_at:
-            raise KeyboardInterrupt
+            signal.raise_signal(signal.SIGTERM)
 
-    state = Loop(config, method, [feed, feed], epath.Path(folder), writer, after_evaluation).run()
-    return state, writer.scalars
+    folder = epath.Path(folder)
+    loop = Loop(config, method, [feed, feed], folder, writer, after_evaluation)
+    return loop.run(first_state(config, method, folder)), writer.scalars
 
 
 def test_stages_run_in_order_each_with_its_own_batches_and_new_keys(tmp_path):
@@ -84,10 +87,10 @@ def test_a_logged_value_is_the_mean_since_the_last(tmp_path):
 
 @pytest.mark.parametrize("stop_at", [3, 5])
 def test_resuming_at_or_after_a_change_of_stage_gives_the_same_bits(tmp_path, stop_at):
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(StoppedError, match=f"saved step {stop_at} "):
         run(tmp_path / "broken", stop_at=stop_at)
     resumed, scalars = run(tmp_path / "broken")
-    assert min(scalars["train/loss"]) == {3: 4, 5: 5}[stop_at]
+    assert min(scalars["train/loss"]) == stop_at + 1
     assert checkpoints.digest(resumed) == checkpoints.digest(run(tmp_path / "whole")[0])
 
 
@@ -106,6 +109,20 @@ def test_divergence_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path, f
     assert checkpoints.digest(run(tmp_path / "run")[0]) == checkpoints.digest(
         run(tmp_path / "x")[0]
     )
+
+
+def test_sigterm_at_the_last_step_lets_the_run_finish(tmp_path):
+    assert run(tmp_path, stop_at=10)[0].step == 10
+
+
+def test_with_no_good_checkpoint_nothing_is_moved(tmp_path):
+    run(tmp_path / "checkpoints")
+    for file in tmp_path.glob("checkpoints/*/checksums/metadata"):
+        sums = json.loads(file.read_text())
+        file.write_text(json.dumps(sums | {"params": sums["params"][::-1]}))
+    with pytest.raises(UserError, match=r"(?s)10 cannot be read.*checksums.*no good one"):
+        run(tmp_path / "checkpoints")
+    assert sorted(p.name for p in tmp_path.glob("*/*")) == ["10", "6", "8"]
 
 
 def test_the_digest_covers_the_optimisers():

@@ -42,5 +42,5 @@ def test_1_and_8_devices_give_the_same_losses(tmp_path):
 
 def test_a_batch_that_does_not_divide_is_refused_before_any_work(tmp_path):
     done = run_pg_jax(*train_flags(tmp_path / "run", {}), devices=3)
-    assert done.returncode == 2 and "config.train.row_multiple=9" in done.stderr
+    assert done.returncode == 2 and "config.train.row_multiple=6 or 9" in done.stderr
     assert not (tmp_path / "run").exists()

@@ -1,10 +1,8 @@
 """The multi-class Wasserstein GAN of An and Liu 2019 (arXiv 1909.13827)."""
 
-import math
-
 from pg_jax import optimization
 from pg_jax.config import Config, boolean, integer, number, split_list, text
-from pg_jax.errors import UserError
+from pg_jax.errors import UserError, nearest_multiples
 from pg_jax.methods import Method
 from pg_jax.methods.mcwgan.gan import Gan
 from pg_jax.methods.mcwgan.steps import Steps
@@ -53,7 +51,7 @@ def check(config: Config) -> None:
     if size % multiple:
         raise UserError(
             f"config.train.batch_size must be a multiple of config.train.row_multiple={multiple}, "
-            f"such as {math.ceil(size / multiple) * multiple}."
+            f"such as {nearest_multiples(size, multiple)}."
         )
     if config.data.max_tokens < 2**config.critic.blocks:
         raise UserError(

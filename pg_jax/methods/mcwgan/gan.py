@@ -74,11 +74,11 @@ class Gan:
                 m.bag_of_words,
                 infers_pattern=config.loss.pattern_hint > 0,
                 bfloat16=use_bfloat16(config.train.precision),
+                remat=config.train.remat,
             )
         )
-        self.critic = Critic(
-            len(self.labels), c.first_scale, c.blocks, c.block_layers, c.growth, c.mlp_width
-        )
+        sizes = c.first_scale, c.blocks, c.block_layers, c.growth, c.mlp_width
+        self.critic = Critic(len(self.labels), *sizes, config.train.remat)
 
     def init(self, key: jax.Array) -> Params:
         keys, width = jax.random.split(key), self.config.data.max_tokens

@@ -13,8 +13,9 @@ from pg_jax import optimization
 from pg_jax.config import Config
 from pg_jax.data.batches import Shape, evaluation_batches
 from pg_jax.data.classes import ClassBatches
+from pg_jax.data.share import Share
 from pg_jax.data.store import Pairs, TokenStore
-from pg_jax.methods import Feed, Metrics, Params, Stage, State, average
+from pg_jax.methods import Feed, Metrics, Params, Stage, State, average, pair_shapes
 from pg_jax.methods.mcwgan import equations
 from pg_jax.methods.mcwgan.gan import Gan, sides
 
@@ -43,6 +44,7 @@ class Steps:
 
     def stages(self) -> tuple[Stage, ...]:
         train = self.config.train
+        pairs = pair_shapes(train.batch_size, self.config.data.max_tokens)
         stages = (
             Stage(
                 "likelihood",
@@ -50,6 +52,7 @@ class Steps:
                 partial(self.feed, False),
                 self.likelihood_step,
                 self.gan.evaluate,
+                pairs,
             ),
             Stage(
                 "adversarial",
@@ -57,17 +60,20 @@ class Steps:
                 partial(self.feed, True),
                 self.adversarial_step,
                 self.gan.evaluate,
+                (pairs,) * len(self.gan.labels),
             ),
         )
         return tuple(stage for stage in stages if stage.steps)
 
-    def feed(self, all_classes: bool, stores: Mapping[str, TokenStore]) -> Feed:
+    def feed(self, all_classes: bool, stores: Mapping[str, TokenStore], share: Share) -> Feed:
         train, width = self.config.train, self.config.data.max_tokens
         labels = self.gan.labels if all_classes else self.gan.labels[:1]
         batches = ClassBatches(stores["train"], labels, train.batch_size, width, self.config.seed)
         shape = Shape(2 * train.batch_size * width, 0, train.row_multiple, width)
-        validation = partial(evaluation_batches, stores["validation"], self.gan.labels[0], shape)
-        return Feed(batches if all_classes else batches.positives, validation)
+        return Feed(
+            partial(batches if all_classes else batches.positives, share=share),
+            partial(evaluation_batches, stores["validation"], labels[0], shape, share),
+        )
 
     def likelihood_step(self, state: State, pairs: Pairs, key: jax.Array) -> tuple[State, Metrics]:
         def loss(params: Params, part: Part) -> tuple[jax.Array, Metrics]:

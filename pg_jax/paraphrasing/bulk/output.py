@@ -10,8 +10,7 @@ from collections import Counter
 from pathlib import Path
 from typing import IO, Any
 
-from etils import epath
-
+from pg_jax import storage
 from pg_jax.errors import UserError
 
 FORMAT_VERSION = 1
@@ -38,7 +37,7 @@ class Output:
         self._path, self._saved_at = path and os.path.expanduser(path), 0.0
         self._record: Path | None = None
         self.progress = Progress(json.loads(json.dumps(settings)))
-        if self._path and "://" not in self._path and not _is_special(Path(self._path)):
+        if self._path and not storage.is_remote(self._path) and not _is_special(Path(self._path)):
             self._record = Path(f"{self._path}.progress")
             self._take_up(Path(self._path), self._record, resume)
         elif resume:
@@ -80,7 +79,7 @@ class Output:
         if not self._path:
             return sys.stdout.buffer
         if not self._record:
-            return epath.Path(self._path).open("wb")
+            return storage.path(self._path).open("wb")
         file = open(self._path, "ab")  # noqa: SIM115
         file.truncate(self.progress.output_bytes)
         return file

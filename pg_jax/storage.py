@@ -1,0 +1,56 @@
+"""Paths that may be local or on `gs://`."""
+
+import contextlib
+import os
+import uuid
+from collections.abc import Iterator
+
+from etils import epath
+
+from pg_jax.errors import StorageError, first_line
+
+DRAFT = "pg-jax-draft-{}.tmp"
+
+
+def path(name: str | os.PathLike[str]) -> epath.Path:
+    if is_remote(name):
+        import fsspec.config
+
+        os.environ.setdefault("EPATH_USE_TF", "0")  # Or reading a path would import TensorFlow.
+        # Other hosts write to the same folders, so a remembered listing goes stale.
+        fsspec.config.conf.setdefault("gcs", {})["use_listings_cache"] = False
+    return epath.Path(name).expanduser()
+
+
+def is_remote(name: str | os.PathLike[str]) -> bool:
+    return "://" in os.fspath(name)
+
+
+def write_whole(file: epath.Path, content: bytes) -> None:
+    """After a crash the file is the old one or the new one, never a part of either."""
+    if is_remote(file):
+        file.write_bytes(content)  # An object appears only once it is complete.
+        return
+    draft = file.with_name(DRAFT.format(uuid.uuid4().hex))
+    try:
+        with open(draft, "wb") as stream:
+            stream.write(content)
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(file)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def failures_reported(folder: epath.Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        from_a_bucket = type(error).__module__.startswith(("gcsfs", "google.", "aiohttp"))
+        if not from_a_bucket and not isinstance(error, OSError):
+            raise
+        raise StorageError(
+            f"{folder} cannot be read or written: {first_line(error)}.\n"
+            "Check its free space and permissions, then run the same command again."
+        ) from error

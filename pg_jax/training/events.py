@@ -1,0 +1,95 @@
+"""Writes TensorBoard's event files, so that a resumed run's curves do not double back.
+
+clu's writer can neither mark a restart nor, without a TensorFlow plugin, reach `gs://`.
+"""
+
+import io
+import os
+import struct
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from etils import epath
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.plugins.scalar.summary_v2 import scalar_pb
+from tensorboard.plugins.text.summary_v2 import text_pb
+from tensorboard.summary.writer.record_writer import RecordWriter
+
+from pg_jax import storage
+
+_SECONDS_BETWEEN_UPLOADS = 30
+_HEADER = struct.Struct("<QI")  # A record's length and that length's checksum.
+
+
+class EventWriter:
+    def __init__(self, folder: epath.Path, step: int):
+        """Drops what an earlier run wrote after `step`, from which this one goes on."""
+        folder.mkdir(parents=True, exist_ok=True)
+        for file in folder.glob("events.out.tfevents.*"):
+            _drop_after(step, file)
+        self._file = folder / f"events.out.tfevents.{time.time():.6f}"
+        self._buffer, self._written, self._uploaded_at = io.BytesIO(), 0, time.monotonic()
+        self._add(file_version="brain.Event:2")
+        # A TensorBoard that is already running drops its copy of those steps at this mark.
+        self._add(step=step + 1, session_log=SessionLog(status=SessionLog.START))
+
+    def write_scalars(self, step: int, scalars: Mapping[str, float]) -> None:
+        for tag, value in scalars.items():
+            self._add(step=step, summary=scalar_pb(tag, float(value)))
+        self._flush_unless_costly()
+
+    def write_texts(self, step: int, texts: Mapping[str, str]) -> None:
+        for tag, text in texts.items():
+            self._add(step=step, summary=text_pb(tag, text))
+        self._flush_unless_costly()
+
+    def flush(self) -> None:
+        content = self._buffer.getvalue()
+        if len(content) == self._written:
+            return
+        if storage.is_remote(self._file):  # An object cannot be appended to.
+            self._file.write_bytes(content)
+        else:
+            with open(self._file, "ab") as stream:
+                stream.write(content[self._written :])
+        self._written, self._uploaded_at = len(content), time.monotonic()
+
+    def _flush_unless_costly(self) -> None:
+        recent = time.monotonic() - self._uploaded_at < _SECONDS_BETWEEN_UPLOADS
+        if not (storage.is_remote(self._file) and recent):
+            self.flush()
+
+    def _add(self, **fields: Any) -> None:
+        event = Event(wall_time=time.time(), **fields)
+        RecordWriter(self._buffer).write(event.SerializeToString())
+
+
+class NoWriter:
+    """For every host but the first."""
+
+    def write_scalars(self, step: int, scalars: Mapping[str, float]) -> None: ...
+    def write_texts(self, step: int, texts: Mapping[str, str]) -> None: ...
+    def flush(self) -> None: ...
+
+
+def _drop_after(step: int, file: epath.Path) -> None:
+    """A file's steps never fall, so this cuts its end off, with any half-written record."""
+    content, kept = file.read_bytes(), 0
+    while kept + _HEADER.size <= len(content):
+        start = kept + _HEADER.size
+        end = start + _HEADER.unpack_from(content, kept)[0]
+        if end + 4 > len(content) or _step_of(content[start:end]) > step:
+            break
+        kept = end + 4
+    if kept < len(content) and storage.is_remote(file):
+        file.write_bytes(content[:kept])
+    elif kept < len(content):
+        os.truncate(file, kept)
+
+
+def _step_of(record: bytes) -> float:
+    try:
+        return Event.FromString(record).step
+    except Exception:  # A damaged record, past which TensorBoard would not read either.
+        return float("inf")

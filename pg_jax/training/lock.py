@@ -1,0 +1,115 @@
+"""Keeps a second trainer out of a work directory, and lets one in after the first has died."""
+
+import contextlib
+import errno
+import fcntl
+import itertools
+import logging
+import os
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+
+from etils import epath
+
+from pg_jax import storage
+from pg_jax.errors import UserError
+
+NAME = "trainer.lock"
+BEAT_SECONDS = 5.0
+_BEATS_UNTIL_DEAD = 12
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
+
+log = logging.getLogger(__name__)
+
+
+@contextlib.contextmanager
+def held(folder: epath.Path) -> Iterator[None]:
+    file, owner = folder / NAME, f"process {os.getpid()} on {socket.gethostname()}"
+    with contextlib.ExitStack() as stack:
+        if storage.is_remote(folder) or not _lock(file, owner, stack):
+            _lease(file, owner, stack)
+        yield
+
+
+def _lock(file: epath.Path, owner: str, stack: contextlib.ExitStack) -> bool:
+    """The kernel's lock, which dies with its process. False if the file system has none."""
+    if not file.parent.exists():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        stack.callback(_remove_if_empty, file.parent)
+    stream = stack.enter_context(open(file, "ab", buffering=0))  # noqa: SIM115
+    try:
+        fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise _in_use(file) from None
+    except OSError as error:
+        if error.errno not in _NO_LOCKS:
+            raise
+        return False
+    if not os.fstat(stream.fileno()).st_nlink:  # Its last owner removed it as we opened it.
+        return _lock(file, owner, stack)
+    stack.callback(file.unlink, missing_ok=True)
+    stream.truncate(0)
+    stream.write(owner.encode())
+    return True
+
+
+def _lease(file: epath.Path, owner: str, stack: contextlib.ExitStack) -> None:
+    """The owner keeps rewriting the file. Others watch for a change, and so compare no clocks."""
+    if seen := _read(file):
+        wait = _BEATS_UNTIL_DEAD * BEAT_SECONDS
+        log.info(f"Waiting up to {wait:.0f} s to see whether the last trainer is alive.")
+        for _ in range(_BEATS_UNTIL_DEAD):
+            time.sleep(BEAT_SECONDS)
+            if not (now := _read(file)):
+                break
+            if now != seen:
+                raise _in_use(file)
+    ours, beats, released = f"{owner}\n{uuid.uuid4()}\n", itertools.count(), threading.Event()
+
+    def beat() -> None:
+        storage.write_whole(file, f"{ours}{next(beats)}".encode())
+
+    def keep_beating() -> None:
+        while not released.wait(BEAT_SECONDS):
+            with contextlib.suppress(Exception):  # A failed request is tried at the next beat.
+                if (now := _read(file)) and not now.startswith(ours):
+                    log.error(f"pg-jax: another trainer has taken over {file.parent}; stopping.")
+                    os._exit(1)
+                beat()
+
+    def release() -> None:
+        released.set()
+        thread.join()
+        with contextlib.suppress(Exception):  # Left behind, it only delays the next trainer.
+            if _read(file).startswith(ours):
+                file.unlink()
+
+    beat()
+    time.sleep(BEAT_SECONDS / 2)  # Of two that start together, the later writer wins.
+    if not _read(file).startswith(ours):
+        raise _in_use(file)
+    thread = threading.Thread(target=keep_beating, daemon=True)
+    thread.start()
+    stack.callback(release)
+
+
+def _read(file: epath.Path) -> str:
+    try:
+        return file.read_bytes().decode(errors="replace")
+    except FileNotFoundError:
+        return ""
+
+
+def _in_use(file: epath.Path) -> UserError:
+    owner = _read(file).partition("\n")[0][:100] or "just started"
+    return UserError(
+        f"{file.parent} is in use by another trainer ({owner}). Stop it, or give a new --workdir."
+    )
+
+
+def _remove_if_empty(folder: epath.Path) -> None:
+    with contextlib.suppress(OSError):
+        os.rmdir(folder)

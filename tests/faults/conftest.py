@@ -1,0 +1,24 @@
+import fcntl
+from typing import NamedTuple
+
+import pytest
+
+from tests.faults.trainers import Trainer, recipe
+
+
+class Run(NamedTuple):
+    flags: list
+    unbroken: object  # The work directory of the same run with no fault.
+
+
+@pytest.fixture(scope="session", params=["lm", "mcwgan"])
+def run(request, shared):
+    folder = shared / f"unbroken-{request.param}"
+    with open(f"{folder}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        folder.mkdir(exist_ok=True)
+        if not (folder / "flags").exists():
+            flags = recipe(request.param, folder)
+            Trainer(folder / "run", flags).end()
+            (folder / "flags").write_text("\n".join(flags))
+    return Run((folder / "flags").read_text().splitlines(), folder / "run")

@@ -1,0 +1,81 @@
+"""The whole path on gs://, through the real client libraries and a loopback server."""
+
+import json
+from signal import SIGKILL, SIGTERM
+
+import pytest
+
+from tests.faults import bucket
+from tests.faults.trainers import (
+    STAGE_STEPS,
+    Trainer,
+    curves,
+    for_two_hosts,
+    state_sha256,
+    two_hosts,
+)
+from tests.helpers import run_pg_jax
+
+pytestmark = pytest.mark.slow
+WORKDIR = "gs://bucket/runs/a"
+QUICK_LEASE = (
+    "-c",
+    "import sys; from pg_jax import cli; from pg_jax.training import lock; "
+    "lock.BEAT_SECONDS = 0.25; sys.exit(cli.main())",
+)
+
+
+@pytest.fixture
+def objects(monkeypatch, tmp_path):
+    """Commands run in an empty folder, where a local-only call would leave a `gs:` behind."""
+    (tmp_path / "cwd").mkdir()
+    monkeypatch.chdir(tmp_path / "cwd")
+    with bucket.serve() as (objects, env):
+        for name, value in env.items():
+            monkeypatch.setenv(name, value)
+        yield objects
+    assert not list((tmp_path / "cwd").iterdir())
+
+
+def download(objects, folder):
+    for name, (content, _) in objects.items():
+        if not name.endswith("/"):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+    return folder / "runs/a"
+
+
+def test_a_run_on_a_bucket_survives_faults_and_equals_a_local_one(run, objects, tmp_path):
+    def start():
+        return Trainer(WORKDIR, run.flags, program=QUICK_LEASE)
+
+    start().wait_for("step 30/").end(SIGKILL, status=-SIGKILL)
+    assert "runs/a/trainer.lock" in objects
+    start().wait_for(f"step {STAGE_STEPS + 25}/").end(SIGTERM, status=75)
+    newest = max(int(name.split("/")[3]) for name in objects if name.endswith("/metadata"))
+    objects[f"runs/a/checkpoints/{newest}/checksums/metadata"] = b"{", "1"
+    assert "going back to the one before" in start().end()
+    assert "runs/a/trainer.lock" not in objects
+
+    facts = json.loads(run_pg_jax("inspect", WORKDIR, "--format=json").stdout)
+    assert facts["state_sha256"] == state_sha256(run.unbroken)
+    assert facts["checkpoints"] == [104, 117, 120]
+    assert curves(download(objects, tmp_path)) == curves(run.unbroken)
+    objects["in.txt"] = b"My dad runs.\n", "1"
+    files = "--input=gs://bucket/in.txt", "--output=gs://bucket/out.txt"
+    done = run_pg_jax("generate", f"--model={WORKDIR}", "--raw", *files)
+    local = run_pg_jax("generate", f"--model={run.unbroken}", "--raw", "My dad runs.")
+    assert objects["out.txt"][0].decode() == local.stdout != "", done.stderr
+
+
+@pytest.mark.parametrize("run", ["lm"], indirect=True)
+def test_two_hosts_share_a_bucket_that_also_holds_their_data(run, objects):
+    objects["data/pairs.tsv"] = (run.unbroken.parent / "pairs.tsv").read_bytes(), "1"
+    flags = [*for_two_hosts(run.flags), "--config.data.train=gs://bucket/data/*.tsv"]
+    with two_hosts(WORKDIR, flags, devices=2, program=QUICK_LEASE) as (first, second):
+        first.wait_for("step 1/").end(SIGTERM, status=75)
+        second.end(status=75)
+    with two_hosts(WORKDIR, flags, devices=2, program=QUICK_LEASE) as (first, second):
+        assert "Resuming from step" in first.end()
+        second.end()
+    assert "step            12\n" in run_pg_jax("inspect", WORKDIR).stdout

@@ -1,0 +1,73 @@
+import json
+import shutil
+from signal import SIGKILL, SIGTERM
+
+import pytest
+
+from tests.faults.trainers import (
+    STAGE_STEPS,
+    Trainer,
+    curves,
+    for_two_hosts,
+    state_sha256,
+    two_hosts,
+)
+from tests.helpers import run_pg_jax
+
+pytestmark = pytest.mark.slow
+
+
+def assert_close(ours, theirs):
+    """Rounding grows as a run goes on, a GAN's most of all, so compare each stage's start."""
+    assert {t: [s for s, _ in c] for t, c in ours.items()} == {
+        t: [s for s, _ in c] for t, c in theirs.items()
+    }
+    for tag in ("train/loss", "validation/loss"):
+        early = [[v for step, v in c[tag] if step <= STAGE_STEPS + 3] for c in (ours, theirs)]
+        assert early[0] == pytest.approx(early[1], rel=2e-3)
+
+
+def test_two_hosts_equal_one_and_both_resume_when_either_is_stopped(run, tmp_path):
+    flags, whole, broken = for_two_hosts(run.flags), tmp_path / "whole", tmp_path / "broken"
+    Trainer(tmp_path / "one", flags, devices=4).end()
+    with two_hosts(whole, flags, devices=2) as hosts:
+        first, second = (host.end() for host in hosts)
+    assert "on 4 x cpu" in first and "train: " in first and "train: " not in second
+    assert len(list((whole / "events").iterdir())) == 1
+    assert_close(curves(whole), curves(tmp_path / "one"))
+
+    with two_hosts(broken, flags, devices=2) as (first, second):
+        first.wait_for("step 1/")
+        assert "saved step" in second.end(SIGTERM, status=75)
+        assert "saved step" in first.end(status=75)
+    with two_hosts(broken, flags, devices=2) as hosts:
+        hosts[0].wait_for("step 9/")
+        victim, other = hosts if "--config=lm:tiny" in flags else hosts[::-1]
+        victim.end(SIGKILL, status=-SIGKILL)
+        other.end(status=None, within=150)
+    with two_hosts(broken, flags, devices=2) as hosts:
+        assert "Resuming from step" in hosts[0].end()
+        hosts[1].end()
+    assert state_sha256(broken) == state_sha256(whole)
+    assert curves(broken) == curves(whole)
+
+
+def test_save_on_8_devices_resume_on_2_and_generate_on_1(run, tmp_path):
+    flags = [*run.flags, "--config.train.sharding=fully_sharded"]
+    Trainer(tmp_path, flags, devices=8).wait_for("step 5/").end(SIGTERM, status=75)
+    assert "Resuming from step" in Trainer(tmp_path, flags, devices=2).end()
+    assert_close(curves(tmp_path), curves(run.unbroken))
+    done = run_pg_jax("generate", f"--model={tmp_path}", "--raw", "--format=jsonl", "My dad runs.")
+    assert len(json.loads(done.stdout)["paraphrases"]) == 3
+
+
+@pytest.mark.parametrize("run", ["lm"], indirect=True)
+def test_a_mistake_that_one_host_finds_stops_both_with_its_message(run, tmp_path):
+    workdir = shutil.copytree(run.unbroken, tmp_path / "run")
+    for both, second, message in [
+        (["--config.seed=1"], [], "trained with config.seed=0, not 1"),
+        ([], ["--config.train.steps=99"], "different configs"),
+        ([], [f"--workdir={tmp_path}/elsewhere"], "Not every host sees"),
+    ]:
+        with two_hosts(workdir, [*run.flags, *both], second) as hosts:
+            assert all(message in host.end(status=2) for host in hosts)
