@@ -15,8 +15,8 @@ import sacrebleu
 from rouge_score.rouge_scorer import RougeScorer
 
 from pg_jax import Paraphraser
+from pg_jax.data import readers
 from pg_jax.data.examples import POSITIVE, fold
-from pg_jax.data.readers import read_pairs
 
 DRAWS = 5
 
@@ -36,7 +36,7 @@ def main() -> None:
     parser.add_argument("workdir", type=Path)
     parser.add_argument("--step", type=int, help="a kept checkpoint; by default the newest")
     flags = parser.parse_args()
-    examples = read_pairs(str(flags.workdir / "data/validation.tsv"), "en")
+    examples = readers.read(str(flags.workdir / "data/validation.tsv"))
     pairs = [example[:2] for example in examples if example.label == POSITIVE]
     drawn = load(flags.workdir, flags.step).paraphrase([p[0] for p in pairs], n=DRAWS, raw=True)
     # An input over the model's length has no output.

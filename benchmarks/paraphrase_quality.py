@@ -24,8 +24,8 @@ import numpy as np
 import sacrebleu
 
 from pg_jax import Paraphraser, methods
+from pg_jax.data import readers
 from pg_jax.data.examples import fold
-from pg_jax.data.readers import read_pairs
 from pg_jax.paraphrasing.checks import overlap
 from pg_jax.paraphrasing.generator import Generator
 from pg_jax.paraphrasing.judge import Judge
@@ -74,7 +74,7 @@ def load_judge(workdir: Workdir) -> Judge:
 def choose_inputs(files: Sequence[str], split: str, count: int) -> list[str]:
     chosen = []
     for number, file in enumerate(files):
-        texts = sorted({example.source for example in read_pairs(file, "en")})
+        texts = sorted({example.source for example in readers.read(file)})
         texts = [t for t in texts if zlib.crc32(fold(t).encode()) % 2 == (split == "test")]
         chosen += random.Random(0).sample(texts, len(range(number, count, len(files))))
     return random.Random(0).sample(chosen, len(chosen))

@@ -17,8 +17,8 @@ import sacrebleu
 from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
 from pg_jax import Paraphraser
+from pg_jax.data import readers
 from pg_jax.data.examples import fold
-from pg_jax.data.readers import read_pairs
 from pg_jax.training.workdir import Workdir
 
 
@@ -27,8 +27,10 @@ def held_out_pairs(
 ) -> dict[str, list[tuple[str, str]]]:
     """For each other language, its (English, other) pairs."""
     pairs = defaultdict(list)
-    for example in read_pairs(str(workdir.data / "validation.tsv"), "en"):
-        english, other, first, second, _ = example.reversed() if example[3] == "en" else example
+    for example in readers.read(str(workdir.data / "validation.tsv")):
+        english, other, first, second, *_ = example
+        if second == "en":
+            english, other, first, second = other, english, second, first
         in_dev = zlib.adler32(fold(english).encode()) % 4 == 0
         short = max(len(english.split()), len(other.split())) <= max_words
         if first == "en" != second and short and in_dev == (split == "dev"):

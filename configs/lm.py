@@ -1,13 +1,27 @@
 """The multilingual language model of Guo et al. 2019. docs/configs.md explains every key."""
 
+import itertools
+
 from ml_collections import ConfigDict
 
 from pg_jax import config as pg_config
 
 
+def _corpora() -> list[str]:
+    """Table 1. It has 11.7M subtitles of a language pair at most, fewer than OPUS has of some."""
+    names = []
+    for a, b in itertools.combinations(["en", "es", "ru", "zh"], 2):
+        names.append(f"tfds:opus_moses/MultiUN.v1.{a}-{b}")
+        pair = f"{a}-{b}".replace("zh", "zh_cn")
+        names.append(f"tfds:opus_moses/OpenSubtitles.v2018.{pair}@train[:11700000]")
+    return names
+
+
 def paper() -> ConfigDict:
     """The paper's system. A star marks a value that the paper does not give."""
     config = pg_config.defaults("lm")
+    config.data.train = ",".join(_corpora())
+    config.data.monolingual = "tfds:wiki40b/en"  # * A cleaned English Wikipedia.
     config.data.languages = "en,es,ru,zh"
     config.data.holdout = 60_000
     config.data.max_tokens = 128  # *
@@ -55,6 +69,7 @@ def paper() -> ConfigDict:
 def small() -> ConfigDict:
     """For short sentences, in under an hour on two CPU cores."""
     config = paper()
+    config.data.update(train="", monolingual="")
     config.data.update(languages="", pivot="en", holdout=6000, max_tokens=32, temperature=1.5)
     config.tokenizer.update(vocab_size=6144, sample=200_000)
     config.model.update(blocks="llama", layers=4, width=192, heads=4, inner_width=512)
@@ -86,6 +101,7 @@ def quickstart() -> ConfigDict:
     """Supervised: a pretrained model, tuned for a few minutes on the pairs that ship with us."""
     config = paper()
     config.data.update(train="sample:paraphrases", languages="", holdout=16, max_tokens=64)
+    config.data.monolingual = ""
     config.model.update(pretrained="HuggingFaceTB/SmolLM2-135M-Instruct")
     config.model.update(dropout=0.0, language_width=0)
     config.loss.source_weight = 0.0

@@ -8,6 +8,7 @@ from pg_jax import config as pg_config
 def paper() -> ConfigDict:
     """The paper's system. A star marks a value that the paper does not give."""
     config = pg_config.defaults("mcwgan")
+    config.data.train = "tfds:glue/qqp"  # Or, for its other table, tfds:coco_captions.
     config.data.update(max_tokens=20, holdout=4500, both_directions=False)  # * of all labels
     config.tokenizer.update(kind="words", vocab_size=30_000, sample=5_000_000)  # * the size
     config.model = {
@@ -61,7 +62,7 @@ def paper() -> ConfigDict:
 def small() -> ConfigDict:
     """For two CPU cores. docs/mcwgan.md says why it departs from the paper."""
     config = paper()
-    config.data.update(holdout=2000, both_directions=True)
+    config.data.update(train="", holdout=2000, both_directions=True)
     config.tokenizer.vocab_size = 8000
     config.model.update(embedding_width=128, hidden=128, pattern_width=8, bag_of_words=True)
     config.critic.update(first_scale=0.0625, block_layers=2, growth=16, mlp_width=64)

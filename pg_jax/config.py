@@ -44,6 +44,10 @@ def choice(*names: str) -> Rule:
     return rule
 
 
+def ratio(value: Any) -> str | None:
+    return None if value == 0 or not number(1)(value) else "0 for no limit, or at least 1"
+
+
 def text(value: Any) -> str | None:
     return None if isinstance(value, str) else "text (write a list as a,b,c)"
 
@@ -59,6 +63,13 @@ _COMMON: dict[str, tuple[Any, Rule]] = {
     "data.train": ("", text),
     "data.validation": ("", text),
     "data.monolingual": ("", text),
+    "data.store": ("", text),
+    "data.columns": ("", text),
+    "data.encoding": ("", text),
+    "data.delimiter": ("", text),
+    "data.quoting": ("auto", choice("auto", "csv", "none")),
+    "data.max_length_ratio": (0.0, ratio),
+    "data.same_numbers": (False, boolean),
     "data.languages": ("", text),
     "data.default_language": ("en", text),
     "data.pivot": ("", text),

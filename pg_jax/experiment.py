@@ -8,16 +8,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from pg_jax import methods, storage
+from pg_jax import methods, run_setup, storage
 from pg_jax.config import Config
-from pg_jax.data import pipeline, prepare
+from pg_jax.data import pipeline
 from pg_jax.data.store import TokenStore
 from pg_jax.errors import DivergedError, UserError
-from pg_jax.paraphrasing import judge
 from pg_jax.paraphrasing.paraphraser import Paraphraser
-from pg_jax.pretrained import hub, settings
 from pg_jax.tokenizers import Tokenizer
-from pg_jax.training import checkpoints, hosts, lock, resuming, sharding, tensorboard
+from pg_jax.training import checkpoints, hosts, lock, sharding, tensorboard
 from pg_jax.training.events import EventWriter, NoWriter
 from pg_jax.training.loop import Loop, first_state
 from pg_jax.training.monitor import Writer
@@ -42,7 +40,7 @@ def train(config: Config, path: str) -> None:
             with storage.failures_reported(workdir.root):
                 workdir.require_ours_or_empty()
                 locked.enter_context(lock.held(workdir.root))
-                return _set_up(config, workdir).to_dict()
+                return run_setup.set_up(config, workdir).to_dict()
 
         resolved = Config(hosts.on_first(set_up))
         if hosts.anywhere(not workdir.is_prepared()):
@@ -59,7 +57,10 @@ def _run(config: Config, workdir: Workdir, path: str) -> None:
         hosts.on_first(lambda: workdir.update_config(_with_decode(workdir.config(), config)))
         log.info(f"{path} is already at step {step}. Raise config.train.steps to train on.")
         return
-    stores = workdir.stores()
+    data = workdir.prepared(config)
+    if hosts.anywhere(data is None) or not data:
+        raise UserError("Not every host sees config.data.store. Use gs:// or a shared file system.")
+    stores = data.stores()
     feeds = [stage.feed(stores, sharding.own_share(mesh)) for stage in method.stages]
     hosts.on_first(lambda: workdir.update_config(config))
     log.info(
@@ -112,49 +113,6 @@ def describe(path: str) -> dict[str, Any]:
         "state_sha256": checkpoints.digest(state) if state else None,
         "config": record["config"],
     }
-
-
-def _set_up(config: Config, workdir: Workdir) -> Config:
-    """Returns the config with a pretrained model's sizes."""
-    config = settings.resolve(config, workdir.config() if workdir.is_prepared() else None)
-    methods.validate(config)
-    judge_files = _fetch_judge(config, workdir)
-    _prepare(config, workdir)
-    if judge_files:
-        workdir.write_judge(judge_files)
-    return config
-
-
-def _prepare(config: Config, workdir: Workdir) -> None:
-    """Leaves a tokenizer and token stores in the work directory."""
-    if workdir.is_prepared():
-        changes = resuming.differences(config, workdir.config(), workdir.record()["data_sha256"])
-        if not changes:
-            return
-        if checkpoints.saved_steps(workdir.checkpoints):
-            raise UserError(
-                f"{workdir.root} was trained with {'; '.join(changes[:3])}.\n"
-                "To resume, give the same settings; to start afresh, give a new --workdir."
-            )
-    texts = prepare.read_texts(config)
-    data_sha256 = resuming.fingerprints(config)
-    tokenizer = prepare.train_tokenizer(config, texts)
-    workdir.write_record(config, None)  # Claims the folder, and marks its data as incomplete.
-    workdir.write_tokenizer(tokenizer)
-    prepare.write_stores(config, texts, tokenizer, workdir.data)
-    prepare.write_held_out(texts.validation, workdir.data / "validation.tsv")
-    workdir.write_record(config, data_sha256)
-
-
-def _fetch_judge(config: Config, workdir: Workdir) -> dict[str, bytes]:
-    """The judge's files, checked, if the work directory does not have them yet."""
-    name = config.decode.judge
-    same = workdir.is_prepared() and workdir.config().decode.judge == name
-    if not name or (same and all((workdir.judge / file).exists() for file in judge.FILES)):
-        return {}
-    files = {file: hub.find(name, file).read_bytes() for file in judge.FILES}
-    judge.Judge(name, files.__getitem__)
-    return files
 
 
 def _with_decode(saved: Config, config: Config) -> Config:

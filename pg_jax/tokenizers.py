@@ -46,7 +46,7 @@ class SentencePiece:
 
     def __init__(self, model: bytes):
         self.model = model
-        self._processor = sentencepiece.SentencePieceProcessor(model_proto=model)
+        self._processor = sentencepiece.SentencePieceProcessor(model_proto=model, num_threads=1)
         self._id = self._processor.piece_to_id
         self.vocab_size: int = self._processor.get_piece_size()
         self.eos: int = self._id("<eos>")

@@ -10,11 +10,13 @@ from pathlib import Path
 
 import jax
 import numpy as np
+from etils import epath
 
 from pg_jax import config
-from pg_jax.data import toy
+from pg_jax.data import store, toy
+from pg_jax.data.preparing import prepared, steps
 from pg_jax.data.store import Pairs
-from pg_jax.tokenizers import SentencePiece
+from pg_jax.tokenizers import KINDS, SentencePiece
 
 ROOT = Path(__file__).parents[1]
 # The paper's recipe at toy size, as overrides of lm:tiny.
@@ -47,6 +49,23 @@ def make_pairs(rows, width):
 
     columns = list(zip(*rows, strict=True))
     return Pairs(*side(*columns[:2]), *side(*columns[2:]))
+
+
+def write_store(folder, examples, tokenizer):
+    folder, kinds = epath.Path(folder), [example[2:5] for example in examples]
+    ids = tokenizer.encode([side for example in examples for side in example[:2]])
+    lengths = np.array(list(map(len, ids)))
+    rows = store.Rows(np.arange(len(ids)).reshape(-1, 2), np.arange(len(examples)))
+    store.write_sentences(folder, map(np.array, ids), lengths, tokenizer.vocab_size)
+    store.write_pairs(folder, lambda: [rows], kinds, lengths, tokenizer.languages)
+    return store.TokenStore(folder)
+
+
+def prepare(settings, folder):
+    """The tokenizer and the stores."""
+    data = prepared.Prepared(epath.Path(folder))
+    steps.prepare(settings, data, prepared.fingerprints(settings))
+    return KINDS[settings.tokenizer.kind](data.tokenizer_file.read_bytes()), data.stores()
 
 
 def randomised(params, scale=0.2):

@@ -15,7 +15,7 @@ def checked(spec="lm:tiny", overrides=None):
 
 
 def test_paper_variant_has_the_published_values():
-    c = checked("lm:paper", {"data.monolingual": "wiki.txt"})
+    c = checked("lm:paper")
     assert (c.model.layers, c.model.width, c.model.heads, c.model.inner_width) == (
         12,
         768,

@@ -43,6 +43,7 @@ def test_a_resumed_run_equals_an_unbroken_one_bit_for_bit(settings, finished, co
     if not step:  # Stopped while it prepared the data.
         record = json.loads((copy / "run.json").read_text())
         (copy / "run.json").write_text(json.dumps(record | {"data_sha256": None}))
+        (copy / "data/prepared.json").unlink()
         (copy / "data/train/tokens.npy").write_bytes(b"")
     else:
         assert experiment.describe(str(copy))["step"] == step

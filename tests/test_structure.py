@@ -2,7 +2,16 @@ import re
 from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "pg_jax"
-LAYERS = ["cli", "experiment", "planning", "evaluation", "paraphrasing", "training", "methods"]
+LAYERS = [
+    "cli",
+    "experiment",
+    "run_setup",
+    "planning",
+    "evaluation",
+    "paraphrasing",
+    "training",
+    "methods",
+]
 
 
 def test_imports_go_one_way():

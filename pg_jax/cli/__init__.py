@@ -10,6 +10,7 @@ from typing import NoReturn
 from tqdm import tqdm
 
 from pg_jax.cli import augment, config_flags, generate, inspect, plan, train
+from pg_jax.cli.data import download, prepare, show, split, stats
 from pg_jax.errors import ReportedError, UserError, nearest
 
 _COMMANDS = {
@@ -18,7 +19,13 @@ _COMMANDS = {
     "generate": generate,
     "augment": augment,
     "inspect": inspect,
+    "data show": show,
+    "data stats": stats,
+    "data split": split,
+    "data download": download,
+    "data prepare": prepare,
 }
+_NEEDS_A_CONFIG = {train: True, plan: True, prepare: True, stats: False, download: False}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -63,10 +70,12 @@ def _hide_orbax_tracebacks() -> None:
 
 
 def _run(argv: list[str]) -> None:
+    if argv[:1] == ["data"]:
+        argv = [f"data {argv[1]}", *argv[2:]] if argv[1:2] and argv[1][:1] != "-" else []
     if not argv or argv[0] in ("-h", "--help"):
         print("usage: pg-jax COMMAND [--help] ...\n")
         for name, module in _COMMANDS.items():
-            print(f"  {name:10}{module.__doc__}")
+            print(f"  {name:15}{module.__doc__}")
         return
     name, *flags = argv
     if name not in _COMMANDS:
@@ -74,8 +83,8 @@ def _run(argv: list[str]) -> None:
     command = _COMMANDS[name]
     parser = _Parser(f"pg-jax {name}", description=command.__doc__, allow_abbrev=False)
     command.add_flags(parser)
-    if command in (train, plan):
-        config_flags.add_flags(parser, flags)
+    if command in _NEEDS_A_CONFIG:
+        config_flags.add_flags(parser, flags, _NEEDS_A_CONFIG[command])
     arguments, unknown = parser.parse_known_intermixed_args(flags)
     if unknown:
         flag = unknown[0].partition("=")[0]

@@ -1,16 +1,18 @@
-"""`--config` and its overrides, which `train` and `plan` share."""
+"""`--config` and its overrides, which several commands share."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
+
+from pg_jax.errors import UserError
 
 if TYPE_CHECKING:
     from pg_jax.config import Config
 
 
-def add_flags(parser: argparse.ArgumentParser, given: Sequence[str]) -> None:
+def add_flags(parser: argparse.ArgumentParser, given: Sequence[str], required: bool) -> None:
     parser.add_argument(
-        "--config", required=True, help="NAME:VARIANT, as in lm:small, or FILE.py:VARIANT"
+        "--config", required=required, help="NAME:VARIANT, as in lm:small, or FILE.py:VARIANT"
     )
     parser.epilog = "Override any config key as in --config.train.steps=2000."
     # Config keys are known only once the config is loaded, so declare the ones that were given.
@@ -18,12 +20,23 @@ def add_flags(parser: argparse.ArgumentParser, given: Sequence[str]) -> None:
         parser.add_argument(flag, dest=flag[2:], help=argparse.SUPPRESS)
 
 
-def load(arguments: argparse.Namespace) -> "Config":
+def load(arguments: argparse.Namespace, more: Mapping[str, str] | None = None) -> "Config":
     from pg_jax import config
 
-    overrides = {
+    return config.load(arguments.config, _overrides(arguments) | dict(more or {}))
+
+
+def load_if_given(
+    arguments: argparse.Namespace, more: Mapping[str, str] | None = None
+) -> "Config | None":
+    if not arguments.config and (overrides := _overrides(arguments)):
+        raise UserError(f"--config.{min(overrides)} needs a --config to override.")
+    return load(arguments, more) if arguments.config else None
+
+
+def _overrides(arguments: argparse.Namespace) -> dict[str, str]:
+    return {
         name.removeprefix("config."): value
         for name, value in vars(arguments).items()
         if name.startswith("config.")
     }
-    return config.load(arguments.config, overrides)

@@ -7,7 +7,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterable
 
-from pg_jax.cli import job_flags
+from pg_jax.cli import job_flags, reading_flags
 from pg_jax.errors import UserError
 from pg_jax.paraphrasing.results import Result
 
@@ -18,12 +18,13 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("texts", nargs="*", metavar="TEXT")
     parser.add_argument("--input", help="a file with one text a line, or - for standard input")
     parser.add_argument("--format", choices=["text", "jsonl"], default="text")
+    reading_flags.add_for_text(parser)
     job_flags.add_flags(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from pg_jax.data.formats.records import json_line
     from pg_jax.paraphrasing.bulk.job import Item
-    from pg_jax.paraphrasing.bulk.tables import json_line
 
     def render(item: Item, result: Result, _: Counter[str]) -> str:
         if arguments.format == "jsonl":
@@ -35,7 +36,8 @@ def run(arguments: argparse.Namespace) -> None:
         return "\n" * (item.number > 1 and arguments.n > 1) + "\n".join(lines) + "\n"
 
     def read() -> Iterable[Item]:
-        return (Item(number, text) for number, text in enumerate(texts(), 1))
+        ends = "\r\n" if arguments.input else ""
+        return (Item(number, text.rstrip(ends)) for number, text in enumerate(texts(), 1))
 
     texts, rereadable = _texts(arguments)
     job_flags.job(arguments).run(read, rereadable, render, {"format": arguments.format})
@@ -56,11 +58,13 @@ def _texts(arguments: argparse.Namespace) -> tuple[Callable[[], Iterable[str]], 
                 "A TEXT argument is not UTF-8. Check the terminal's encoding."
             ) from None
         return lambda: texts, True
+    given = arguments.encoding or ""
     if arguments.input == "-":
-        return lambda: files.every_line_of(sys.stdin.buffer, "standard input"), False
+        return lambda: files.lines_of(sys.stdin.buffer, "standard input", given, limit=None), False
     path = job_flags.input_file(arguments.input)
     refuse_to_overwrite(arguments.output, [path])
-    return lambda: files.every_line(path), job_flags.is_rereadable(path)
+    encoding = files.encoding_of(path, given)
+    return lambda: files.lines(path, encoding, limit=None), files.is_rereadable(path)
 
 
 def _record(result: Result) -> dict[str, object]:

@@ -57,11 +57,6 @@ def input_file(name: str) -> epath.Path:
     return path
 
 
-def is_rereadable(path: epath.Path) -> bool:
-    """False for a pipe, such as the shell's `<(...)`."""
-    return storage.is_remote(path) or os.path.isfile(path)
-
-
 def _keep_compiled_programs() -> None:
     import jax
 

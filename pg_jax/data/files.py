@@ -1,23 +1,41 @@
-"""Finds files, and reads their lines, gzipped or not."""
+"""Finds files, and turns their bytes into lines of text."""
 
 import codecs
 import contextlib
 import gzip
 import io
+import logging
 import re
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
+import charset_normalizer
 from etils import epath
 
 from pg_jax import storage
 from pg_jax.config import split_list
 from pg_jax.errors import UserError
 
-MAX_LINE_BYTES = 1_000_000
+MAX_LINE = 1_000_000  # Characters.
+ENCODING_OPTION = "--encoding (config.data.encoding)"
+_BLOCK = 2**16
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8",
+}
 _SHIPPED = {"sample:paraphrases": Path(__file__).with_name("paraphrases.tsv")}
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+log = logging.getLogger(__name__)
+
+
+class MissingError(UserError):
+    pass
 
 
 def expand(spec: str) -> list[epath.Path]:
@@ -29,52 +47,97 @@ def expand(spec: str) -> list[epath.Path]:
             raise UserError(f"{pattern} is a folder. Name its files, as in '{path}/*.tsv'.")
         matches = [path] if path.exists() else _glob(path)
         if not matches:
-            raise UserError(f"No file matches {pattern}.")
+            raise MissingError(f"No file matches {pattern}.")
         paths += matches
     return list(dict.fromkeys(paths))
 
 
-def read_lines(path: epath.Path) -> Iterator[tuple[int, str]]:
-    """Numbered UTF-8 lines, without their ends. A bad line is an error."""
-    with _open(path) as stream:
-        for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE_BYTES + 1), b""), 1):
-            if len(line) > MAX_LINE_BYTES:
-                raise UserError(
-                    f"{path}:{number}: the line is over {MAX_LINE_BYTES:,} bytes. Split it."
-                )
-            try:
-                yield number, line.decode("utf-8-sig").rstrip("\r\n")
-            except UnicodeDecodeError:
-                raise UserError(
-                    f"{path}:{number}: this is not UTF-8. Save the file as UTF-8."
-                ) from None
+def suffix(name: str) -> str:
+    return Path(name.lower().removesuffix(".gz")).suffix
 
 
-def every_line(path: epath.Path, keep_ends: bool = False) -> Iterator[str]:
-    with _open(path) as stream:
-        yield from every_line_of(stream, str(path), keep_ends)
-
-
-def every_line_of(stream: IO[bytes], name: str, keep_ends: bool = False) -> Iterator[str]:
-    """For jobs that a bad line must not stop. Bytes that are not UTF-8 become surrogates."""
-    for number, line in enumerate(stream):
-        if number == 0 and line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            raise UserError(f"{name} is UTF-16. Save it as UTF-8.")
-        text = line.decode("utf-8" if number else "utf-8-sig", errors="surrogateescape")
-        yield text if keep_ends else text.rstrip("\r\n")
+def is_rereadable(path: epath.Path) -> bool:
+    """False for a pipe, such as the shell's `<(...)`."""
+    return storage.is_remote(path) or Path(path).is_file()
 
 
 @contextlib.contextmanager
-def _open(path: epath.Path) -> Iterator[Any]:
+def opened(path: epath.Path) -> Iterator[Any]:
+    """Its bytes, out of gzip if they are in it."""
     try:
-        with contextlib.ExitStack() as stack:
-            file: Any = stack.enter_context(path.open("rb"))
-            if storage.is_remote(path):  # Its own `readline` takes no limit.
-                file = io.BufferedReader(file, 2**20)
-            yield stack.enter_context(gzip.open(file)) if path.suffix.lower() == ".gz" else file
+        with path.open("rb") as file:
+            stream: Any = io.BufferedReader(file, 2**20)
+            zipped = stream.peek(2).startswith(b"\x1f\x8b")
+            yield gzip.GzipFile(fileobj=stream) if zipped else stream
     except (OSError, EOFError, zlib.error) as error:
         reason = getattr(error, "strerror", None) or error
         raise UserError(f"{path} cannot be read: {reason}.") from error
+
+
+def encoding_of(path: epath.Path, given: str = "") -> str:
+    """By its byte-order mark, or else by the first block that is not all ASCII."""
+    if given or not is_rereadable(path):
+        return given
+    with opened(path) as stream:
+        block = stream.read(_BLOCK)
+        if marked := _marked(block):
+            return marked
+        if block.count(0) > len(block) // 50:
+            raise UserError(
+                f"{path} is not plain text. Save it as CSV, or if it is UTF-16, "
+                f"give {ENCODING_OPTION} as utf-16-le."
+            )
+        while block and block.isascii():
+            block = stream.read(_BLOCK)
+        block += stream.read(_BLOCK)
+    text = block.decode(errors="surrogateescape")
+    beyond_ascii = len(text) - len(text.encode("ascii", "ignore"))
+    if 2 * len(_SURROGATE.findall(text)) <= beyond_ascii:  # UTF-8, if perhaps damaged.
+        return "utf-8"
+    if charset_normalizer.from_bytes(block, cp_isolation=["cp1252"]):
+        log.warning(f"{path} is read as Windows-1252. If it is not, give {ENCODING_OPTION}.")
+        return "cp1252"
+    raise UserError(
+        f"{path} is neither UTF-8 nor Windows-1252. Give {ENCODING_OPTION}, as in cp1251 or gbk."
+    )
+
+
+def lines(path: epath.Path, encoding: str, limit: int | None = MAX_LINE) -> Iterator[str]:
+    """With their ends. Bytes that are not in the encoding become surrogates: see `is_text`."""
+    with opened(path) as stream:
+        yield from lines_of(stream, str(path), encoding, limit)
+
+
+def lines_of(stream: IO[bytes], name: str, encoding: str, limit: int | None) -> Iterator[str]:
+    head = stream.peek(_BLOCK) if hasattr(stream, "peek") else b""
+    # A lone carriage return ends lines only in a file with no other ends. Corpora have stray ones.
+    end = "\r" if b"\r" in head[:-2] and b"\n" not in head else "\n"
+    try:
+        text = io.TextIOWrapper(
+            stream, encoding or _marked(head) or "utf-8", "surrogateescape", end
+        )
+    except LookupError:
+        raise UserError(f"{ENCODING_OPTION} is {encoding!r}, which is no encoding.") from None
+    try:
+        for number, line in enumerate(iter(lambda: text.readline((limit or -2) + 1), ""), 1):
+            if limit and len(line) > limit:
+                raise UserError(
+                    f"{name}:{number}: the line is over {limit:,} characters. Split it."
+                )
+            yield line.removeprefix("\ufeff")
+    except UnicodeError:
+        raise UserError(f"{name} is not all {text.encoding}. Give {ENCODING_OPTION}.") from None
+    finally:
+        with contextlib.suppress(ValueError):
+            text.detach()
+
+
+def is_text(decoded: str) -> bool:
+    return decoded.isascii() or not _SURROGATE.search(decoded)
+
+
+def _marked(head: bytes) -> str | None:
+    return next((name for mark, name in _MARKS.items() if head.startswith(mark)), None)
 
 
 def _glob(pattern: epath.Path) -> list[epath.Path]:

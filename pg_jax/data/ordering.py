@@ -28,7 +28,7 @@ def shuffle(turns: np.ndarray, sizes: np.ndarray, keys: np.ndarray) -> np.ndarra
     A Feistel network permutes the next power of four; a result past `size` goes through again.
     """
     epochs, items = (part.astype(np.uint64) for part in np.divmod(turns, sizes))
-    keys = _scramble(_scramble(keys.astype(np.uint64)) + epochs)
+    keys = scramble(scramble(keys.astype(np.uint64)) + epochs)
     half_bits = np.ceil(np.log2(np.maximum(sizes, 2)) / 2).astype(np.uint64)
     outside = np.arange(len(items))
     while len(outside):
@@ -41,11 +41,11 @@ def _feistel(items: np.ndarray, half_bits: np.ndarray, keys: np.ndarray) -> np.n
     mask = (np.uint64(1) << half_bits) - 1
     left, right = items >> half_bits, items & mask
     for round_ in range(_FEISTEL_ROUNDS):
-        left, right = right, left ^ (_scramble(keys + (right << 8) + round_) & mask)
+        left, right = right, left ^ (scramble(keys + (right << 8) + round_) & mask)
     return (left << half_bits) | right
 
 
-def _scramble(x: np.ndarray) -> np.ndarray:
+def scramble(x: np.ndarray) -> np.ndarray:
     """The SplitMix64 hash."""
     x = x + 0x9E3779B97F4A7C15
     x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9

@@ -1,28 +1,36 @@
 """The token store: examples tokenised once, and read back through memory maps.
 
-tokens.npy   every distinct sentence's ids, end to end
+tokens.npy   every sentence's ids, end to end
 offsets.npy  where each sentence starts in tokens.npy, and where the last one ends
 pairs.npy    each example's source and target sentence, sorted into groups
 store.json   the format version, the languages and the groups
 """
 
-import itertools
 import json
+import os
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from etils import epath
 
 from pg_jax import storage
-from pg_jax.data.examples import Example
 from pg_jax.errors import UserError
-from pg_jax.tokenizers import Tokenizer
 
 FORMAT_VERSION = 1
-_SENTENCES_AT_ONCE = 50_000
+_AT_ONCE = 2**20
+
+Kind = tuple[str, str, str]  # A source language, a target language and a label.
+
+
+class Rows(NamedTuple):
+    """Examples, as the numbers of their sentences and of their kinds."""
+
+    sentences_Nx2: np.ndarray
+    kind_N: np.ndarray
 
 
 class Pairs(NamedTuple):
@@ -85,46 +93,73 @@ class TokenStore:
         return tokens_BxL, length_B.astype(np.int32)
 
 
-def write_store(
-    folder: epath.Path, examples: Sequence[Example], tokenizer: Tokenizer, max_tokens: int
-) -> TokenStore:
-    """Stores the examples whose sides both have at most `max_tokens` tokens."""
-    sentence_ids: dict[str, int] = {}
-    sides = (side for example in examples for side in (example.source, example.target))
-    pairs = np.fromiter((sentence_ids.setdefault(s, len(sentence_ids)) for s in sides), np.int64)
-    pairs = pairs.reshape(-1, 2)
-    tokens, lengths = _tokenise(list(sentence_ids), tokenizer)
+def write_sentences(
+    folder: epath.Path, pieces: Iterable[np.ndarray], lengths: np.ndarray, vocab_size: int
+) -> None:
+    """`pieces`, end to end, are the tokens of sentences of these lengths."""
 
-    kinds = sorted({example[2:] for example in examples})
-    kind_ids = {kind: i for i, kind in enumerate(kinds)}
-    kind_of = np.array([kind_ids[example[2:]] for example in examples], np.int64)
-    keys = np.stack([kind_of, lengths[pairs].sum(axis=1)], axis=1)
-    order = np.lexsort(keys.T[::-1])
-    order = order[(lengths[pairs[order]] <= max_tokens).all(axis=1)]
-    distinct, starts, sizes = np.unique(keys[order], axis=0, return_index=True, return_counts=True)
-    groups = [
-        (*kinds[kind], int(length), int(start), int(size))
-        for (kind, length), start, size in zip(distinct, starts, sizes, strict=True)
-    ]
+    def offsets() -> Iterator[np.ndarray]:
+        yield (ends := np.zeros(1, np.int64))
+        for start in range(0, len(lengths), _AT_ONCE):
+            yield (ends := ends[-1] + np.cumsum(lengths[start : start + _AT_ONCE], dtype=np.int64))
 
     folder.mkdir(parents=True, exist_ok=True)
-    offsets = np.concatenate([[0], np.cumsum(lengths)])
-    for name, array in {"tokens": tokens, "offsets": offsets, "pairs": pairs[order]}.items():
-        with (folder / f"{name}.npy").open("wb") as file:
-            np.save(file, array, allow_pickle=False)
-    index = {"format_version": FORMAT_VERSION, "languages": tokenizer.languages, "groups": groups}
+    _save(folder / "tokens.npy", pieces, (int(lengths.sum()),), np.min_scalar_type(vocab_size))
+    _save(folder / "offsets.npy", offsets(), (len(lengths) + 1,), np.dtype(np.int64))
+
+
+def write_pairs(
+    folder: epath.Path,
+    blocks: Callable[[], Iterable[Rows]],
+    kinds: Sequence[Kind],
+    lengths: np.ndarray,
+    languages: Sequence[str],
+) -> list[Group]:
+    """A counting sort into groups: one pass over the blocks counts, and one places."""
+    ordered = {kind: rank for rank, kind in enumerate(sorted(set(kinds)))}
+    rank_K = np.array([ordered[kind] for kind in kinds], np.int64)
+
+    def keys(rows: Rows) -> np.ndarray:
+        return rank_K[rows.kind_N] << 32 | lengths[rows.sentences_Nx2].sum(axis=1, dtype=np.int64)
+
+    counts: Counter[int] = Counter()
+    for rows in blocks():
+        counts.update(dict(np.transpose(np.unique(keys(rows), return_counts=True)).tolist()))
+    key_G, size_G = np.array(sorted(counts.items()), np.int64).reshape(-1, 2).T
+    start_G = np.cumsum(size_G) - size_G
+    pairs, next_G = np.empty((counts.total(), 2), np.uint32), start_G.copy()
+    for rows in blocks():
+        order = np.argsort(group_N := np.searchsorted(key_G, keys(rows)), kind="stable")
+        group_N = group_N[order]
+        turn_N = np.arange(len(order)) - np.searchsorted(group_N, group_N)
+        pairs[next_G[group_N] + turn_N] = rows.sentences_Nx2[order]
+        next_G += np.bincount(group_N, minlength=len(key_G))
+    _save(
+        folder / "pairs.npy",
+        np.split(pairs, range(0, len(pairs), _AT_ONCE)),
+        pairs.shape,
+        pairs.dtype,
+    )
+
+    by_rank, columns = list(ordered), np.stack([*np.divmod(key_G, 2**32), start_G, size_G], axis=1)
+    groups = [Group(*by_rank[rank], *rest) for rank, *rest in columns.tolist()]
+    index = {"format_version": FORMAT_VERSION, "languages": list(languages), "groups": groups}
     storage.write_whole(folder / "store.json", json.dumps(index).encode())
-    return TokenStore(folder)
+    return groups
 
 
-def _tokenise(sentences: list[str], tokenizer: Tokenizer) -> tuple[np.ndarray, np.ndarray]:
-    dtype = np.min_scalar_type(tokenizer.vocab_size)
-    tokens, lengths = [np.zeros(0, dtype)], []
-    for start in range(0, len(sentences), _SENTENCES_AT_ONCE):
-        encoded = tokenizer.encode(sentences[start : start + _SENTENCES_AT_ONCE])
-        tokens.append(np.fromiter(itertools.chain.from_iterable(encoded), dtype))
-        lengths += [len(ids) for ids in encoded]
-    return np.concatenate(tokens), np.array(lengths, np.int64)
+def _save(
+    path: epath.Path, pieces: Iterable[np.ndarray], shape: tuple[int, ...], dtype: np.dtype
+) -> None:
+    file: Any
+    with path.open("wb") as file:
+        header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        for piece in pieces:
+            file.write(piece.astype(dtype, copy=False).tobytes())
+        if not storage.is_remote(path):
+            file.flush()
+            os.fsync(file.fileno())
 
 
 def _load(path: epath.Path) -> np.ndarray:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from pg_jax import storage
-from pg_jax.data.files import read_lines
+from pg_jax.data import files
 from pg_jax.errors import UserError
 
 _NUMBER = re.compile(r"[-+]?\.?\d[\d.eE+-]*")
@@ -18,8 +18,8 @@ log = logging.getLogger(__name__)
 def with_vectors(embedding_VxE: np.ndarray, word_ids: Mapping[str, int], path: str) -> np.ndarray:
     """A copy in which each word that has a vector starts with it. Narrow vectors fill a part."""
     embedding_VxE, width, found = np.array(embedding_VxE), 0, set()
-    for number, line in read_lines(storage.path(path)):
-        word, *values = re.split(" +", line.rstrip(" "))
+    for number, line in enumerate(files.lines(storage.path(path), ""), 1):
+        word, *values = re.split(" +", line.rstrip(" \r\n"))
         if not line.strip() or (number == 1 and word.isdigit() and len(values) == 1):
             continue  # A .vec file opens with its row count and width.
         width = width or len(values)

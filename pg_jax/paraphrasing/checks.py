@@ -6,7 +6,7 @@ import regex
 
 from pg_jax.data.examples import fold
 from pg_jax.paraphrasing import spans
-from pg_jax.paraphrasing.language import base, other_language
+from pg_jax.paraphrasing.language import other_language
 from pg_jax.paraphrasing.spans import UNSPACED, Span
 from pg_jax.paraphrasing.word_classes import changes_to_an_opposite, negations, number_words
 
@@ -41,7 +41,7 @@ def names(text: str, language: str, is_name: Callable[[str], bool] = lambda _: F
         word = match[0]
         if word[1:] != word[1:].lower():
             return not text.isupper()
-        if base(language) == "de":
+        if language == "de":
             return False
         return is_name(word) if _AT_A_START.match(text, match.start()) else True
 
@@ -90,7 +90,7 @@ class Checks:
         return "language" if foreign_language(output, self._language, self._keep) else None
 
     def _change_of_meaning(self, output: str) -> str | None:
-        source, language = self._source, base(self._language)
+        source, language = self._source, self._language
         shorter, longer = sorted(len(fold(text)) for text in (source, output))
         if longer > _LENGTH_RATIO * shorter + _LENGTH_SLACK:
             return "length"

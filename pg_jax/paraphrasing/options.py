@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pg_jax.config import Config, integer, number, split_list
+from pg_jax.data import languages
 from pg_jax.decoding.sampling import Sampling
 from pg_jax.errors import UserError
 
@@ -62,11 +63,12 @@ class Options:
         source = self.lang or (known[0] if len(known) == 1 else "en")
         filled: dict[str, Any] = {"lang": source, "via": self.via, "to": self.to or source}
         for flag, language in filled.items():
-            if language is not None and language not in known:
+            filled[flag] = language and languages.code(str(language))
+            if language is not None and filled[flag] not in known:
                 raise UserError(
                     f"--{flag} is {language!r}, but this model knows {', '.join(known)}."
                 )
-        translating = filled["to"] != source
+        translating = filled["to"] != filled["lang"]
         if translating and self.difference:
             raise UserError("--difference is for paraphrases, not for translation with --to.")
         if self.difference is None:

@@ -16,7 +16,6 @@ from pg_jax.paraphrasing import checks, spans
 from pg_jax.paraphrasing.generator import Decoding, Draw, Generator
 from pg_jax.paraphrasing.guides import Guides
 from pg_jax.paraphrasing.judge import Judge
-from pg_jax.paraphrasing.language import base
 from pg_jax.paraphrasing.options import Options
 from pg_jax.paraphrasing.results import Paraphrase, Result, refusal
 from pg_jax.tokenizers import Tokenizer
@@ -131,7 +130,7 @@ class Rewriter:
     ) -> Sequence[float | None]:
         """How well each output keeps the meaning; None if the judge rejects it."""
         first, *_, last = options.route()
-        if self._judge and first == last and base(first) == "en":
+        if self._judge and first == last == "en":
             pairs = [(sentence.text, self._text(draw)) for sentence, draw in passed]
             return [
                 _JUDGE_WEIGHT * math.log(chance / max(1 - chance, 1e-6))

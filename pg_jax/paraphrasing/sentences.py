@@ -4,11 +4,8 @@ import bisect
 import itertools
 from collections.abc import Sequence
 
-import regex
-import sentencex
-
+from pg_jax.data.sentence_starts import starts
 from pg_jax.paraphrasing import spans
-from pg_jax.paraphrasing.language import base
 from pg_jax.paraphrasing.spans import Span
 
 
@@ -20,25 +17,13 @@ def split(text: str, language: str, keep: Sequence[str] = ()) -> list[Span]:
         before = bisect.bisect_left(protected, (cut,))
         return not before or protected[before - 1].end <= cut
 
-    cuts = {0, len(text), *filter(is_free, _starts(text, base(language)))}
+    cuts = {0, len(text), *filter(is_free, starts(text, language))}
     sentences = []
     for start, end in itertools.pairwise(sorted(cuts)):
         if sentence := text[start:end].strip():
             start = text.index(sentence, start)
             sentences.append(Span(start, start + len(sentence)))
     return sentences
-
-
-def _starts(text: str, language: str) -> list[int]:
-    plain = regex.sub(r"[^\S\n\r]", " ", text)  # sentencex can panic at a no-break space.
-    try:
-        return [
-            found["start_index"] for found in sentencex.get_sentence_boundaries(language, plain)
-        ]
-    except BaseException as error:
-        if type(error).__name__ != "PanicException":  # Rust's; it cannot be imported.
-            raise
-        return []
 
 
 def replace(text: str, places: Sequence[Span], sentences: Sequence[str]) -> str:

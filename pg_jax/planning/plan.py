@@ -9,7 +9,7 @@ import jax
 from jax.sharding import Mesh
 
 from pg_jax import methods
-from pg_jax.config import Config, flatten, split_list
+from pg_jax.config import Config, split_list
 from pg_jax.planning import hlo, slices
 from pg_jax.pretrained import settings
 from pg_jax.tokenizers import Words
@@ -81,11 +81,8 @@ def _needs(lowered: Any, chip: slices.Chip, mesh: Mesh) -> dict[str, Any]:
 
 
 def _as_on_a_tpu(config: Config) -> Config:
-    thawed = config.as_configdict()
-    if flatten(config).get("train.monolingual_steps"):
-        thawed.data.monolingual = "unread"  # The stage needs text to train, but not to compile.
-    methods.validate(Config(thawed))
-    thawed = settings.resolve(Config(thawed), None).as_configdict()
+    methods.validate(config)
+    thawed = settings.resolve(config, None).as_configdict()
     if thawed.train.precision == "auto":
         thawed.train.precision = "bfloat16"
     methods.validate(resolved := Config(thawed))

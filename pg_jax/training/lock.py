@@ -106,7 +106,8 @@ def _read(file: epath.Path) -> str:
 def _in_use(file: epath.Path) -> UserError:
     owner = _read(file).partition("\n")[0][:100] or "just started"
     return UserError(
-        f"{file.parent} is in use by another trainer ({owner}). Stop it, or give a new --workdir."
+        f"{file.parent} is in use by another trainer ({owner}). "
+        "Wait for it, stop it, or choose another folder."
     )
 
 

@@ -6,12 +6,13 @@ from collections.abc import Mapping
 
 from pg_jax.config import Config, flatten
 from pg_jax.data import readers
+from pg_jax.data.preparing.prepared import FILE_KEYS
 from pg_jax.errors import UserError
 
-FILE_KEYS = ("train", "validation", "monolingual")
 # Keys that shape neither the state nor the token store. Files are compared by content.
 _MAY_CHANGE = (
     *(f"data.{key}" for key in FILE_KEYS),
+    "data.store",
     "train.steps",
     "train.*_every",
     "train.keep_checkpoints",
@@ -28,10 +29,6 @@ _MAY_CHANGE = (
 )
 
 log = logging.getLogger(__name__)
-
-
-def fingerprints(config: Config) -> dict[str, str]:
-    return {key: readers.fingerprint(config.data[key]) for key in FILE_KEYS}
 
 
 def differences(config: Config, saved: Config, saved_sha256: Mapping[str, str]) -> list[str]:

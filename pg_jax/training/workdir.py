@@ -8,6 +8,7 @@ from typing import Any
 
 from pg_jax import storage
 from pg_jax.config import Config
+from pg_jax.data.preparing.prepared import Prepared
 from pg_jax.data.store import TokenStore
 from pg_jax.errors import UserError
 from pg_jax.tokenizers import KINDS, Tokenizer
@@ -34,7 +35,7 @@ class Workdir:
             raise UserError(f"{self.root} exists and is not a work directory. Choose a new folder.")
 
     def record(self) -> dict[str, Any]:
-        """`format_version`, `config`, and once the data is prepared, its `data_sha256`."""
+        """`format_version`, `config`, and once prepared, the `data_sha256` and `data_key`."""
         if not self._record.exists():
             raise UserError(f"{self.root} is not a work directory: it has no run.json.")
         try:
@@ -52,17 +53,23 @@ class Workdir:
     def is_prepared(self) -> bool:
         return self._record.exists() and self.record()["data_sha256"] is not None
 
-    def write_record(self, config: Config, data_sha256: Mapping[str, str] | None) -> None:
+    def write_record(
+        self,
+        config: Config,
+        data_sha256: Mapping[str, str] | None = None,
+        data_key: str | None = None,
+    ) -> None:
         record = {
             "format_version": FORMAT_VERSION,
             "config": json.loads(config.as_configdict().to_json()),
             "data_sha256": data_sha256,
+            "data_key": data_key,
         }
         storage.write_whole(self._record, (json.dumps(record, indent=2) + "\n").encode())
 
     def update_config(self, config: Config) -> None:
         if config.to_dict() != self.config().to_dict():
-            self.write_record(config, self.record()["data_sha256"])
+            self.write_record(config, self.record()["data_sha256"], self.record()["data_key"])
 
     def config(self) -> Config:
         return Config(self.record()["config"])
@@ -72,8 +79,8 @@ class Workdir:
             raise UserError(f"{self.root} has no model yet. Train it first.")
         return KINDS[self.config().tokenizer.kind](self._tokenizer.read_bytes())
 
-    def write_tokenizer(self, tokenizer: Tokenizer) -> None:
-        self._tokenizer.write_bytes(tokenizer.model)
+    def write_tokenizer(self, model: bytes) -> None:
+        storage.write_whole(self._tokenizer, model)
 
     def read_judge(self, name: str) -> bytes:
         if not (self.judge / name).exists():
@@ -85,9 +92,17 @@ class Workdir:
         for name, content in files.items():
             storage.write_whole(self.judge / name, content)
 
+    def prepared(self, config: Config) -> Prepared | None:
+        """This run's data, if it is here or in the config's `data.store`."""
+        key, folders = self.record()["data_key"], [self.data]
+        if key and config.data.store:
+            folders.append(storage.path(config.data.store) / key)
+        found = (data for data in map(Prepared, folders) if key and data.record().get("key") == key)
+        return next(found, None)
+
     def stores(self) -> dict[str, TokenStore]:
-        folders = (index.parent for index in self.data.glob("*/store.json"))
-        return {folder.name: TokenStore(folder) for folder in folders}
+        data = self.prepared(self.config())
+        return data.stores() if data else {}
 
     def _has_others_files(self) -> bool:
         """A trainer that was killed before it wrote run.json leaves only its lock and a draft."""

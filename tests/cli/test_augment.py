@@ -45,6 +45,16 @@ def test_other_columns_come_along_unchanged(augment, tiny_run, name, dialect, ex
     assert "1 rows with no paraphrase: it is empty" in err and "samples rejected: " in err
 
 
+def test_a_spreadsheets_export_is_read_and_keeps_its_delimiter(pg_jax, tiny_run, tmp_path):
+    content = f'Report;\r\n\r\nNote;TEXT\r\n"é; b";{TEXTS[0]}\r\n;\r\n"open;\r\n'
+    (tmp_path / "a.csv").write_bytes(content.encode("utf-16"))
+    _, out, err = pg_jax("augment", tmp_path / "a.csv", f"--model={tiny_run}", "--n=1")
+    header, source, paraphrase, last = csv.reader(io.StringIO(out), delimiter=";")
+    assert header[:2] == ["Note", "TEXT"] and source == ["é; b", TEXTS[0], "1", "0"]
+    assert paraphrase[::2] == ["é; b", "1"] and last == ['"open', "", "2", "0"]
+    assert "1 lines above the header" in err
+
+
 def test_jsonl_keeps_its_values_and_counts_bad_rows(augment, tiny_run):
     extras = [{"a": [1.5, None]}, 10**30, "\ud800"]
     lines = [json.dumps({"id": id, "text": text}) for id, text in zip(extras, TEXTS, strict=True)]
@@ -74,11 +84,11 @@ def test_a_test_sets_sentences_stay_out_as_sources_and_as_outputs(augment, tiny_
 @pytest.mark.parametrize(
     ("name", "content", "flag", "message"),
     [
-        ("a.csv", "id,Text\n1,a", "--field=text", "did you mean --field='Text'?"),
+        ("a.csv", "id,Txt\n1,a", "--field=text", "did you mean --field='Txt'?"),
         ("a.jsonl", '{"txt": "a"}', "--field=text", "did you mean --field='txt'?"),
         ("a.csv", "text,source_row\na,1", "--field=text", "already has source_row"),
         ("a.csv", "text,text\na,b", "--field=text", "each column once"),
-        ("a.csv", 'text\na\n"b\nc\nd', "--field=text", "a.csv:3: a quote opens"),
+        ("a.tsv", 'text\na\n"b"', "--field=text", "a.tsv:3: its quotes may be quoting"),
         ("a.xlsx", "", "--field=text", "must be named"),
         ("a.csv", "text\na", "--output=b.jsonl", "Name --output to match"),
         ("a.csv", "text\na", "--shard=2/2", "from 0 to n - 1"),

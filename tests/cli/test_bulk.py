@@ -42,6 +42,15 @@ def test_a_bad_line_gets_a_note_and_the_job_goes_on(pg_jax, generate, tmp_path):
     assert len(long["text"]) == 10**7 and "20,000 characters" in long["note"]
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_an_input_saved_on_windows_gives_the_same_output(pg_jax, generate, tmp_path, encoding):
+    text = "My dad buys a boat.\r\nThe kid wants a café.\r\n"
+    (tmp_path / "in.txt").write_bytes(text.encode())
+    expected = pg_jax(*generate, "--format=jsonl")[1]
+    (tmp_path / "in.txt").write_bytes(text.encode(encoding))
+    assert pg_jax(*generate, "--format=jsonl", "--lang=EN-us")[1] == expected and "café" in expected
+
+
 @pytest.mark.parametrize("kind", ["text", "jsonl"])
 def test_shards_join_into_the_whole(pg_jax, generate, kind):
     parts = [pg_jax(*generate, f"--format={kind}", f"--shard={i}/3")[1] for i in range(3)]

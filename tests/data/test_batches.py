@@ -3,13 +3,12 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from etils import epath
 
 from pg_jax.data.batches import Shape, TrainingBatches, bucket_edges, evaluation_batches
 from pg_jax.data.examples import Example
 from pg_jax.data.noise import Noise
 from pg_jax.data.pipeline import prefetch
-from pg_jax.data.store import write_store
+from tests.helpers import write_store
 
 SHAPE = Shape(tokens=1024, markers=4, row_multiple=8, max_tokens=60)
 SIZES = {"es": 1601, "fr": 100}
@@ -31,7 +30,7 @@ def store(tmp_path_factory):
             source = " ".join(map(str, range(1, length + 1)))
             examples.append(Example(source, f"{next(numbers)} " * length, "en", language))
     examples.append(Example("1", "4999", "en", "es", label="0"))
-    return write_store(epath.Path(tmp_path_factory.mktemp("store")), examples, Numbers(), 60)
+    return write_store(tmp_path_factory.mktemp("store"), examples, Numbers())
 
 
 def noisy(store, seed=0, insertion=0.01):

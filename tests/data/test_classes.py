@@ -2,13 +2,12 @@ import logging
 
 import numpy as np
 import pytest
-from etils import epath
 
 from pg_jax import UserError
 from pg_jax.data.classes import ClassBatches
 from pg_jax.data.examples import Example
-from pg_jax.data.store import write_store
 from tests.data.test_batches import Numbers
+from tests.helpers import write_store
 
 
 def store(folder, labels):
@@ -19,7 +18,7 @@ def store(folder, labels):
         for i in range(12)
     ]
     examples = [Example(text, text, "en", "en", label) for text, label in sentences]
-    return write_store(epath.Path(folder), examples, Numbers(), 4)
+    return write_store(folder, examples, Numbers())
 
 
 def test_each_class_gets_its_own_pairs_once_an_epoch(tmp_path):

@@ -1,88 +1,178 @@
 import gzip
+import json
 
 import pytest
 
 from pg_jax import UserError
-from pg_jax.data import readers
+from pg_jax.data import languages, readers
 from pg_jax.data.examples import Example
+from pg_jax.data.formats import Reading
+
+A, B = 'Is "null" a word, or not?', "null"
+QUOTED = '"Is ""null"" a word, or not?"'
+TMX = """<?xml version="1.0"?>{}<tmx version="1.4"><header srclang="en"/><body>
+<tu><prop type="x">no</prop><tuv xml:lang="en-US"><seg>{} </seg></tuv>
+<tuv lang="ES"><seg>Sí.</seg></tuv></tu>
+<tu><tuv xml:lang="en"><seg>Alone.</seg></tuv></tu></body></tmx>"""
 
 
-def read(tmp_path, content, name="data.tsv"):
-    (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return list(readers.read_pairs(str(tmp_path / name), "en"))
+@pytest.fixture
+def read(tmp_path):
+    def run(files, content="pairs", **options):
+        files = files if isinstance(files, dict) else {"x.tsv": files}
+        for name, text in files.items():
+            (tmp_path / name).write_bytes(text.encode() if isinstance(text, str) else text)
+        spec = ",".join(str(tmp_path / name) for name in files)
+        return list(readers.read(spec, Reading(**options), content))
 
-
-@pytest.mark.parametrize(
-    ("name", "encode"),
-    [
-        ("plain.tsv", str.encode),
-        ("zipped.tsv.gz", lambda text: gzip.compress(text.encode())),
-        ("windows.tsv", lambda text: text.replace("\n", "\r\n").encode("utf-8-sig")),
-    ],
-)
-def test_quotes_and_null_are_ordinary_text(tmp_path, name, encode):
-    assert read(tmp_path, encode('en\tes\n"Go\tnull\n\nYes.\t Sí. \n'), name) == [
-        Example('"Go', "null", "en", "es"),
-        Example("Yes.", "Sí.", "en", "es"),
-    ]
-
-
-def test_three_languages_give_every_pair_that_is_there(tmp_path):
-    examples = read(tmp_path, "en\tes\tfr\na\tb\tc\nd\t\tf\n")
-    assert [" ".join(e[:4]) for e in examples] == [
-        "a b en es",
-        "a c en fr",
-        "b c es fr",
-        "d f en fr",
-    ]
-
-
-def test_pair_files_take_labels_and_languages(tmp_path):
-    assert read(tmp_path, "label\ttarget\tsource\n0\tb\ta\n") == [
-        Example("a", "b", "en", "en", "0")
-    ]
-    assert read(tmp_path, "src\ttrg\na\tb\n", "x.de.tsv") == [Example("a", "b", "de", "de")]
-    assert read(tmp_path, "src\ttrg\tis_duplicate\na\tb\tFalse\n", "x.en-es.tsv") == [
-        Example("a", "b", "en", "es", "0")
-    ]
-    with_languages = "source\ttarget\tsource_lang\ttarget_lang\na\tb\tfr\tes\n"
-    assert read(tmp_path, with_languages) == [Example("a", "b", "fr", "es")]
-
-
-def test_captions_of_one_image_are_paired_in_a_ring(tmp_path, caplog):
-    examples = read(tmp_path, "image_id\tcaption\n1\ta\n2\talone\n1\tb\n1\tc\n")
-    assert [e.source + e.target for e in examples] == ["ab", "bc", "ca"]
-    assert "skipped 1 rows that make no pair (line 3)" in caplog.text
-
-
-def test_skipped_rows_are_reported(tmp_path, caplog):
-    assert len(read(tmp_path, "en\tes\na\t\nb\tc\n\td\n")) == 1
-    assert "skipped 2 rows that make no pair (line 2, 4)" in caplog.text
-
-
-def test_globs_lists_and_languages_in_file_names(tmp_path):
-    for name in ("a.fr.txt", "b.txt", "c.es"):
-        (tmp_path / name).write_text(f"{name}\n \n")
-    examples = readers.read_text(f"{tmp_path}/*.txt, {tmp_path}/c.es", "de")
-    assert [e[1::2] for e in examples] == [("a.fr.txt", "fr"), ("b.txt", "de"), ("c.es", "es")]
+    return run
 
 
 @pytest.mark.parametrize(
-    ("content", "name", "message"),
+    ("name", "content"),
     [
-        ("", "x.tsv", "x.tsv is empty"),
-        ("id\ten\tes\n1\ta\tb\n", "x.tsv", "the column 'id' holds numbers"),
-        ("Go.\tVe.\n", "x.tsv", "x.tsv:1: the header"),
-        ("en\tes\na\tb\nc\td\te\n", "x.tsv", "x.tsv:3: 3 tab-separated fields"),
-        (b"en\tes\na\tS\xed\n", "x.tsv", "x.tsv:2: this is not UTF-8"),
-        ("source\ttarget\tsource_lang\na\tb\t<x>\n", "x.tsv", "x.tsv:2: '<x>' is not a language"),
-        pytest.param("en\tes\n" + "a" * 1_000_001, "x.tsv", "x.tsv:2: the line is over", id="long"),
-        pytest.param(gzip.compress(b"en\tes\na\tb\n")[:-9], "x.gz", "cannot be read", id="cut"),
+        (
+            "quora.tsv",
+            f"id\tqid1\tqid2\tquestion1\tquestion2\tis_duplicate\n0\t1\t2\t{QUOTED}\t{B}\t0",
+        ),
+        ("kaggle.csv", f'"id","question1","question2","is_duplicate"\n"0",{QUOTED},"{B}","0"\n'),
+        ("msr.txt", f"\ufeffQuality\t#1 ID\t#2 ID\t#1 String\t#2 String\r\n0\t1\t2\t{A}\t{B}\r\n"),
+        ("paws.tsv", f"id\tsentence1\tsentence2\tlabel\n1\t{A}\t{B}\tFalse\n"),
+        ("a.jsonl", json.dumps({"trg": B, "src": A, "label": 0.0, "more": [1]})),
+        ("lines.json", json.dumps({"source": A, "target": B, "label": False}) + "\n{}"),
+        ("list.json", json.dumps([{"source": A, "target": B, "label": 0}], indent=1)),
+        ("a.tsv.gz", gzip.compress(f"Label\tTARGET\tSource\r0\t{B}\t{A}\r".encode())),
     ],
 )
-def test_bad_files_are_refused_by_name_and_line(tmp_path, content, name, message):
+def test_each_format_of_pairs_gives_the_same_example(read, name, content):
+    assert read({name: content}) == [Example(A, B, "en", "en", "0")]
+
+
+@pytest.mark.parametrize(
+    ("files", "options"),
+    [
+        ({"c.en-es.en": "Go\ron.\n\n", "c.en-es.es": "Sí."}, {}),
+        ({"c.eng.gz": gzip.compress(b"Go on."), "c.spa.txt": "Sí.".encode("utf-16")}, {}),
+        ({"spa.txt": "Go on.\tSí.\n"}, {}),
+        ({"my_spa.txt": "Go on.\tSí.\tCC-BY 2.0 (France) Attribution: tatoeba.org\n"}, {}),
+        ({"c.en-es.tsv": "Go on.\tSí.\n"}, {}),
+        ({"c.tsv": "ID\tEN-us\tspa\tnotes\n7\tGo on.\tSí.\tok\n"}, {}),
+        ({"c.csv": "English;Spanish\nGo on.;Sí.\n"}, {}),
+        ({"c.jsonl": '{"translation": {"en": "Go on.", "es": "Sí."}}'}, {}),
+        ({"c.tsv": "source\ttarget\tsource_lang\ttarget_lang\nGo on.\tSí.\teng\tES\n"}, {}),
+        ({"c.en.es.tsv": "src\ttrg\nGo on.\tSí.\n"}, {}),
+        ({"c.csv": "mine,x,theirs\nGo on.,1,Sí.\n"}, {"columns": "en=Mine,es=theirs"}),
+        ({"c.dat": "Sí.|1|Go on.\n"}, {"columns": "en=3,es=1"}),
+        ({"c.tmx": TMX.format("", "Go <bpt>&lt;b&gt;</bpt>on<ept>&lt;/b&gt;</ept>.")}, {}),
+        ({"c.tmx": TMX.format('<!DOCTYPE tmx SYSTEM "tmx14.dtd">', "<hi>Go</hi> on.")}, {}),
+    ],
+)
+def test_each_format_of_translations_gives_the_same_example(read, files, options):
+    assert read(files, **options) == [Example("Go on.", "Sí.", "en", "es")]
+
+
+def test_three_languages_give_every_pair_that_is_there(read):
+    table = read("en\tes\tfr\na\tb\tc\nd\t\tf\n")
+    assert [" ".join(e[:4]) for e in table] == ["a b en es", "a c en fr", "b c es fr", "d f en fr"]
+    assert read({"x.en": "a\nd\n", "x.es": "b\n\n", "x.fr": "c\nf\n"}) == table
+
+
+def test_source_and_target_files_are_paraphrases(read):
+    assert read({"x.tgt": "b", "x.src": "a"}, default_language="deu") == [
+        Example("a", "b", "de", "de")
+    ]
+
+
+def test_words_that_spell_languages_are_no_header_in_a_file_without_one(read):
+    assert len(read({"words.en-es.tsv": "cat\tgatito\nbe\tser\nhouse\tcasa\n"})) == 3
+
+
+def test_captions_of_one_image_are_paired_in_a_ring(read, caplog):
+    rows = [(1, "a"), (2, "alone"), (1, "b"), (1, "c")]
+    table = read("image_id\tcaption\n" + "".join(f"{i}\t{text}\n" for i, text in rows))
+    assert [e.source + e.target + e.image_id for e in table] == ["ab1", "bc1", "ca1"]
+    assert "skipped 1 where an image has only one caption (line 3)" in caplog.text
+    annotations = [{"image_id": i, "id": 9, "caption": f" {text}\n"} for i, text in rows]
+    assert read({"c.json": json.dumps({"images": [], "annotations": annotations})}) == table
+
+
+def test_text_is_split_into_sentences_in_the_language_of_its_name(read):
+    files = {
+        "a.fr.txt": "Oui. Non !\n \n",
+        "b.txt": "en,es",
+        "c.jsonl": '{"text": "Ja. So ist es."}',
+    }
+    found = [f"{e.target_lang} {e.target}" for e in read(files, "text", default_language="de")]
+    assert found == ["fr Oui.", "fr Non !", "de en,es", "de Ja.", "de So ist es."]
+
+
+def test_each_skipped_row_is_counted_by_reason(read, caplog):
+    rows = ["Title", "source\ttarget\tlabel", "a\t\t1", "é\té\t1", "", "a\tb", "\tb\t1", "a\tb\t"]
+    assert len(read("\n".join(rows).encode() + b"\na\xff\tb\t1" + b"\nx" * 6)) == 1
+    for report in [
+        "1 where it is above the header (line 1)",
+        "2 where a side is empty (line 3, 7)",
+        "7 where the row does not part into 3 cells (line 6, 10, 11, 12, 13, ...)",
+        "1 where the label is empty (line 8)",
+        "1 where its bytes are not text",
+    ]:
+        assert report in caplog.text
+
+
+def test_an_unclosed_quote_swallows_no_row(read):
+    examples = read({"x.csv": 'source,target\n"Go,a\nb,c\nd,"e, f"\n'})
+    assert [e[:2] for e in examples] == [('"Go', "a"), ("b", "c"), ("d", "e, f")]
+
+
+def test_an_option_settles_what_is_ambiguous(read):
+    russian = "en\tru\nThis is my house.\tЭто мой дом, и я живу здесь давно.\n".encode("cp1251")
+    with pytest.raises(UserError, match=r"neither UTF-8 nor Windows-1252\. Give --encoding"):
+        read(russian)
+    assert read(russian, encoding="cp1251")[0].target.startswith("Это мой дом")
+    doubtful = 'en\tes\na\tb\n"Hi"\tHola\n'
+    with pytest.raises(UserError, match=r"x\.tsv:3: its quotes may be quoting.*--quoting"):
+        read(doubtful)
+    assert [read(doubtful, quoting=way)[1].source for way in ("csv", "none")] == ["Hi", '"Hi"']
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ("\n", "x.tsv is empty"),
+        ("en\tes\n", "x.tsv holds no example"),
+        ("Go.\tVe.\n", r"it begins \['Go.', 'Ve.'\].\nGive --columns"),
+        ("source\tsrc\ttarget\na\tb\tc", "two columns for the source"),
+        ({"x.en": "Go.\n"}, "For Moses files, name both"),
+        ({"x.en": "a\nb\nc\n", "x.es": "a\nb\n"}, r"x\.en has 3 and .*x\.es has 2"),
+        ({"x.jsonl": '{"a": 1, "b": 2}'}, r"they are \['a', 'b'\]"),
+        ({"x.json": '{"annotations": ['}, "x.json is not JSON"),
+        ({"x.tmx": TMX.format("", "a")[:-9]}, "not well-formed"),
+        ({"x.xlsx": b"PK\3\4\0\0\0"}, "not plain text"),
+        ({"x.gz": gzip.compress(b"en\tes\na\tb\n")[:-9]}, "cannot be read"),
+        pytest.param("en\tes\n" + "a" * 1_000_001, "x.tsv:2: the line is over", id="long"),
+    ],
+)
+def test_bad_files_are_refused_by_name(read, files, message):
     with pytest.raises(UserError, match=message):
-        read(tmp_path, content, name)
+        read(files)
+
+
+@pytest.mark.parametrize("doctype", ['[<!ENTITY e SYSTEM "{}">]', 'SYSTEM "{}"'])
+def test_no_entity_is_read_from_another_file(read, tmp_path, doctype):
+    (other := tmp_path / "other.dtd").write_text('<!ENTITY e "outside">')
+    with pytest.raises(UserError, match=r"x\.tmx:\d: the entity &e; is not expanded"):
+        read({"x.tmx": TMX.format(f"<!DOCTYPE tmx {doctype.format(other)}>", "&e;")})
+
+
+def test_languages_in_names():
+    expected = {
+        "a.pt-BR.txt": "pt",
+        "a.en-zh_cn.tsv.gz": "en zh",
+        "a.en-es.es": "es",
+        "a.cmn": "zh",
+    }
+    expected |= dict.fromkeys(["big_cat.txt", "a.dev.tsv", "a.en.tok", "it.txt"], "")
+    assert {name: " ".join(languages.in_name(name)) for name in expected} == expected
 
 
 def test_a_language_in_a_name_is_part_of_the_fingerprint(tmp_path):
@@ -95,4 +185,4 @@ def test_a_language_in_a_name_is_part_of_the_fingerprint(tmp_path):
 
 def test_a_missing_file_is_refused(tmp_path):
     with pytest.raises(UserError, match="No file matches"):
-        list(readers.read_pairs(f"{tmp_path}/nowhere/*.tsv", "en"))
+        readers.read(f"{tmp_path}/nowhere/*.tsv")

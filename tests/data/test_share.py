@@ -3,10 +3,9 @@ import numpy as np
 import pytest
 
 from pg_jax import config, methods
-from pg_jax.data import prepare
 from pg_jax.data.share import WHOLE, Share
 from pg_jax.data.store import TokenStore
-from pg_jax.training.workdir import Workdir
+from tests.helpers import prepare
 
 NOISE = {f"noise.{kind}": "0.2" for kind in ("deletion", "insertion", "reordering")}
 
@@ -16,9 +15,7 @@ def test_a_host_reads_only_its_rows_of_the_same_global_batch(
     name, overrides, tmp_path, monkeypatch
 ):
     settings = config.load(name, overrides)
-    texts = prepare.read_texts(settings)
-    tokenizer = prepare.train_tokenizer(settings, texts)
-    stores = prepare.write_stores(settings, texts, tokenizer, Workdir(tmp_path).data)
+    tokenizer, stores = prepare(settings, tmp_path)
     counts, read = [], TokenStore.read
     monkeypatch.setattr(
         TokenStore, "read", lambda self, rows, w: counts.append(len(rows)) or read(self, rows, w)

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 from pg_jax import Paraphraser
-from pg_jax.data import toy
-from pg_jax.data.readers import read_pairs
+from pg_jax.data import readers, toy
 from pg_jax.training.workdir import Workdir
 
 
@@ -33,7 +32,7 @@ def held_out(tiny_run):
     assert not (pairs.source_lang_B == pairs.target_lang_B).any()
     trained = {tokenizer.decode(ids) for ids in (*pairs.source_BxS, *pairs.target_BxT)}
     sentences = {language: set() for language in toy.LANGUAGES}
-    for example in read_pairs(str(tiny_run / "data/validation.tsv"), "en"):
+    for example in readers.read(str(tiny_run / "data/validation.tsv")):
         sentences[example.source_lang].add(example.source)
         sentences[example.target_lang].add(example.target)
     assert all(len(texts) > 50 and not texts & trained for texts in sentences.values())

@@ -1,6 +1,6 @@
 import pytest
 
-from pg_jax.data.readers import read_pairs
+from pg_jax.data import readers
 from pg_jax.paraphrasing.checks import Checks, overlap
 
 REFUND = "Refund $418.50 by 3 May."
@@ -102,6 +102,6 @@ def test_overlap_by_hand():
 
 
 def test_the_shipped_sample_passes_its_own_checks():
-    pairs = [example[:2] for example in read_pairs("sample:paraphrases", "en")]
+    pairs = [example[:2] for example in readers.read("sample:paraphrases")]
     assert len(set(pairs)) >= 600
     assert [pair for pair in pairs if fault(*pair)] == []

@@ -9,7 +9,9 @@ from etils import epath
 
 from pg_jax.data import files, readers
 from pg_jax.data.examples import fold
-from pg_jax.errors import UserError, nearest
+from pg_jax.data.formats import Reading, records
+from pg_jax.data.formats.tables import Head
+from pg_jax.errors import UserError
 from pg_jax.paraphrasing.bulk.job import Item, Job, refuse_to_overwrite
 from pg_jax.paraphrasing.bulk.tables import Row, Table, kind_of
 from pg_jax.paraphrasing.results import Result
@@ -21,14 +23,16 @@ _EXCLUDED = "it is in --exclude"
 log = logging.getLogger(__name__)
 
 
-def augment(job: Job, path: epath.Path, field: str, exclude: str) -> Counter[str]:
+def augment(job: Job, path: epath.Path, field: str, exclude: str, reading: Reading) -> Counter[str]:
     """Writes each row and then its paraphrases. Returns the counts of what happened."""
-    table = Table(path)
-    _check_columns(table, field)
+    table = Table(path, field, reading)
+    field = table.field
+    for name in set(table.columns).intersection(ADDED):
+        raise UserError(f"{path} already has {name}, which augment adds. Rename it.")
     if job.output and kind_of(job.output) not in (table.kind, None):
         raise UserError(f"The output is {table.kind}, like the input. Name --output to match.")
     refuse_to_overwrite(job.output, [path, *files.expand(exclude)])
-    excluded = {fold(text) for file in files.expand(exclude) for text in _every_text(file)}
+    excluded = {fold(text) for file in files.expand(exclude) for text in _every_text(file, reading)}
 
     def read() -> Iterator[Item]:
         for number, row in enumerate(table.rows(), 1):
@@ -63,32 +67,21 @@ def augment(job: Job, path: epath.Path, field: str, exclude: str) -> Counter[str
         added = (dict(zip(ADDED, (item.number, rank), strict=True)) for rank in range(len(rows)))
         return "".join(table.line(row | more) for row, more in zip(rows, added, strict=True))
 
-    settings = {"field": field, "exclude": readers.fingerprint(exclude)[:12]}
+    settings = {"field": field, "exclude": readers.fingerprint(exclude)[:12]} | vars(reading)
     return job.run(read, True, render, settings, table.header(ADDED))
 
 
-def _check_columns(table: Table, field: str) -> None:
-    names = dict.fromkeys(table.columns)
-    if table.kind == "jsonl":
-        names = dict.fromkeys(name for row in table.rows() if isinstance(row, dict) for name in row)
-    if not names:
-        raise UserError(f"{table.path} has no rows. Each line must be a JSON object.")
-    if field not in names:
-        raise UserError(
-            f"{table.path} has no field {field!r}; did you mean --field={nearest(field, names)!r}?"
-        )
-    for name in names.keys() & ADDED:
-        raise UserError(f"{table.path} already has {name}, which augment adds. Rename it.")
-
-
-def _every_text(path: epath.Path) -> Iterator[str]:
-    """Every line of a text file, or every cell of a table: a test set may have two sides."""
-    if not kind_of(path.name):
-        yield from files.every_line(path)
-        return
-    table = Table(path)
-    yield from table.columns  # In case there is no header.
-    for number, row in enumerate(table.rows(), 1):
-        if isinstance(row, str):
-            raise UserError(f"--exclude: row {number} of {path} cannot be read: {row}.")
-        yield from (leaf for leaf in jax.tree.leaves(row) if isinstance(leaf, str))
+def _every_text(path: epath.Path, reading: Reading) -> Iterator[str]:
+    """Every line of a text file, and every cell of a table: a test set may have two sides."""
+    suffix = files.suffix(path.name)
+    if suffix == ".tmx":
+        yield from (side for example in readers.read(str(path)) for side in example[:2])
+    elif suffix in records.SUFFIXES:
+        for number, record in records.load(path, files.encoding_of(path, reading.encoding)):
+            if record is None:
+                raise UserError(f"--exclude: line {number} of {path} is not JSON.")
+            yield from (leaf for leaf in jax.tree.leaves(record) if isinstance(leaf, str))
+    else:  # Folding drops quotes, so it does not matter whether they were quoting.
+        head = Head(path, Reading(encoding=reading.encoding, quoting="csv"), limit=None)
+        for _, cells, raw in head.without_header().rows():
+            yield from (*cells, *raw.split("\t"), *raw.splitlines())

@@ -1,98 +1,77 @@
 """Reads and writes the rows of CSV, TSV and JSONL files, leaving their values as they are."""
 
-import csv
-import io
+import logging
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import simplejson  # Unlike json, it can keep a decimal's digits.
+import simplejson
 from etils import epath
 
 from pg_jax.data import files
-from pg_jax.errors import UserError
+from pg_jax.data.formats import Reading, tables
+from pg_jax.data.formats.columns import plain
+from pg_jax.data.formats.records import json_line
+from pg_jax.errors import UserError, nearest
 
 Row = dict[str, Any]
 
-_MOST_IN_A_CELL = 2**26
 _KINDS = {".csv": "csv", ".tsv": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl"}
+
+log = logging.getLogger(__name__)
 
 
 def kind_of(name: str) -> str | None:
-    return _KINDS.get(epath.Path(name.lower().removesuffix(".gz")).suffix)
+    return _KINDS.get(files.suffix(name))
 
 
 class Table:
-    def __init__(self, path: epath.Path):
+    def __init__(self, path: epath.Path, field: str, reading: Reading):
+        """The header is the first line that has `field`, in any case."""
         self.path, self.kind = path, kind_of(path.name)
         if not self.kind:
             raise UserError(f"{path} must be named .csv, .tsv or .jsonl, with or without .gz.")
-        self.columns: list[str] = []
-        if self.kind != "jsonl":
-            header = next(self._fields(), None)
-            self.columns = header or []
-            if not self.columns or len(set(self.columns)) < len(self.columns):
-                raise UserError(f"{path} must begin with a header that names each column once.")
+        if self.kind == "jsonl":
+            self._table, self._encoding = None, files.encoding_of(path, reading.encoding)
+            rows = (row for row in self.rows() if isinstance(row, dict))
+            self.columns = list(dict.fromkeys(name for row in rows for name in row))
+        else:
+            head = tables.Head(path, reading, limit=None)
+            self._table = head.with_header(lambda cells, _: plain(field) in map(plain, cells))
+            first = next(filter(None, head.cells(head.shape()[0])), [])
+            self.columns = self._table.header if self._table else first
+        if not self.columns:
+            raise UserError(f"{path} has no rows. It needs a header, or a JSON object a line.")
+        if len(set(self.columns)) < len(self.columns):
+            raise UserError(f"{path} must begin with a header that names each column once.")
+        alike = [name for name in self.columns if plain(name) == plain(field)]
+        if not alike:
+            hint = nearest(field, self.columns)
+            raise UserError(f"{path} has no field {field!r}; did you mean --field={hint!r}?")
+        self.field = field if field in alike else alike[0]
+        if self._table and (titles := self._table.titles()):
+            log.warning(f"{path}: the {len(titles)} lines above the header are left out.")
 
     def rows(self) -> Iterator[Row | str]:
         """Each row, or what is wrong with it. Blank lines are not rows."""
-        if self.kind == "jsonl":
-            yield from (_parse(line) for line in files.every_line(self.path) if line.strip())
+        if not self._table:
+            lines = files.lines(self.path, self._encoding, limit=None)
+            yield from (_parse(line) for line in lines if line.strip())
             return
-        rows = self._fields()
-        next(rows)
-        for fields in rows:
-            if fields is None:
-                yield "its quotes do not pair up"
-            elif len(fields) != len(self.columns):
-                yield "it has more or fewer fields than the header"
-            else:
-                yield dict(zip(self.columns, fields, strict=True))
+        for _, cells, _ in self._table.rows():
+            whole = len(cells) == len(self.columns)
+            yield (
+                dict(zip(self.columns, cells, strict=True))
+                if whole
+                else "it has more or fewer fields than the header"
+            )
 
     def header(self, added: Sequence[str]) -> str:
-        names = [*self.columns, *added]
-        return "" if self.kind == "jsonl" else self.line({name: name for name in names})
+        return self.line({name: name for name in (*self.columns, *added)}) if self._table else ""
 
     def line(self, row: Row) -> str:
-        if self.kind == "jsonl":
+        if not self._table:
             return json_line(row)
-        if self.kind == "tsv":
-            return "\t".join(map(str, row.values())) + "\n"
-        line = io.StringIO()
-        csv.writer(line).writerow(row.values())  # Its own line end makes it quote both \r and \n.
-        return line.getvalue().removesuffix("\r\n") + "\n"
-
-    def _fields(self) -> Iterator[list[str] | None]:
-        if self.kind == "tsv":
-            yield from (line.split("\t") for line in files.every_line(self.path) if line)
-            return
-        csv.field_size_limit(_MOST_IN_A_CELL)
-        reader = csv.reader(files.every_line(self.path, keep_ends=True), strict=True)
-        while True:
-            first_line = reader.line_num + 1
-            try:
-                if fields := next(reader):
-                    yield fields
-            except csv.Error:
-                if reader.line_num > first_line:  # It may have swallowed good rows.
-                    raise UserError(
-                        f"{self.path}:{first_line}: a quote opens here and is never closed "
-                        "properly. Mend or remove the row."
-                    ) from None
-                yield None
-            except StopIteration:
-                return
-
-
-def json_line(value: Any) -> str:
-    """Readable UTF-8, but with escapes for what is not text or might be taken for a line end."""
-    line = (
-        simplejson.dumps(value, ensure_ascii=False, allow_nan=True)
-        .encode(errors="backslashreplace")
-        .decode()
-    )
-    for character in "\x85\u2028\u2029":
-        line = line.replace(character, f"\\u{ord(character):04x}")
-    return line + "\n"
+        return tables.write_row(row.values(), self._table.delimiter, self._table.quoted)
 
 
 def _parse(line: str) -> Row | str:

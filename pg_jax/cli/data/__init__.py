@@ -1,0 +1,1 @@
+"""`pg-jax data`: one file for each of its commands."""

@@ -1,0 +1,70 @@
+"""The flags that settle how an ambiguous file is read, and which of its pairs count."""
+
+import argparse
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from pg_jax.errors import UserError
+
+if TYPE_CHECKING:
+    from pg_jax.config import Config
+    from pg_jax.data.examples import Example
+    from pg_jax.data.formats import Reading
+
+_NAMES = ("columns", "default_language", "encoding", "delimiter", "quoting")
+_FILTERS = ("max_length_ratio", "same_numbers")
+
+
+def add_for_text(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--encoding", help="such as cp1251 (default: found from the file)")
+
+
+def add_for_tables(parser: argparse.ArgumentParser) -> None:
+    add_for_text(parser)
+    parser.add_argument("--delimiter", help="one character, or tab (default: found from the file)")
+    parser.add_argument("--quoting", choices=["auto", "csv", "none"], help="whether quotes quote")
+
+
+def add_for_examples(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("files", nargs="+", metavar="FILE", help="a file, a glob or tfds:NAME")
+    add("--columns", help="SOURCE,TARGET[,LABEL] or ROLE=COLUMN,... by name or number")
+    add("--default-language", help="of a file that names none (default: en)")
+    add_for_tables(parser)
+    add("--max-length-ratio", type=float, help="leave out pairs whose lengths differ by more")
+    add("--same-numbers", action="store_true", help="leave out pairs whose numbers differ")
+
+
+def reading(arguments: argparse.Namespace) -> "Reading":
+    from pg_jax.data.formats import Reading
+
+    return Reading(**_given(arguments, _NAMES))
+
+
+def examples(
+    arguments: argparse.Namespace, skipped: Counter[str] | None = None
+) -> Iterator["Example"]:
+    from pg_jax.config import ratio
+    from pg_jax.data import readers
+    from pg_jax.data.filters import Filters
+
+    filters = Filters(**_given(arguments, _FILTERS))
+    if need := ratio(filters.max_length_ratio):
+        raise UserError(f"--max-length-ratio must be {need}.")
+    found = readers.read(",".join(arguments.files), reading(arguments), "any", skipped)
+    return filters.passing(found, skipped)
+
+
+def as_overrides(arguments: argparse.Namespace) -> dict[str, str]:
+    given = _given(arguments, (*_NAMES, *_FILTERS)) | {"train": ",".join(arguments.files)}
+    return {f"data.{name}": str(value) for name, value in given.items()}
+
+
+def take_defaults(arguments: argparse.Namespace, data: "Config") -> None:
+    """Files are then read as that config would read them."""
+    vars(arguments).update({name: data[name] for name in _NAMES})
+
+
+def _given(arguments: argparse.Namespace, names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(arguments, name, None))}

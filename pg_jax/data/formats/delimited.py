@@ -1,0 +1,83 @@
+"""Examples from CSV, TSV and manythings files."""
+
+import logging
+import re
+from collections.abc import Iterator, Sequence
+
+from etils import epath
+
+from pg_jax.data import files, languages
+from pg_jax.data.formats import Found, Reading, Skip, columns
+from pg_jax.data.formats.tables import Head, Table
+from pg_jax.errors import UserError
+
+log = logging.getLogger(__name__)
+
+
+def read(path: epath.Path, head: Head, reading: Reading, skip: Skip) -> Found | None:
+    """None if the file has no sign of being a table."""
+    numbered = [(role, name) for role, name in columns.chosen(reading.columns) if name.isdecimal()]
+    implied = _implied_languages(path, head)
+    named_table = files.suffix(path.name) in (".csv", ".tsv")
+
+    def is_header(cells: list[str], above: Sequence[list[str]]) -> bool:
+        roles = columns.roles_of(cells, reading.columns)
+        if not roles or (columns.is_text(roles) and not named_table):
+            return False
+        # In a file that may have no header, "be" and "ser" below other such rows are words.
+        return not implied or all(len(row) < len(cells) for row in above)
+
+    if numbered and len(numbered) == len(columns.chosen(reading.columns)):
+        table, roles = head.without_header(), [(role, int(n) - 1) for role, n in numbered]
+        if not all(0 <= index < table.width for _, index in roles):
+            raise UserError(
+                f"{path} has columns 1 to {table.width}. Check {columns.OPTION} or --delimiter."
+            )
+    elif found := head.with_header(is_header):
+        table, roles = found, columns.roles_of(found.header, reading.columns) or []
+    elif implied:
+        log.info(f"{path} has no header, so it is read as {' and '.join(implied)}, by its name.")
+        table, roles = head.without_header(), [(code, i) for i, code in enumerate(implied)]
+    elif named_table or any(len(cells) > 1 for cells in head.cells("\t")):
+        first = next((cells for cells in head.cells(head.shape()[0]) if len(cells) > 1), [])
+        raise UserError(
+            f"{path}: no header names its pairs; it begins {[cell[:30] for cell in first[:8]]}.\n"
+            f"Give {columns.OPTION} by name, as in q1,q2,label, or with no header by number, "
+            "as in 1,2 or en=1,es=2."
+        )
+    else:
+        return None
+    default = languages.in_name(path.name) or [reading.default_language]
+    return columns.examples(str(path), table.header, roles, _whole_rows(table, skip), default, skip)
+
+
+def manythings_language(name: str) -> str | None:
+    """Those files are named for the language that is not English: `spa.txt`."""
+    last = re.split(r"[._-]", languages.stem(name))[-1]
+    return languages.common(last) if len(last) == 3 and last != "eng" else None
+
+
+def _implied_languages(path: epath.Path, head: Head) -> list[str]:
+    """Of two columns of text, if the file's name tells."""
+    delimiter, width = head.shape()
+    credited = width == 3 and any(
+        cells[-1].startswith("CC-BY") for cells in head.cells("\t") if cells
+    )
+    if width != 2 and not credited:
+        return []
+    if delimiter != "\t" and files.suffix(path.name) != ".csv":
+        return []
+    if len(named := languages.in_name(path.name)) == 2:
+        return named
+    other = manythings_language(path.name)
+    return ["en", other] if other and files.suffix(path.name) == ".txt" else []
+
+
+def _whole_rows(table: Table, skip: Skip) -> Iterator[tuple[int, list[str]]]:
+    for number in table.titles():
+        skip("it is above the header", number)
+    for number, cells, _ in table.rows():
+        if len(cells) == table.width:
+            yield number, cells
+        else:
+            skip(f"the row does not part into {table.width} cells", number)

@@ -1,0 +1,102 @@
+"""Examples from JSON lines, a JSON list of objects, or COCO's captions."""
+
+import itertools
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import simplejson  # Unlike json, it can keep a decimal's digits.
+from etils import epath
+
+from pg_jax.data import files, languages
+from pg_jax.data.formats import Found, Reading, Skip, columns
+from pg_jax.errors import UserError
+
+SUFFIXES = (".json", ".jsonl", ".ndjson")
+MAX_DOCUMENT = 250_000_000  # Characters. Unlike JSON lines, a document is read whole.
+
+Records = Iterable[tuple[int, Any]]
+
+
+def read(path: epath.Path, reading: Reading, skip: Skip) -> Found:
+    default = languages.in_name(path.name) or [reading.default_language]
+    records = load(path, files.encoding_of(path, reading.encoding))
+    return examples(str(path), records, reading.columns, default, skip)
+
+
+def load(path: epath.Path, encoding: str) -> Records:
+    """A line that is not JSON gives None. A document's records are numbered by their places."""
+    if files.suffix(path.name) == ".json" and (whole := _document(path, encoding)) is not None:
+        if isinstance(whole, dict):
+            whole = whole.get("annotations", [whole])
+        return enumerate(whole if isinstance(whole, list) else [whole], 1)
+    lines = enumerate(files.lines(path, encoding), 1)
+    return ((number, _parse(line)) for number, line in lines if line.strip())
+
+
+def examples(name: str, records: Records, option: str, default: list[str], skip: Skip) -> Found:
+    """The keys are those that any of the first records has."""
+    objects = _objects(records, skip)
+    first = list(itertools.islice(objects, 1000))
+    keys = list(dict.fromkeys(key for _, record in first for key in record))
+    if not (roles := columns.roles_of(keys, option)):
+        raise UserError(
+            f"{name}: no keys name its pairs; they are {keys[:10]}. "
+            f"Give {columns.OPTION}, as in q1,q2."
+        )
+
+    def rows() -> Iterator[tuple[int, list[str]]]:
+        for number, record in itertools.chain(first, objects):
+            values = [record.get(key) for key in keys]
+            if any(isinstance(values[index], list | dict) for _, index in roles):
+                skip("a value is a list or an object", number)
+            else:
+                yield number, ["" if value is None else str(value) for value in values]
+
+    return columns.examples(name, keys, roles, rows(), default, skip)
+
+
+def json_line(value: Any) -> str:
+    """Readable UTF-8, but with escapes for what is not text or might be taken for a line end."""
+    line = (
+        simplejson.dumps(value, ensure_ascii=False, allow_nan=True)
+        .encode(errors="backslashreplace")
+        .decode()
+    )
+    for character in "\x85\u2028\u2029":
+        line = line.replace(character, f"\\u{ord(character):04x}")
+    return line + "\n"
+
+
+def _objects(records: Records, skip: Skip) -> Iterator[tuple[int, dict[str, Any]]]:
+    for number, record in records:
+        if not isinstance(record, dict):
+            skip("it is not a JSON object", number)
+        elif isinstance(record.get("translation"), dict):  # As Hugging Face exports WMT.
+            yield number, record["translation"]
+        else:
+            yield number, record
+
+
+def _document(path: epath.Path, encoding: str) -> Any:
+    """None if the file is JSON lines, as many named .json are."""
+    lines = files.lines(path, encoding, MAX_DOCUMENT)
+    start = list(itertools.islice(filter(str.strip, lines), 2))
+    if len(start) == 2 and isinstance(_parse(start[0]), dict):
+        return None
+    text, size = [], 0
+    for line in files.lines(path, encoding, MAX_DOCUMENT):
+        text.append(line)
+        if (size := size + len(line)) > MAX_DOCUMENT:
+            raise UserError(f"{path} is over {MAX_DOCUMENT:,} characters. Save it as JSON lines.")
+    try:
+        return json.loads("".join(text), parse_float=str)
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{path} is not JSON: {error}.") from None
+
+
+def _parse(line: str) -> Any:
+    try:
+        return json.loads(line, parse_float=str)
+    except (ValueError, RecursionError):
+        return None

@@ -1,0 +1,176 @@
+"""Delimited text as people save it: finds its delimiter, header and quoting, and gives its rows."""
+
+import collections
+import csv
+import dataclasses
+import itertools
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from etils import epath
+
+from pg_jax.data import files
+from pg_jax.data.formats import Reading
+from pg_jax.errors import UserError
+
+MAX_LINES_IN_A_ROW = 100
+_HEAD_LINES = 50  # The header must be among these.
+_VOTES = 100  # Of rows on whether quotes are quoting.
+_DELIMITERS = "\t,;|"
+
+Row = tuple[int, list[str], str]  # Its first line's number, its cells, and its raw text.
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    path: epath.Path
+    encoding: str
+    delimiter: str
+    header: list[str]  # Empty if there is none.
+    header_line: int  # From 1; 0 if there is none.
+    width: int
+    quoted: bool
+    limit: int | None = files.MAX_LINE
+
+    def titles(self) -> list[int]:
+        """The lines above the header that say anything."""
+        above = itertools.islice(self._lines(), max(self.header_line - 1, 0))
+        return [n for n, line in enumerate(above, 1) if line.strip(f'{self.delimiter}" \t\r\n')]
+
+    def rows(self) -> Iterator[Row]:
+        """Empty rows are left out. One that cannot be parsed has another width than the table's."""
+        lines = itertools.islice(enumerate(self._lines(), 1), self.header_line, None)
+        ahead: collections.deque[tuple[int, str]] = collections.deque()
+        csv.field_size_limit(self.limit or 2**31 - 1)
+        while following := ahead.popleft() if ahead else next(lines, None):
+            number, raw = following
+            if self.quoted and '"' in raw and (parsed := self._parse(raw, ahead, lines)):
+                cells, raw = parsed
+            else:
+                cells = self._fit(raw.rstrip("\r\n").split(self.delimiter))
+                if self.quoted and '""' in raw:  # It is meant as quoting, and is broken.
+                    cells = [raw] * (self.width + 1)
+            if cells[0].strip() or "".join(cells).strip():
+                yield number, cells, raw
+
+    def _lines(self) -> Iterator[str]:
+        return files.lines(self.path, self.encoding, self.limit)
+
+    def _fit(self, cells: list[str]) -> list[str]:
+        """Spreadsheets pad rows with empty cells."""
+        if len(cells) > self.width and not "".join(cells[self.width :]).strip():
+            return cells[: self.width]
+        return cells
+
+    def _parse(
+        self, first: str, ahead: collections.deque[tuple[int, str]], rest: Iterator[tuple[int, str]]
+    ) -> tuple[list[str], str] | None:
+        """A quoted row, if it is whole. If not, the lines after it stay in `ahead`."""
+
+        def following() -> Iterator[str]:
+            yield first
+            for index in range(MAX_LINES_IN_A_ROW - 1):
+                ahead.extend(itertools.islice(rest, index == len(ahead)))
+                if index < len(ahead):
+                    yield ahead[index][1]
+
+        reader = csv.reader(following(), delimiter=self.delimiter, strict=True)
+        try:
+            cells = self._fit(next(reader))
+        except csv.Error:
+            return None
+        if len(cells) != self.width and reader.line_num > 1:
+            return None
+        return cells, first + "".join(ahead.popleft()[1] for _ in range(reader.line_num - 1))
+
+
+class Head:
+    """A file's first lines, from which its table is found."""
+
+    def __init__(self, path: epath.Path, reading: Reading, limit: int | None = files.MAX_LINE):
+        self._path, self._quoting, self._limit = path, reading.quoting, limit
+        self.encoding = files.encoding_of(path, reading.encoding)
+        self._lines = list(itertools.islice(files.lines(path, self.encoding, limit), _HEAD_LINES))
+        usual = "," if files.suffix(path.name) == ".csv" else "\t"
+        self._delimiters = reading.delimiter or usual + _DELIMITERS.replace(usual, "")
+        if not "".join(self._lines).strip() and len(self._lines) < _HEAD_LINES:
+            raise UserError(f"{path} is empty.")
+
+    def with_header(
+        self, is_header: Callable[[list[str], Sequence[list[str]]], bool]
+    ) -> Table | None:
+        """`is_header` gets a line's cells, and those of the lines above it."""
+        split = {delimiter: self.cells(delimiter) for delimiter in self._delimiters}
+        for index, line in enumerate(self._lines):
+            for delimiter, rows in split.items():
+                if rows[index] and is_header(rows[index], rows[:index]):
+                    return self._table(delimiter, rows[index], index + 1, len(rows[index]), line)
+        return None
+
+    def without_header(self) -> Table:
+        """Takes the first delimiter that cuts most lines into the same number of cells."""
+        delimiter, width = self.shape()
+        return self._table(delimiter, [], 0, width, "")
+
+    def shape(self) -> tuple[str, int]:
+        for delimiter in self._delimiters:
+            widths = collections.Counter(len(cells) for cells in self.cells(delimiter) if cells)
+            for width, count in widths.most_common(1):
+                if width > 1 and 2 * count > widths.total():
+                    return delimiter, width
+        return self._delimiters[0], 1
+
+    def cells(self, delimiter: str) -> list[list[str]]:
+        """Of each line by itself, without the empty ones at its end."""
+        return [_cells(line, delimiter) for line in self._lines]
+
+    def _table(self, delimiter: str, header: list[str], line: int, width: int, raw: str) -> Table:
+        table = Table(self._path, self.encoding, delimiter, header, line, width, True, self._limit)
+        if self._quoting == "auto" and (delimiter != "\t" or '"' in raw):
+            return table
+        quoted = _is_quoted(table) if self._quoting == "auto" else self._quoting == "csv"
+        return dataclasses.replace(table, quoted=quoted)
+
+
+def write_row(cells: Iterable[object], delimiter: str, quoted: bool = True) -> str:
+    texts = list(map(str, cells))
+    if quoted:
+        special = re.compile(f'["\r\n{re.escape(delimiter)}]')
+        texts = ['"' + t.replace('"', '""') + '"' if special.search(t) else t for t in texts]
+    return delimiter.join(texts) + "\n"
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    try:
+        cells = next(csv.reader([line], delimiter=delimiter, strict=True), [])
+    except csv.Error:
+        cells = line.rstrip("\r\n").split(delimiter)
+    while cells and not cells[-1].strip():
+        cells.pop()
+    return cells
+
+
+def _is_quoted(table: Table) -> bool:
+    """TSV comes both ways. A writer that quotes does so to every cell that has a quote."""
+    cell = r'(?:"(?:[^"]++|"")*+"|[^"\t\r\n]*+)'
+    well_formed = re.compile(rf"{cell}(?:\t{cell})*+[\r\n]*")
+    votes, doubtful = collections.Counter[bool](), None
+    if not any('"' in line for line in table._lines()):  # Several times as fast as parsing.
+        return False
+    for number, _, raw in table.rows():
+        if '"' not in raw:
+            continue
+        doubtful = doubtful or number
+        as_bare = (table._fit(line.split("\t")) for line in raw.rstrip("\r\n").split("\n"))
+        if not well_formed.fullmatch(raw):
+            votes[False] += 1
+        elif '""' in raw or any(len(cells) != table.width for cells in as_bare):
+            votes[True] += 1
+        if votes.total() == _VOTES:
+            break
+    if doubtful and max(votes[True], votes[False]) <= 2 * min(votes[True], votes[False]):
+        raise UserError(
+            f"{table.path}:{doubtful}: its quotes may be quoting, or part of the text. "
+            "Give --quoting (config.data.quoting) as csv for the first, or none for the second."
+        )
+    return votes[True] > votes[False]

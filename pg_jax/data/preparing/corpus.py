@@ -1,0 +1,151 @@
+"""Examples in text shards on disk. Memory holds only which of them are still kept."""
+
+import json
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+from etils import epath
+from tqdm import tqdm
+
+from pg_jax import storage
+from pg_jax.data.examples import Example, digest
+from pg_jax.data.filters import Filters
+from pg_jax.data.preparing import shards, workers
+from pg_jax.data.store import Kind, Rows
+from pg_jax.errors import UserError
+
+SHARD_EXAMPLES, _SHARD_CHARACTERS = 50_000, 10_000_000
+MAX_KINDS, MAX_EXAMPLES = 2**16, 2**31 - 1
+MAX_LANGUAGES = MAX_LABELS = 256
+
+log = logging.getLogger(__name__)
+
+
+class Corpus:
+    """Example i has the sentences 2i and 2i + 1. `joined` pairs those of different examples."""
+
+    def __init__(
+        self, folder: epath.Path, examples: Iterable[Example], filters: Filters, noun: str
+    ):
+        """`examples` is not read if an earlier try got to its end."""
+        index = folder / "shards.json"
+        if not index.exists():
+            folder.mkdir(parents=True, exist_ok=True)
+            storage.write_whole(index, json.dumps(_write(folder, examples, filters)).encode())
+        saved = json.loads(index.read_text())
+        self.kinds: list[Kind] = [tuple(kind) for kind in saved["kinds"]]
+        self.paths = [folder / f"text-{i}.npz" for i in range(len(saved["sizes"]))]
+        self.starts = np.cumsum([0, *saved["sizes"]])
+        self.keep = np.ones(self.starts[-1], bool)
+        self.joined = Rows(np.zeros((0, 2), np.int64), np.zeros(0, np.uint16))
+        self.left_out: Counter[str] = Counter()
+        self.noun = noun
+
+    def kept(self, *names: str) -> Iterator[list[np.ndarray]]:
+        """For each shard, the numbers of its kept examples, and those columns of them."""
+        for start, stop, path in zip(self.starts, self.starts[1:], self.paths, strict=False):
+            rows = np.flatnonzero(self.keep[start:stop])
+            yield [start + rows, *(column[rows] for column in shards.load(path, *names))]
+
+    def drop(self, reason: str, test: Callable[..., np.ndarray], *names: str) -> None:
+        """`test` takes those columns of a shard's kept examples, in order."""
+        count = 0
+        for rows, *columns in self.kept(*names):
+            dropped = rows[test(*columns)]
+            self.keep[dropped], count = False, count + len(dropped)
+        if count:
+            self.left_out[f"{self.noun} {reason}"] = count
+            log.info(f"Left out {count:,} {self.noun} {reason}.")
+
+    def blocks(self) -> Iterator[Rows]:
+        for rows, kind_N in self.kept("kind"):
+            yield Rows(2 * rows[:, None] + [0, 1], kind_N)
+        yield self.joined
+
+    def counts(self) -> Counter[Kind]:
+        found = sum(np.bincount(rows.kind_N, minlength=len(self.kinds)) for rows in self.blocks())
+        return +Counter(dict(zip(self.kinds, np.ravel(found).tolist(), strict=True)))
+
+    def languages(self) -> set[str]:
+        return {language for kind in self.counts() for language in kind[:2]}
+
+    def sentences(self, numbers: np.ndarray) -> list[str]:
+        texts = np.empty(len(numbers), object)
+        shard_of = np.searchsorted(2 * self.starts, numbers, side="right") - 1
+        order = np.argsort(shard_of, kind="stable")
+        shard_ids, firsts = np.unique(shard_of[order], return_index=True)
+        for shard, own in zip(shard_ids, np.split(order, firsts[1:]), strict=False):
+            found = np.array(shards.sentences(self.paths[shard]), object)
+            texts[own] = found[numbers[own] - 2 * self.starts[shard]]
+        return texts.tolist()
+
+    def examples(self, rows: Rows) -> list[Example]:
+        sides = self.sentences(rows.sentences_Nx2.ravel())
+        kinds = map(self.kinds.__getitem__, rows.kind_N)
+        return [
+            Example(a, b, *kind) for a, b, kind in zip(sides[::2], sides[1::2], kinds, strict=True)
+        ]
+
+
+def _write(folder: epath.Path, examples: Iterable[Example], filters: Filters) -> dict[str, list]:
+    kinds, sizes = _Kinds(), list[int]()
+
+    def jobs() -> Iterator[tuple]:
+        with tqdm(unit="example", unit_scale=True, disable=None, leave=False, delay=2) as bar:
+            for sentences, kind_N, images in _runs(examples, kinds):
+                path = folder / f"text-{len(sizes)}.npz"
+                sizes.append(len(kind_N))
+                bar.update(len(kind_N))
+                if sum(sizes) > MAX_EXAMPLES:
+                    raise UserError(f"At most {MAX_EXAMPLES:,} examples fit. Name fewer files.")
+                if not path.exists():
+                    image_N = np.array(
+                        [digest(image) if image else 0 for image in images], np.uint64
+                    )
+                    yield (
+                        str(path),
+                        "\n".join(sentences),
+                        np.array(kind_N, np.uint16),
+                        image_N,
+                        list(kinds),
+                        filters,
+                    )
+
+    workers.run_all(shards.write_text, jobs())
+    return {"sizes": sizes, "kinds": list(kinds)}
+
+
+class _Kinds(dict[Kind, int]):
+    """Numbers each direction and label as it is first met."""
+
+    def __init__(self) -> None:
+        self._languages, self._labels = set[str](), set[str]()
+
+    def __missing__(self, kind: Kind) -> int:
+        self._languages.update(kind[:2])
+        self._labels.add(kind[2])
+        if len(self._labels) > MAX_LABELS:
+            raise UserError(f"The data has over {MAX_LABELS} labels. Check the label's column.")
+        if len(self._languages) > MAX_LANGUAGES or len(self) == MAX_KINDS:
+            raise UserError(f"The data has over {MAX_LANGUAGES} languages. Name fewer files.")
+        return self.setdefault(kind, len(self))
+
+
+def _runs(
+    examples: Iterable[Example], kinds: _Kinds
+) -> Iterator[tuple[list[str], list[int], list[str]]]:
+    """Each shard's sentences, kinds and images."""
+    sentences: list[str] = []
+    kind_N, images, size = [], [], 0
+    for source, target, a, b, label, image in examples:
+        sentences += source, target
+        kind_N.append(kinds[a, b, label])
+        images.append(image)
+        size += len(source) + len(target)
+        if len(kind_N) == SHARD_EXAMPLES or size > _SHARD_CHARACTERS:
+            yield sentences, kind_N, images
+            sentences, kind_N, images, size = [], [], [], 0
+    if sentences:
+        yield sentences, kind_N, images

@@ -1,0 +1,43 @@
+"""Learns a tokenizer from a sample of the training sentences."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from pg_jax.config import Config
+from pg_jax.data.ordering import scramble
+from pg_jax.data.preparing.corpus import Corpus
+from pg_jax.pretrained import hub
+from pg_jax.tokenizers import KINDS, Pretrained, Tokenizer
+
+log = logging.getLogger(__name__)
+
+
+def learn(config: Config, corpora: Sequence[Corpus], languages: list[str]) -> Tokenizer:
+    if config.tokenizer.kind == "pretrained":
+        path = hub.find(config.model.pretrained, "tokenizer.json")
+        return Pretrained.adopt(path, languages, config.tokenizer.vocab_size)
+    counts: Counter[str] = Counter()
+    for corpus in corpora:
+        for (a, b, _), count in corpus.counts().items():
+            counts.update({a: count})
+            counts.update({b: count})
+    weights = {language: n ** (1 / config.data.temperature) for language, n in counts.items()}
+    scale = config.tokenizer.sample / sum(weights.values())
+    chances = {language: scale * weights[language] / n for language, n in counts.items()}
+    sample = dict.fromkeys(s for corpus in corpora for s in _sample(corpus, chances) if s)
+    log.info(f"Learning a vocabulary from {len(sample):,} sentences.")
+    return KINDS[config.tokenizer.kind].train(sample, languages, config.tokenizer.vocab_size)
+
+
+def _sample(corpus: Corpus, chances: dict[str, float]) -> list[str]:
+    """Each example's sides are drawn by their place, so a frequent sentence is more likely in."""
+    chance_Kx2 = np.array([[chances.get(side, 0) for side in kind[:2]] for kind in corpus.kinds])
+    sample = []
+    for sentences_Nx2, kind_N in corpus.blocks() if corpus.kinds else ():
+        drawn = scramble(sentences_Nx2.astype(np.uint64)) / 2.0**64 < chance_Kx2[kind_N]
+        # SentencePiece skips longer ones.
+        sample += [sentence[:1000] for sentence in corpus.sentences(sentences_Nx2[drawn])]
+    return sample

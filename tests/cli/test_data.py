@@ -1,0 +1,124 @@
+import json
+import random
+
+import pytest
+
+from pg_jax.data import readers
+
+TABLE = (
+    'q1;q2;same\nOne two;"""Un"" 2";1\nOne two;"""Un"" 2";1\nHi;hi!;0\nA b c d;;1\nx y;'
+    + "z " * 99
+    + ";0"
+)
+
+
+@pytest.fixture
+def table(tmp_path):
+    (tmp_path / "x.csv").write_text(TABLE)
+    return [tmp_path / "x.csv", "--columns=q1,q2,same"]
+
+
+def test_show_prints_json_lines(pg_jax, table):
+    status, out, _ = pg_jax("data", "show", *table, "--limit=1", "--default-language=FR")
+    names = ["source", "target", "source_lang", "target_lang", "label"]
+    assert status == 0
+    assert json.loads(out) == dict(zip(names, ["One two", '"Un" 2', "fr", "fr", "1"], strict=True))
+
+
+def test_stats_count_what_is_there_and_what_a_config_would_drop(pg_jax, table):
+    flags = ["data", "stats", *table, "--config=lm:tiny"]
+    facts = json.loads(pg_jax(*flags, "--format=json")[1])
+    assert facts.pop("lengths")["en"]["words"] == {"min": 1, "median": 2, "p95": 99, "max": 99}
+    assert facts == {
+        "examples": 4,
+        "languages": {"en-en": 4},
+        "labels": {"1": 2, "0": 2},
+        "duplicates": 1,
+        "identical_sides": 1,
+        "skipped": {"a side is empty": 1},
+        "config_drops": {
+            "pairs that are repeats": 1,
+            "pairs with identical sides": 1,
+            "pairs over config.data.max_tokens=32": 1,
+        },
+    }
+    assert "1 pairs that are repeats" in pg_jax(*flags)[1]
+
+
+def test_filters_apply_to_the_commands_too(pg_jax, table):
+    _, out, err = pg_jax("data", "show", *table, "--same-numbers")
+    assert len(out.splitlines()) == 2 and "Left out 2 where" in err and "mismatched numbers" in err
+
+
+def test_split_text_keeps_its_language(pg_jax, tmp_path):
+    (tmp_path / "x.es.txt").write_text("".join(f"Hola {i}.\n" for i in range(40)))
+    assert pg_jax("data", "split", tmp_path / "x.es.txt", f"--output={tmp_path}")[0] == 0
+    assert [e.target_lang for e in readers.read(f"{tmp_path}/test.tsv", content="text")] == [
+        "es"
+    ] * 2
+
+
+def split(pg_jax, tmp_path, header, rows, *flags):
+    (tmp_path / "x.tsv").write_text("\n".join(map("\t".join, [header.split(), *rows])))
+    status, _, err = pg_jax("data", "split", tmp_path / "x.tsv", f"--output={tmp_path}/out", *flags)
+    assert status == 0, err
+    parts = {path.stem: list(readers.read(str(path))) for path in (tmp_path / "out").iterdir()}
+    everything = [example for part in parts.values() for example in part]
+    assert sorted(everything) == sorted(readers.read(str(tmp_path / "x.tsv")))
+    return parts
+
+
+def assert_no_leak(parts):
+    """A sentence's last word names its meaning."""
+    meanings = [
+        {side.split()[-1] for e in parts[name] for side in e[:2]}
+        for name in ("train", "validation", "test")
+    ]
+    assert sum(map(len, meanings)) == len(set.union(*meanings))
+
+
+def test_duplicates_are_split_by_connected_group(pg_jax, tmp_path):
+    rng = random.Random(0)
+    chains = [(f'"{a}" {i}', f"{b} {i}", "1") for a, b in ("aB", "bC", "cD") for i in range(200)]
+    others = [(f"a {rng.randrange(200)}", f"d {rng.randrange(200)}", "0") for _ in range(100)]
+    parts = split(
+        pg_jax, tmp_path, "src trg label", chains + others, "--test=30", "--validation=0.1"
+    )
+    assert_no_leak(parts)
+    assert (
+        30 <= len(parts["test"]) < 40 and 70 <= len(parts["validation"]) < 80 and parts["withheld"]
+    )
+
+
+def test_translations_are_split_by_sentence_across_language_pairs(pg_jax, tmp_path):
+    rows = [(f"en {i}", f"es {i}", f"fr {i}") for i in range(200)]
+    assert_no_leak(split(pg_jax, tmp_path, "en es fr", rows))
+
+
+def test_captions_are_split_by_image_and_a_seed_changes_the_split(pg_jax, tmp_path):
+    rows = [(str(i), f"{word} {i}") for word in "abcde" for i in range(100)]
+    parts = split(pg_jax, tmp_path, "image_id caption", rows)
+    assert_no_leak(parts)
+    assert sorted(map(len, parts.values())) == [25, 25, 450]
+    status, _, err = pg_jax("data", "split", tmp_path / "x.tsv", f"--output={tmp_path}/out")
+    assert status == 2 and "train.tsv exists" in err
+    (tmp_path / "out").rename(tmp_path / "first")
+    assert split(pg_jax, tmp_path, "image_id caption", rows, "--seed=1")["test"] != parts["test"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["shwo"], "did you mean data show"),
+        (["show", "--columns=q1"], "must name a source and a target"),
+        (["show", "--columns=q1,q3"], "no header names its pairs"),
+        (["show", "--columns=1,9"], "columns 1 to 3"),
+        (["show", "--encoding=latin99"], "no encoding"),
+        (["stats", "--config.seed=1"], "needs a --config"),
+        (["split", "--output=x", "--by=image"], "needs captions"),
+        (["split", "--output=x", "--test=99"], "Nothing is left"),
+    ],
+)
+def test_mistakes_are_named(pg_jax, table, flags, message):
+    status, out, err = pg_jax("data", flags[0], *table, *flags[1:])
+    assert (status, out) == (2, "") and message in err
