@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Installs pg-jax, tunes a pretrained model into runs/quickstart, and prints some paraphrases.
+# Any arguments go to `pg-jax train`, as in --config.train.steps=120.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 launch/install.sh
@@ -20,7 +21,7 @@ for record in map(json.loads, sys.stdin):
 }
 
 status=0
-.venv/bin/pg-jax train --config=lm:quickstart --workdir="$run" || status=$?
+.venv/bin/pg-jax train --config=lm:quickstart --workdir="$run" "$@" || status=$?
 
 if [ "$status" = 0 ]; then
   show_paraphrases <<'EOF'

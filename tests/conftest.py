@@ -3,12 +3,17 @@ import os
 
 # Before JAX is imported: stay on the CPU, and keep libraries from asking for cloud metadata.
 os.environ.update(JAX_PLATFORMS="cpu", TPU_SKIP_MDS_QUERY="1", NO_GCE_CHECK="true")
+# Most tests spend their time compiling, and this halves it. Long runs go without: `train_fully`.
+os.environ["XLA_FLAGS"] = (
+    "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true "
+    "--xla_cpu_use_fusion_emitters=false"
+)
 
 import hypothesis
 import jax
 import pytest
 
-from pg_jax import config, experiment
+from tests.helpers import train_fully
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -43,5 +48,5 @@ def tiny_run(shared):
     with open(shared / "tiny.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (shared / "tiny").exists():
-            experiment.train(config.load("lm:tiny"), str(shared / "tiny"))
+            train_fully("lm:tiny", shared / "tiny")
     return shared / "tiny"

@@ -127,8 +127,22 @@ def read_events(workdir):
     }
 
 
+def train_fully(name, workdir):
+    run(
+        sys.executable,
+        "-m",
+        "pg_jax",
+        "train",
+        f"--config={name}",
+        f"--workdir={workdir}",
+        cwd=ROOT,
+    )
+
+
 def run(*command, cwd):
-    done = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True)
+    """With the compiler's settings that users have."""
+    env = os.environ | {"XLA_FLAGS": ""}
+    done = subprocess.run(list(map(str, command)), cwd=cwd, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 

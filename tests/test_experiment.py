@@ -3,8 +3,8 @@ import shutil
 
 import pytest
 
-from pg_jax import Paraphraser, UserError, config, experiment
-from tests.helpers import PAPER_STYLE, read_events, tiny_config, write_toy_files
+from pg_jax import Paraphraser, UserError, experiment
+from tests.helpers import PAPER_STYLE, read_events, tiny_config, train_fully, write_toy_files
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +55,7 @@ def test_the_shipped_recipe_resumes_bit_for_bit_too(tiny_run, tmp_path):
     copy = shutil.copytree(tiny_run, tmp_path / "moved")
     unbroken = experiment.describe(str(tiny_run))
     shutil.rmtree(copy / "checkpoints" / str(unbroken["step"]))
-    experiment.train(config.load("lm:tiny"), str(copy))
+    train_fully("lm:tiny", copy)
     assert experiment.describe(str(copy))["state_sha256"] == unbroken["state_sha256"]
 
 

@@ -7,12 +7,14 @@ from pg_jax.cli import config_flags
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--tpu", required=True, help="a slice: v4-32, v5e-16, v5p-8, v6e-256 ...")
+    parser.add_argument(
+        "--topology", required=True, help="a slice: v4-32, v5e-16, v5p-8, v6e-256 ..."
+    )
     parser.add_argument("--format", choices=["text", "json"], default="text")
 
 
 def run(arguments: argparse.Namespace) -> None:
     from pg_jax.planning import plan, report
 
-    facts = plan.make(config_flags.load(arguments), arguments.tpu)
+    facts = plan.make(config_flags.load(arguments), arguments.topology)
     print(json.dumps(facts, indent=2) if arguments.format == "json" else report.as_text(facts))

@@ -42,7 +42,7 @@ class Slice(NamedTuple):
 def parse(name: str) -> Slice:
     match = re.fullmatch(r"(\w+)-(\d{1,6})", name.replace("v5litepod", "v5e"))
     if not match or match[1] not in _CHIPS:
-        raise UserError(f"--tpu is {name!r}; give one like v4-32, v5e-16, v5p-8 or v6e-16.")
+        raise UserError(f"--topology is {name!r}; give one like v4-32, v5e-16, v5p-8 or v6e-16.")
     chip, shapes = _CHIPS[match[1]], {}
     shape = chip.smallest
     while math.prod(shape) <= chip.most_chips:

@@ -18,11 +18,7 @@ from tests.helpers import run_pg_jax
 
 pytestmark = pytest.mark.slow
 WORKDIR = "gs://bucket/runs/a"
-QUICK_LEASE = (
-    "-c",
-    "import sys; from pg_jax import cli; from pg_jax.training import lock; "
-    "lock.BEAT_SECONDS = 0.25; sys.exit(cli.main())",
-)
+QUICK_LEASE = "from pg_jax.training import lock; lock.BEAT_SECONDS = 0.25"
 
 
 @pytest.fixture
@@ -47,7 +43,8 @@ def download(objects, folder):
 
 def test_a_run_on_a_bucket_survives_faults_and_equals_a_local_one(run, objects, tmp_path):
     def start():
-        return Trainer(WORKDIR, run.flags, program=QUICK_LEASE)
+        program = f"{QUICK_LEASE}; from pg_jax import cli; raise SystemExit(cli.main())"
+        return Trainer(WORKDIR, run.flags, program=["-c", program])
 
     start().wait_for("step 30/").end(SIGKILL, status=-SIGKILL)
     assert "runs/a/trainer.lock" in objects
@@ -72,10 +69,10 @@ def test_a_run_on_a_bucket_survives_faults_and_equals_a_local_one(run, objects, 
 def test_two_hosts_share_a_bucket_that_also_holds_their_data(run, objects):
     objects["data/pairs.tsv"] = (run.unbroken.parent / "pairs.tsv").read_bytes(), "1"
     flags = [*for_two_hosts(run.flags), "--config.data.train=gs://bucket/data/*.tsv"]
-    with two_hosts(WORKDIR, flags, devices=2, program=QUICK_LEASE) as (first, second):
+    with two_hosts(WORKDIR, flags, before=QUICK_LEASE) as (first, second):
         first.wait_for("step 1/").end(SIGTERM, status=75)
         second.end(status=75)
-    with two_hosts(WORKDIR, flags, devices=2, program=QUICK_LEASE) as (first, second):
+    with two_hosts(WORKDIR, flags, before=QUICK_LEASE) as (first, second):
         assert "Resuming from step" in first.end()
         second.end()
     assert "step            12\n" in run_pg_jax("inspect", WORKDIR).stdout

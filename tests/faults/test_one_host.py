@@ -72,9 +72,8 @@ def test_a_damaged_checkpoint_and_a_full_disk_lose_nothing(run, tmp_path):
         Paraphraser.load(workdir)
 
     flags = [*run.flags, "--config.train.keep_checkpoints=1", "--config.train.log_every=1000"]
-    full = Trainer(
-        workdir, flags, program=["-c", SMALL_FILES], env={"JAX_ENABLE_COMPILATION_CACHE": "0"}
-    )
+    no_writes = {"JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "1e9"}
+    full = Trainer(workdir, flags, program=["-c", SMALL_FILES], env=no_writes)
     log = full.end(status=74)
     assert "Resuming from step 104" in log and len(list(workdir.glob("damaged-*"))) == 2
     assert "cannot be saved" in log and "too large" in log and "Traceback" not in log

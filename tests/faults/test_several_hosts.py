@@ -29,23 +29,24 @@ def assert_close(ours, theirs):
 
 def test_two_hosts_equal_one_and_both_resume_when_either_is_stopped(run, tmp_path):
     flags, whole, broken = for_two_hosts(run.flags), tmp_path / "whole", tmp_path / "broken"
-    Trainer(tmp_path / "one", flags, devices=4).end()
-    with two_hosts(whole, flags, devices=2) as hosts:
+    each = 2 if "--config=lm:tiny" in flags else 1
+    Trainer(tmp_path / "one", flags, devices=2 * each).end()
+    with two_hosts(whole, flags, devices=each) as hosts:
         first, second = (host.end() for host in hosts)
-    assert "on 4 x cpu" in first and "train: " in first and "train: " not in second
+    assert f"on {2 * each} x cpu" in first and "train: " in first and "train: " not in second
     assert len(list((whole / "events").iterdir())) == 1
     assert_close(curves(whole), curves(tmp_path / "one"))
 
-    with two_hosts(broken, flags, devices=2) as (first, second):
+    with two_hosts(broken, flags, devices=each) as (first, second):
         first.wait_for("step 1/")
         assert "saved step" in second.end(SIGTERM, status=75)
         assert "saved step" in first.end(status=75)
-    with two_hosts(broken, flags, devices=2) as hosts:
+    with two_hosts(broken, flags, devices=each) as hosts:
         hosts[0].wait_for("step 9/")
         victim, other = hosts if "--config=lm:tiny" in flags else hosts[::-1]
         victim.end(SIGKILL, status=-SIGKILL)
         other.end(status=None, within=150)
-    with two_hosts(broken, flags, devices=2) as hosts:
+    with two_hosts(broken, flags, devices=each) as hosts:
         assert "Resuming from step" in hosts[0].end()
         hosts[1].end()
     assert state_sha256(broken) == state_sha256(whole)

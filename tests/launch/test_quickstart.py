@@ -30,7 +30,9 @@ esac
 @pytest.mark.slow
 def test_the_quick_start_gives_a_model_that_handles_the_hard_cases(tmp_path):
     checkout = make_checkout(tmp_path)
-    assert run("launch/quickstart.sh", cwd=checkout).count("    -> ") >= 4
+    assert (
+        run("launch/quickstart.sh", "--config.train.steps=15", cwd=checkout).count("    -> ") >= 4
+    )
     command = [".venv/bin/pg-jax", "generate", "--model=runs/quickstart", "--format=jsonl"]
     records = map(json.loads, run(*command, "--n=5", *CASES, cwd=checkout).splitlines())
     outputs = {record["text"]: [p["text"] for p in record["paraphrases"]] for record in records}

@@ -67,17 +67,18 @@ def test_mistakes_and_a_missing_compiler_are_refused(tpu, message, monkeypatch):
 
 
 def compiled(name, settings):
+    """Repeated layers take the compiler minutes, so the tests keep one of each."""
     flags = [f"--config.{key}={value}" for key, value in settings.items()]
-    command = ["launch/plan.sh", f"--config={name}", "--tpu=v5e-16", "--format=json"]
+    command = ["launch/plan.sh", f"--config={name}", "--topology=v5e-16", "--format=json"]
     return json.loads(run(*command, *flags, cwd=ROOT))
 
 
 @pytest.mark.slow
 def test_the_language_model_compiles_for_a_tpu_and_its_counts_match_the_formulas():
-    facts = compiled("lm:paper", {"train.monolingual_steps": 0})
+    facts = compiled("lm:paper", {"train.monolingual_steps": 0, "model.layers": 1})
     (stage,) = facts["stages"]
-    weights, tokens, size = 12 * 12 * 768**2 + 832 * 50_000, 512 * 260, 4 * facts["parameters"]
-    assert stage["flops"] == pytest.approx(tokens * (6 * weights + 12 * 12 * 768 * 260), rel=0.02)
+    weights, tokens, size = 12 * 768**2 + 832 * 50_000, 512 * 260, 4 * facts["parameters"]
+    assert stage["flops"] == pytest.approx(tokens * (6 * weights + 12 * 768 * 260), rel=0.02)
     assert stage["least_seconds"]["compute"] == pytest.approx(stage["flops"] / 16 / 197e12)
     assert stage["memory_bytes"]["state_and_batch"] == pytest.approx(3 * size, rel=0.05)
     sent = sum(kind["bytes_sent"] for kind in stage["collectives"].values())
@@ -87,7 +88,7 @@ def test_the_language_model_compiles_for_a_tpu_and_its_counts_match_the_formulas
 
 @pytest.mark.slow
 def test_the_gan_compiles_for_a_tpu():
-    facts = compiled("mcwgan:paper", {"train.likelihood_steps": 0})
+    facts = compiled("mcwgan:paper", {"train.likelihood_steps": 0, "critic.block_layers": 1})
     (stage,) = facts["stages"]
     assert facts["fits"] and "all-reduce" in stage["collectives"]
     assert math.prod(stage["batch"]) * 6 * 30_000 * 300 < stage["flops"]  # The logits alone.

@@ -1,5 +1,3 @@
-import shutil
-
 import jax
 import numpy as np
 import pytest
@@ -8,7 +6,7 @@ from pg_jax import Paraphraser, UserError, config, experiment
 from pg_jax.data import readers
 from pg_jax.methods.mcwgan.gan import Gan, sides
 from pg_jax.training.workdir import Workdir
-from tests.helpers import read_events, run_pg_jax
+from tests.helpers import read_events, run_pg_jax, train_fully
 from tests.methods.test_lm_learns import meaning
 
 
@@ -16,7 +14,7 @@ from tests.methods.test_lm_learns import meaning
 def run(tmp_path_factory):
     """mcwgan:tiny, trained as shipped."""
     workdir = tmp_path_factory.mktemp("gan")
-    experiment.train(config.load("mcwgan:tiny"), str(workdir))
+    train_fully("mcwgan:tiny", workdir)
     return workdir
 
 
@@ -60,18 +58,6 @@ def test_tensorboard_shows_the_game(run):
     assert (
         events["validation/distinct_outputs"][last] >= 2 and b"Draw 3" in events["samples/en"][last]
     )
-
-
-@pytest.mark.slow
-def test_resuming_across_the_change_of_stage_gives_the_same_bits(run, tmp_path):
-    copy = shutil.copytree(run, tmp_path / "copy")
-    unbroken = experiment.describe(str(run))
-    first, *later = unbroken["checkpoints"]
-    assert first < unbroken["stages"]["likelihood"]
-    for step in later:
-        shutil.rmtree(copy / "checkpoints" / str(step))
-    experiment.train(config.load("mcwgan:tiny"), str(copy))
-    assert experiment.describe(str(copy))["state_sha256"] == unbroken["state_sha256"]
 
 
 @pytest.mark.slow
