@@ -25,7 +25,7 @@ done
 shift
 
 command=(
-  sbatch --job-name=pg-jax --requeue --open-mode=append --signal=TERM@180 --cpus-per-task=4
+  sbatch --job-name=pg-jax --requeue --open-mode=append --signal=B:USR1@180 --cpus-per-task=4
   "--ntasks-per-node=${gpus#*:}" "--gres=gpu:$gpus" ${theirs[@]+"${theirs[@]}"}
   "$root/launch/slurm_job.sh" "$root" "$@"
 )

@@ -42,6 +42,8 @@ def start(tpu: Slice, flags: argparse.Namespace) -> None:
     watcher.until_started()
     if flags.watch:
         watcher.until_done()
+    else:
+        print(f"A mistake in the job shows only in its log: launch/tpu.py logs {job.name}")
 
 
 def watch(tpu: Slice, flags: argparse.Namespace) -> None:

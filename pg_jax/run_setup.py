@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 def set_up(config: Config, workdir: Workdir) -> Config:
     """Returns the config with a pretrained model's sizes."""
     config = _resolved(config, workdir.config() if workdir.is_prepared() else None)
+    if config.data.monolingual and not config.train.get("monolingual_steps"):
+        log.warning("config.train.monolingual_steps is 0: the text only shapes the vocabulary.")
     judge_files = _fetch_judge(config, workdir)
     _prepare(config, workdir)
     if judge_files:
@@ -68,6 +70,8 @@ def _prepare(config: Config, workdir: Workdir) -> None:
                 f"{workdir.root} was trained with {'; '.join(changes[:3])}.\n"
                 "To resume, give the same settings; to start afresh, give a new --workdir."
             )
+    if not config.data.train:
+        raise UserError("This config needs data: give --config.data.train=FILES.")
     started = workdir.is_prepared() and bool(checkpoints.saved_steps(workdir.checkpoints))
     data_sha256 = None if config.data.store else prepared.fingerprints(config)
     if not started:

@@ -42,13 +42,17 @@ def write_whole(file: epath.Path, content: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
+def is_failure(error: BaseException) -> bool:
+    from_a_bucket = type(error).__module__.startswith(("gcsfs", "google.", "aiohttp"))
+    return from_a_bucket or isinstance(error, OSError)
+
+
 @contextlib.contextmanager
 def failures_reported(folder: epath.Path) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        from_a_bucket = type(error).__module__.startswith(("gcsfs", "google.", "aiohttp"))
-        if not from_a_bucket and not isinstance(error, OSError):
+        if not is_failure(error):
             raise
         raise StorageError(
             f"{folder} cannot be read or written: {first_line(error)}.\n"

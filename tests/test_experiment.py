@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from pg_jax import Paraphraser, UserError, experiment
+from pg_jax.errors import StorageError
 from tests.helpers import PAPER_STYLE, read_events, tiny_config, train_fully, write_toy_files
 
 
@@ -99,6 +100,18 @@ def test_a_damaged_checkpoint_is_named_and_kept(copy):
     with pytest.raises(UserError, match="checkpoints/9 cannot be read"):
         Paraphraser.load(copy)
     assert (copy / "checkpoints/9/rest").exists()
+
+
+@pytest.mark.parametrize("error", [OSError(5, "I/O error"), ValueError("UNAVAILABLE: HTTP 503")])
+def test_a_passing_failure_to_read_condemns_no_checkpoint(settings, copy, monkeypatch, error):
+    def fail(*_, **__):
+        raise error
+
+    before = snapshot(copy)
+    monkeypatch.setattr("orbax.checkpoint.StandardCheckpointHandler.restore", fail)
+    with pytest.raises(StorageError, match="checkpoints/9 cannot be read just now"):
+        experiment.train(tiny_config(settings), str(copy))
+    assert snapshot(copy) == before
 
 
 def test_tensorboard_has_curves_config_and_samples(finished):

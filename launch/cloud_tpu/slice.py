@@ -11,6 +11,7 @@ from cloud_tpu.job import Job, LaunchError
 
 _HOME = "pg-jax-job"  # On each worker.
 _WORKER = f"{_HOME}/code/launch/cloud_tpu/worker.sh"
+_KEEP_ALIVE = "-oServerAliveInterval=15"  # Or a preempted worker leaves ssh waiting for hours.
 _UNPACK = (
     f"mkdir -p {_HOME}/code && "
     f"find {_HOME}/code -mindepth 1 -maxdepth 1 ! -name .venv -exec rm -rf {{}} + && "
@@ -56,9 +57,11 @@ class Slice:
     def start_training(self) -> None:
         """All workers install before any starts, as the first would not wait long for the last."""
         target = f"{self.job.name}:{_HOME}.tar.gz"
-        self._gcloud("tpu-vm", "scp", str(self.job.code), target, "--worker=all")
+        flags = "--worker=all", f"--scp-flag={_KEEP_ALIVE}"
+        self._gcloud("tpu-vm", "scp", str(self.job.code), target, *flags)
         self._ssh(f"{_UNPACK} && {_WORKER} install")
-        self._ssh(shlex.join([_WORKER, "start", *self.job.train_flags]))
+        if self.dry_run or not self.job.stop_mark.exists():  # A stop may come during the install.
+            self._ssh(shlex.join([_WORKER, "start", *self.job.train_flags]))
 
     def stop_training(self) -> None:
         self._ssh(f"if [ -x {_WORKER} ]; then {_WORKER} stop; fi")
@@ -70,7 +73,7 @@ class Slice:
         return self._gcloud("queued-resources", verb, self.job.name, *flags, quiet=quiet)
 
     def _ssh(self, command: str, worker: str = "all", quiet: bool = False) -> str:
-        flags = f"--worker={worker}", f"--command={command}"
+        flags = f"--worker={worker}", f"--ssh-flag={_KEEP_ALIVE}", f"--command={command}"
         return self._gcloud("tpu-vm", "ssh", self.job.name, *flags, quiet=quiet)
 
     def _gcloud(self, *words: str, quiet: bool = False) -> str:

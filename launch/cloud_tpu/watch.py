@@ -8,9 +8,10 @@ from collections.abc import Callable
 from cloud_tpu.job import LaunchError
 from cloud_tpu.slice import GcloudError, Slice
 
-_INTERRUPTED = {"exited 75", "lost", "idle"}
+_INTERRUPTED = {"exited 69", "exited 74", "exited 75", "lost", "idle"}
 _POLLS_OF_GRACE = 6  # Trainers die of a preemption some minutes before the slice's state shows it.
 _RESTARTS_ON_ONE_SLICE = 5
+_FAILED_REPLACEMENTS = 5
 _GCLOUD_FAILURES_IN_A_ROW = 10
 
 
@@ -19,6 +20,7 @@ class Watcher:
         self._tpu, self._name, self._poll_seconds = tpu, tpu.job.name, poll_seconds
         self._said, self._polls_since_an_exit, self._restarts = "", 0, 0
         self._start_due = self._create_due = False
+        self._failed_replacements = 0
 
     def until_started(self) -> None:
         self._start_due = True
@@ -51,6 +53,14 @@ class Watcher:
             self._tpu.delete()
         elif state is None and self._create_due:
             self._tpu.create()
+        elif (
+            state == "FAILED"
+            and self._create_due
+            and self._failed_replacements < _FAILED_REPLACEMENTS
+        ):
+            self._say("the new slice could not be created; asking again.")
+            self._failed_replacements += 1
+            self._tpu.delete()
         elif state is None:
             raise LaunchError(f"{self._name} has been deleted. Run start for a new slice.")
         elif state == "FAILED":
@@ -58,7 +68,7 @@ class Watcher:
         elif state != "ACTIVE":
             self._say(state)
         else:
-            self._create_due = False
+            self._create_due, self._failed_replacements = False, 0
             return self._poll_workers()
         return False
 

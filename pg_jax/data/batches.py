@@ -30,6 +30,13 @@ class Shape:
         multiples = round(self.tokens / (width + self.markers) / self.row_multiple)
         return max(multiples, 1) * self.row_multiple
 
+    def largest(self, widest: int) -> tuple[int, int]:
+        """The rows and the width that make the most tokens, as rounding gives some batches more."""
+        width = max(
+            range(widest, 0, -1), key=lambda width: self.rows(width) * (width + self.markers)
+        )
+        return self.rows(width), width
+
 
 class _Bucket(NamedTuple):
     """For each direction: its run of examples in the store, and its share of all examples."""

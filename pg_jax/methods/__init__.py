@@ -52,7 +52,7 @@ class Stage:
     feed: Callable[[Mapping[str, TokenStore], Share], Feed]
     step: Callable[[State, Batch, jax.Array], tuple[State, Metrics]]
     evaluate: Callable[[Params, Batch], Metrics]
-    widest_batch: Batch  # Shapes only, for `pg-jax plan`.
+    largest_batch: Batch  # Shapes only, for `pg-jax plan`.
 
 
 @dataclasses.dataclass(frozen=True)

@@ -93,8 +93,6 @@ def check(config: Config) -> None:
             "The monolingual stage needs text: give --config.data.monolingual=FILES, "
             "or skip it with --config.train.monolingual_steps=0."
         )
-    if config.data.monolingual and not config.train.monolingual_steps:
-        log.warning("config.train.monolingual_steps is 0: the text only shapes the vocabulary.")
 
 
 def build(config: Config, tokenizer: Tokenizer) -> Method:
@@ -166,14 +164,14 @@ class LanguageModel:
     def stages(self) -> tuple[Stage, ...]:
         def stage(name: str, steps: int) -> Stage:
             parallel = name == "parallel"
-            width = (1 + parallel) * self.config.data.max_tokens
+            widest = (1 + parallel) * self.config.data.max_tokens
             return Stage(
                 name,
                 steps,
                 partial(self.feed, parallel),
                 partial(self.step, parallel),
                 partial(self.evaluate, parallel),
-                pair_shapes(self.batch_shape(parallel).rows(width), width),
+                pair_shapes(*self.batch_shape(parallel).largest(widest)),
             )
 
         return tuple(stage(name, steps) for name, steps in self.stage_steps.items())

@@ -33,7 +33,7 @@ class _Sentence:
     ids: list[int]
     guide: Guide | None
     kept: list[Paraphrase] = dataclasses.field(default_factory=list)
-    seen: set[str] = dataclasses.field(default_factory=set)
+    seen: dict[str, str] = dataclasses.field(default_factory=dict)  # The fault of a second one.
     rejected: Counter[str] = dataclasses.field(default_factory=Counter)
 
 
@@ -103,10 +103,10 @@ class Rewriter:
             text = self._text(draw)
             if not draw.finished:
                 sentence.rejected["unfinished"] += 1
-            elif fault := "repeat" if fold(text) in sentence.seen else fault_of(text):
+            elif fault := sentence.seen.get(fold(text)) or fault_of(text):
                 sentence.rejected[fault] += 1
             else:
-                sentence.seen.add(fold(text))
+                sentence.seen[fold(text)] = "repeat"
                 passing.append(draw)
         return passing
 
@@ -118,6 +118,7 @@ class Rewriter:
         for meaning, (sentence, draw) in zip(meanings, passed, strict=True):
             if meaning is None:
                 sentence.rejected["meaning"] += 1
+                sentence.seen[fold(self._text(draw))] = "meaning"
                 continue
             text = self._text(draw)
             score = meaning + _FORWARD_WEIGHT * draw.score

@@ -26,17 +26,19 @@ def make(config: Config, name: str) -> dict[str, Any]:
     method = methods.build(config, _stand_in_tokenizer(config))
     state = jax.eval_shape(method.init, jax.random.key(0))
     shardings = sharding.state_shardings(state, mesh, config.train.sharding)
+    # Samples and warm starts gather the weights, between steps.
+    gathered = 4 * method.count_parameters() * (config.train.sharding == "fully_sharded")
     stages = []
     for stage in method.stages:
         log.info(f"Compiling the {stage.name} step for {tpu.topology}, which can take minutes.")
         lowered = steps.train_step(stage, mesh, shardings).lower(
             state,
-            stage.widest_batch,
+            stage.largest_batch,
             jax.eval_shape(jax.random.key, 0),
             jax.ShapeDtypeStruct((mesh.size,), bool),
         )
-        batch = list(jax.tree.leaves(stage.widest_batch)[0].shape)
-        needs = _needs(lowered, tpu.chip, mesh)
+        batch = list(jax.tree.leaves(stage.largest_batch)[0].shape)
+        needs = _needs(lowered, tpu.chip, mesh, gathered)
         stages.append({"name": stage.name, "steps": stage.steps, "batch": batch, **needs})
     return {
         "tpu": name,
@@ -50,7 +52,7 @@ def make(config: Config, name: str) -> dict[str, Any]:
     }
 
 
-def _needs(lowered: Any, chip: slices.Chip, mesh: Mesh) -> dict[str, Any]:
+def _needs(lowered: Any, chip: slices.Chip, mesh: Mesh, gathered: int) -> dict[str, Any]:
     try:
         compiled = lowered.compile()
     except jax.errors.JaxRuntimeError as error:
@@ -61,7 +63,7 @@ def _needs(lowered: Any, chip: slices.Chip, mesh: Mesh) -> dict[str, Any]:
     inputs, outputs = memory.argument_size_in_bytes, memory.output_size_in_bytes
     parts = {
         "state_and_batch": inputs + outputs - memory.alias_size_in_bytes,
-        "temporaries": memory.temp_size_in_bytes,
+        "temporaries": max(memory.temp_size_in_bytes, gathered),
         "program": memory.generated_code_size_in_bytes,
     }
     peak = peak_tflops(mesh.devices.flat[0].device_kind)

@@ -16,9 +16,15 @@ import numpy as np
 import orbax.checkpoint as ocp
 from etils import epath
 
+from pg_jax import storage
 from pg_jax.errors import StorageError, UserError, first_line
 from pg_jax.methods import Method, Params, State
 from pg_jax.training import hosts
+
+# How TensorStore's messages begin.
+_PASSING = re.compile(
+    r"\b(UNAVAILABLE|DEADLINE_EXCEEDED|ABORTED|UNAUTHENTICATED|PERMISSION_DENIED|RESOURCE_EXHAUSTED):"
+)
 
 log = logging.getLogger(__name__)
 
@@ -161,6 +167,11 @@ def _restore(checkpoint: epath.Path, item: str, shapes: Any) -> Any:
     except jax.errors.JaxRuntimeError:  # Such as too little memory: no fault of the files.
         raise
     except Exception as error:  # Orbax raises many kinds, the bare Exception among them.
+        if _may_pass(error):
+            raise StorageError(
+                f"The checkpoint {checkpoint} cannot be read just now: {_reason(error)}.\n"
+                "Nothing was changed. Run the same command again."
+            ) from error
         reason = _reason(error)
     if hosts.anywhere(reason is not None):
         reason = reason or "another host failed to read its part"
@@ -176,6 +187,19 @@ def _move_aside(folder: epath.Path, steps: list[int], damaged: list[_DamagedErro
         aside = folder.parent / f"damaged-checkpoint-{step}-{time.strftime('%Y%m%d-%H%M%S')}"
         (folder / str(step)).rename(aside)
         log.warning(f"{error}\nMoved it to {aside}; going back to the one before.")
+
+
+def _may_pass(error: BaseException) -> bool:
+    """A failure of the storage or the machine, which says nothing about the files."""
+    if error.__cause__:
+        return _may_pass(error.__cause__)
+    if isinstance(error, FileNotFoundError | IsADirectoryError | NotADirectoryError):
+        return False
+    return (
+        storage.is_failure(error)
+        or isinstance(error, MemoryError)
+        or bool(_PASSING.search(str(error)))
+    )
 
 
 def _reason(error: BaseException) -> str:

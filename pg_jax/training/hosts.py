@@ -94,7 +94,8 @@ def on_first(work: Callable[[], T]) -> T:
         try:
             result = work()
         except ReportedError as error:
-            store.key_value_set(f"{key}/done", json.dumps([type(error).__name__, str(error)]))
+            kind = next(c.__name__ for c in type(error).mro() if c.__module__ == errors.__name__)
+            store.key_value_set(f"{key}/done", json.dumps([kind, str(error)]))
             raise
         store.key_value_set(f"{key}/done", json.dumps([None, result]))
         return result

@@ -89,4 +89,7 @@ def state_shardings(shapes: Any, mesh: Mesh, strategy: str) -> Any:
 
 
 def _mesh(devices: Sequence[Any]) -> Mesh:
+    if len({getattr(device, "slice_index", 0) for device in devices}) > 1:
+        # Each GPU machine counts as a slice, and `make_mesh` refuses more than one.
+        return Mesh(np.array(devices), (_AXIS,), axis_types=(AxisType.Auto,))
     return jax.make_mesh((len(devices),), (_AXIS,), axis_types=(AxisType.Auto,), devices=devices)

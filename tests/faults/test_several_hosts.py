@@ -67,6 +67,7 @@ def test_a_mistake_that_one_host_finds_stops_both_with_its_message(run, tmp_path
     workdir = shutil.copytree(run.unbroken, tmp_path / "run")
     for both, second, message in [
         (["--config.seed=1"], [], "trained with config.seed=0, not 1"),
+        (["--config.data.train=absent.tsv"], [], "No file matches"),
         ([], ["--config.train.steps=99"], "different configs"),
         ([], [f"--workdir={tmp_path}/elsewhere"], "Not every host sees"),
     ]:

@@ -29,8 +29,8 @@ FLAGS = {
     },
     "queued-resources describe": {"--format": {"choices": ["value(state.state)"]}},
     "queued-resources delete": {"--force": SWITCH},
-    "tpu-vm ssh": {"--worker": {"default": "0"}, "--command": REQUIRED},
-    "tpu-vm scp": {"target": {}, "--worker": {"default": "0"}},
+    "tpu-vm ssh": {"--worker": {"default": "0"}, "--command": REQUIRED, "--ssh-flag": {}},
+    "tpu-vm scp": {"target": {}, "--worker": {"default": "0"}, "--scp-flag": {}},
 }
 COMMON = {"name": {}, "--zone": REQUIRED, "--project": {}, "--quiet": SWITCH}
 

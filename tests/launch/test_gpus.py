@@ -63,6 +63,16 @@ def test_slurm_requeues_only_a_job_that_was_stopped(
     assert (checkout / ".venv/extra").read_text() == "cuda\n"
 
 
+@pytest.mark.parametrize(("status", "requeued"), [(134, True), (0, False)])
+def test_slurms_warning_stops_the_trainers_and_requeues(launch, program, status, requeued):
+    program("scancel", '[ "$*" = "--signal=TERM 42" ] && kill -TERM "$(cat pid)"')
+    warn = "echo $$ >pid; kill -USR1 $PPID; for _ in {1..300}; do sleep 0.1; done; exit 1"
+    program("trainer", f"trap 'echo saved; exit {status}' TERM; {warn}")
+    job, *rest = launch("slurm.sh", "--gpus-per-node=1", "--", *TRAIN).stdout.splitlines()
+    assert json.loads(job)["signal"] == "B:USR1@180"
+    assert rest == ["saved", *['"scontrol requeue 42"'] * requeued]
+
+
 def test_slurms_dry_run_prints_the_command_that_it_would_run(launch, checkout, tmp_path):
     printed = launch("slurm.sh", "--gpus-per-node=4", "--dry-run", "--", *TRAIN).stdout
     assert not (checkout / ".venv").exists()

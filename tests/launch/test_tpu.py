@@ -23,7 +23,7 @@ print("the trainer's log", flush=True)
 script = (cloud / "script").read_text().split()
 action = script[min(len(starts.read_text().splitlines()), len(script)) - 1]
 if action == "preempted":
-    (cloud / "states").write_text("ACTIVE ACTIVE SUSPENDING SUSPENDED PROVISIONING")
+    (cloud / "states").write_text("ACTIVE ACTIVE SUSPENDING SUSPENDED FAILED PROVISIONING")
     sys.exit(134)
 if action == "reboot":
     os.kill(os.getppid(), signal.SIGKILL)
@@ -101,17 +101,23 @@ def test_watch_replaces_a_preempted_slice_and_resumes_with_the_same_code(cloud, 
     cloud.wait_for_starts(1)
     (checkout / "README.md").write_text("edited since")
     assert "done" in cloud.run("watch", "job", "--poll=0.02")
-    assert len(cloud.calls("create")) == 2 and len(cloud.calls("delete")) == 1
+    assert len(cloud.calls("create")) == 3 and len(cloud.calls("delete")) == 2
     assert cloud.lines("starts1") == [[["train", *TRAIN], "first"]] * 2
 
 
 @pytest.mark.parametrize(
-    ("script", "starts", "status"), [("1", 1, 1), ("reboot 75 0", 3, 0), ("75", 6, 1)]
+    ("script", "starts", "status"), [("1", 1, 1), ("reboot 74 0", 3, 0), ("75", 6, 1)]
 )
 def test_watch_resumes_after_an_interruption_but_never_loops(cloud, script, starts, status):
     said = cloud.start(script, "--watch", status=status)
     assert len(cloud.lines("starts0")) == starts and len(cloud.calls("create")) == 1
     assert ("failed by itself" in said) == ("the trainer's log" in said) == bool(status)
+
+
+def test_a_stop_during_the_install_is_heeded(cloud, program):
+    program("python3", 'touch "$XDG_STATE_HOME/pg-jax/job/stopped"')
+    cloud.start("0")
+    assert "2 idle" in cloud.run("status", "job")
 
 
 def test_a_slice_that_fails_or_vanishes_ends_the_wait(cloud, tmp_path):

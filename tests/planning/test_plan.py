@@ -77,8 +77,9 @@ def compiled(name, settings):
 def test_the_language_model_compiles_for_a_tpu_and_its_counts_match_the_formulas():
     facts = compiled("lm:paper", {"train.monolingual_steps": 0, "model.layers": 1})
     (stage,) = facts["stages"]
-    weights, tokens, size = 12 * 768**2 + 832 * 50_000, 512 * 260, 4 * facts["parameters"]
-    assert stage["flops"] == pytest.approx(tokens * (6 * weights + 12 * 768 * 260), rel=0.02)
+    assert stage["batch"] == [768, 200]  # 131,072 tokens are 2.51 times 256 rows of 204.
+    weights, tokens, size = 12 * 768**2 + 832 * 50_000, 768 * 204, 4 * facts["parameters"]
+    assert stage["flops"] == pytest.approx(tokens * (6 * weights + 12 * 768 * 204), rel=0.02)
     assert stage["least_seconds"]["compute"] == pytest.approx(stage["flops"] / 16 / 197e12)
     assert stage["memory_bytes"]["state_and_batch"] == pytest.approx(3 * size, rel=0.05)
     sent = sum(kind["bytes_sent"] for kind in stage["collectives"].values())

@@ -2,8 +2,8 @@ import jax
 import pytest
 from jax.sharding import AbstractMesh, PartitionSpec
 
-from pg_jax.training.sharding import state_shardings
-from tests.helpers import read_events, run_pg_jax, train_flags, write_toy_files
+from pg_jax.training.sharding import make_mesh, state_shardings
+from tests.helpers import read_events, run_pg_jax, tiny_config, train_flags, write_toy_files
 
 
 def test_full_sharding_splits_the_largest_axis_that_divides():
@@ -12,6 +12,17 @@ def test_full_sharding_splits_the_largest_axis_that_divides():
     specs = [sharding.spec for sharding in state_shardings(shapes, mesh, "fully_sharded")]
     assert specs == [PartitionSpec(*axes) for axes in [(None, "data"), ("data",), (), ()]]
     assert all(s.spec == PartitionSpec() for s in state_shardings(shapes, mesh, "data_parallel"))
+
+
+def test_gpus_on_several_machines_make_one_mesh():
+    class Gpu:
+        platform, device_kind, client = "gpu", "NVIDIA H100", None
+
+        def __init__(self, number):
+            self.id, self.slice_index, self.process_index = number, number // 4, number
+
+    gpus = list(map(Gpu, range(8)))
+    assert list(make_mesh(tiny_config().train, gpus).devices) == gpus
 
 
 @pytest.mark.slow
