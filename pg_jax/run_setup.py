@@ -1,5 +1,6 @@
 """What happens once before training: the data is prepared or found, and a judge is fetched."""
 
+import contextlib
 import logging
 import tempfile
 from collections.abc import Mapping
@@ -9,6 +10,7 @@ from etils import epath
 
 from pg_jax import methods, storage
 from pg_jax.config import Config
+from pg_jax.data import readers
 from pg_jax.data.files import MissingError
 from pg_jax.data.preparing import prepared, steps
 from pg_jax.data.preparing.prepared import Prepared
@@ -98,7 +100,7 @@ def _in_store(config: Config) -> Prepared:
     except MissingError:
         if not (data := _made_from_absent_files(store, config, wanted)):
             raise
-        log.warning(f"The data's files are not here, so {data.folder} is used unchecked.")
+        log.warning(f"Some of the data's files are not here, so {data.folder} is used unchecked.")
         return data
     key = prepared.key_of(wanted, data_sha256)
     if (data := Prepared(store / key)).record():
@@ -112,10 +114,17 @@ def _in_store(config: Config) -> Prepared:
 def _made_from_absent_files(
     store: epath.Path, config: Config, wanted: Mapping[str, Any]
 ) -> Prepared | None:
-    """The newest that was made with these settings from files of these names."""
+    """The newest that was made with these settings from files of these names.
+
+    The files that are here must be unchanged.
+    """
     files = {key: config.data[key] for key in prepared.FILE_KEYS}
     found = (Prepared(record.parent) for record in store.glob("*/prepared.json"))
     fitting = [p for p in found if (p.record()["settings"], p.record()["files"]) == (wanted, files)]
+    for key, spec in files.items():
+        with contextlib.suppress(MissingError):
+            present = readers.fingerprint(spec)
+            fitting = [data for data in fitting if data.record()["data_sha256"][key] == present]
     return max(fitting, key=lambda data: data.record()["time"], default=None)
 
 

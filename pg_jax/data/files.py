@@ -75,13 +75,22 @@ def opened(path: epath.Path) -> Iterator[Any]:
 
 
 def encoding_of(path: epath.Path, given: str = "") -> str:
-    """By its byte-order mark, or else by the first block that is not all ASCII."""
-    if given or not is_rereadable(path):
+    """By its byte-order mark, or else by the first block that is not all ASCII.
+
+    `given` applies to files that are not plainly UTF-8, as one option serves many files.
+    """
+    try:
+        codecs.lookup(given or "utf-8")
+    except LookupError:
+        raise UserError(f"{ENCODING_OPTION} is {given!r}, which is no encoding.") from None
+    if not is_rereadable(path):
         return given
     with opened(path) as stream:
         block = stream.read(_BLOCK)
         if marked := _marked(block):
             return marked
+        if given and 0 in block:
+            return given
         if block.count(0) > len(block) // 50:
             raise UserError(
                 f"{path} is not plain text. Save it as CSV, or if it is UTF-16, "
@@ -94,6 +103,8 @@ def encoding_of(path: epath.Path, given: str = "") -> str:
     beyond_ascii = len(text) - len(text.encode("ascii", "ignore"))
     if 2 * len(_SURROGATE.findall(text)) <= beyond_ascii:  # UTF-8, if perhaps damaged.
         return "utf-8"
+    if given:
+        return given
     if charset_normalizer.from_bytes(block, cp_isolation=["cp1252"]):
         log.warning(f"{path} is read as Windows-1252. If it is not, give {ENCODING_OPTION}.")
         return "cp1252"
@@ -110,8 +121,9 @@ def lines(path: epath.Path, encoding: str, limit: int | None = MAX_LINE) -> Iter
 
 def lines_of(stream: IO[bytes], name: str, encoding: str, limit: int | None) -> Iterator[str]:
     head = stream.peek(_BLOCK) if hasattr(stream, "peek") else b""
-    # A lone carriage return ends lines only in a file with no other ends. Corpora have stray ones.
-    end = "\r" if b"\r" in head[:-2] and b"\n" not in head else "\n"
+    # A lone carriage return ends lines only in a file where most do. Corpora have stray ones.
+    ends = head.replace(b"\0", b"")[:-1]
+    end = "\r" if len(re.findall(rb"\r(?=[^\r\n])", ends)) > head.count(b"\n") else "\n"
     try:
         text = io.TextIOWrapper(
             stream, encoding or _marked(head) or "utf-8", "surrogateescape", end

@@ -1,16 +1,19 @@
 """One code for each language, however a file or a user spells it."""
 
 import functools
+import logging
 import re
 
 import pycountry
 
 from pg_jax.errors import UserError
 
-_TAG = re.compile(r"([a-z]{2,3})(?:[-_](?:[a-z]{2}|[a-z]{4}|\d{3}))*")
-# Corpora name these standard varieties where they mean the language.
-_STANDARD = {"cmn": "zh", "arb": "ar", "pes": "fa", "zsm": "ms", "swh": "sw"}
+_TAG = re.compile(r"([a-z]{2,3})(?:[-_]([a-z]{2}|[a-z]{4}|\d{3})(?:[-_]\w{2,8})*)?")
+# Corpora use these standard varieties, and one old code, where they mean the language.
+_STANDARD = {"cmn": "zh", "arb": "ar", "pes": "fa", "zsm": "ms", "swh": "sw", "iw": "he"}
 _FILE_ENDS = re.compile(r"(\.(txt|tsv|csv|jsonl?|ndjson|tmx))?(\.gz)?$", re.IGNORECASE)
+
+log = logging.getLogger(__name__)
 
 
 @functools.lru_cache(4096)
@@ -19,9 +22,15 @@ def code(spelling: str) -> str | None:
     spelling = spelling.strip().lower()
     if not (tag := _TAG.fullmatch(spelling)):
         return getattr(pycountry.languages.get(name=spelling), "alpha_2", None)
+    if tag[2] and not tag[2].isdecimal() and tag[2] != "uk":  # So that `is_good` is not Icelandic.
+        region = pycountry.countries.get(alpha_2=tag[2])
+        if not region and not pycountry.scripts.get(alpha_4=tag[2]):
+            return None
+    if tag[1] in _STANDARD:
+        return _STANDARD[tag[1]]
     for field in ("alpha_2", "alpha_3", "bibliographic"):
         if found := pycountry.languages.get(**{field: tag[1]}):
-            return _STANDARD.get(tag[1]) or getattr(found, "alpha_2", found.alpha_3)
+            return getattr(found, "alpha_2", found.alpha_3)
     return None
 
 
@@ -48,6 +57,15 @@ def in_name(name: str) -> list[str]:
     else:
         spellings = [part for part in parts[-2:] if "-" not in part or part == parts[-1]]
     return [found for s in spellings if (found := common(s))] if common(spellings[-1]) else []
+
+
+def of_file(name: str, default: str) -> list[str]:
+    named = in_name(name)
+    if named and named != [default]:
+        log.info(
+            f"{name} is taken to be in {' and '.join(named)}, unless its columns say otherwise."
+        )
+    return named or [default]
 
 
 def stem(name: str) -> str:

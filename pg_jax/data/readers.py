@@ -115,7 +115,7 @@ def _find(paths: Sequence[epath.Path], reading: Reading, content: Content, skip:
     may_be_table = content != "text" or suffix in (".csv", ".tsv")
     if may_be_table and (found := delimited.read(path, head, reading, skip)):
         return found
-    language = (languages.in_name(path.name) or [reading.default_language])[-1]
+    language = languages.of_file(path.name, reading.default_language)[-1]
     lines = enumerate(files.lines(path, head.encoding), 1)
     return ((n, Example("", line, language, language)) for n, line in lines if line.strip())
 

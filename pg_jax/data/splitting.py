@@ -3,6 +3,7 @@
 import array
 import contextlib
 import logging
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable
 
@@ -16,6 +17,7 @@ from pg_jax.data.ordering import scramble
 from pg_jax.errors import UserError
 
 PARTS = ("train", "validation", "test", "withheld")
+_SMALL_UNIT = 20
 
 log = logging.getLogger(__name__)
 
@@ -75,10 +77,13 @@ def _assign(
         np.full(len(rank_N), PARTS.index("withheld"), np.int8),
         np.ones(len(rank_N), bool),
     )
+    _, unit_N, unit_sizes = np.unique(rank_N, return_inverse=True, return_counts=True)
+    together_N = unit_sizes[unit_N]
     for part, size in sizes.items():
-        count = min(round(size * len(rank_N) if size < 1 else size), free_N.sum())
-        if count:
-            chosen_N = free_N & (rank_N <= np.partition(rank_N[free_N], count - 1)[count - 1])
+        count = math.ceil(round(size * len(rank_N), 6) if size < 1 else size)
+        open_N = free_N & (together_N <= max(count, _SMALL_UNIT))  # A huge one stays in train.
+        if count := min(count, open_N.sum()):
+            chosen_N = open_N & (rank_N <= np.partition(rank_N[open_N], count - 1)[count - 1])
             part_N[chosen_N] = PARTS.index(part)
             free_N &= ~np.isin(units, units[chosen_N]).any(axis=1)
     if not free_N.any():

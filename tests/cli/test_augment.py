@@ -81,6 +81,13 @@ def test_a_test_sets_sentences_stay_out_as_sources_and_as_outputs(augment, tiny_
     )
 
 
+@pytest.mark.parametrize("rows", ["q;label\nHi, you there;a\n", 'q,label\n"Hi,\nyou\nthere",a\n'])
+def test_a_test_set_is_read_as_it_was_saved(augment, tmp_path, rows):
+    (tmp_path / "test.csv").write_text(rows)
+    _, out, _ = augment("a.tsv", "text\nhi you there", f"--exclude={tmp_path}/test.csv")
+    assert len(out.splitlines()) == 1
+
+
 @pytest.mark.parametrize(
     ("name", "content", "flag", "message"),
     [

@@ -90,6 +90,14 @@ def test_duplicates_are_split_by_connected_group(pg_jax, tmp_path):
     )
 
 
+def test_a_huge_group_stays_in_train(pg_jax, tmp_path):
+    rows = [(f"a {i}", f"a {i + 1}") for i in range(700)] + [
+        (f"b {i}", f"c {i}") for i in range(300)
+    ]
+    parts = split(pg_jax, tmp_path, "src trg", rows, "--test=0.2")
+    assert (len(parts["test"]), len(parts["validation"])) == (200, 50)
+
+
 def test_translations_are_split_by_sentence_across_language_pairs(pg_jax, tmp_path):
     rows = [(f"en {i}", f"es {i}", f"fr {i}") for i in range(200)]
     assert_no_leak(split(pg_jax, tmp_path, "en es fr", rows))

@@ -57,6 +57,10 @@ def test_each_format_of_pairs_gives_the_same_example(read, name, content):
         ({"my_spa.txt": "Go on.\tSí.\tCC-BY 2.0 (France) Attribution: tatoeba.org\n"}, {}),
         ({"c.en-es.tsv": "Go on.\tSí.\n"}, {}),
         ({"c.tsv": "ID\tEN-us\tspa\tnotes\n7\tGo on.\tSí.\tok\n"}, {}),
+        ({"c.csv": "key,id,en,es,is_good\nk,log_in,Go on.,Sí.,yes\nkey,id,en,es,is_good"}, {}),
+        ({"c.csv": '"en", "es"\n"Go on.", "Sí."'}, {"encoding": "cp1251"}),
+        ({"c.en-es.csv": "English,Spanish\nsource,target\nGo on.,Sí."}, {"columns": "2,1"}),
+        ({"c.en-es.src": "Go on.", "c.en-es.tgt": "Sí."}, {}),
         ({"c.csv": "English;Spanish\nGo on.;Sí.\n"}, {}),
         ({"c.jsonl": '{"translation": {"en": "Go on.", "es": "Sí."}}'}, {}),
         ({"c.tsv": "source\ttarget\tsource_lang\ttarget_lang\nGo on.\tSí.\teng\tES\n"}, {}),
@@ -84,7 +88,13 @@ def test_source_and_target_files_are_paraphrases(read):
 
 
 def test_words_that_spell_languages_are_no_header_in_a_file_without_one(read):
-    assert len(read({"words.en-es.tsv": "cat\tgatito\nbe\tser\nhouse\tcasa\n"})) == 3
+    assert len(read({"words.en-es.tsv": "be\tser\nmy\tmi\nhouse\tcasa\n"})) == 3
+    assert len(read({"prose.de.txt": "Ja, so\nNein, anders\n"}, "any")) == 2
+
+
+def test_lines_that_one_quoted_row_may_have_swallowed_are_pointed_out(read, caplog):
+    assert len(read({"x.csv": 'source,target\na,"Open\nc,d\ne,size 5"\n'})) == 1
+    assert "x.csv:2: 3 lines are read as one quoted row" in caplog.text
 
 
 def test_captions_of_one_image_are_paired_in_a_ring(read, caplog):
@@ -145,6 +155,7 @@ def test_an_option_settles_what_is_ambiguous(read):
         ({"x.en": "Go.\n"}, "For Moses files, name both"),
         ({"x.en": "a\nb\nc\n", "x.es": "a\nb\n"}, r"x\.en has 3 and .*x\.es has 2"),
         ({"x.jsonl": '{"a": 1, "b": 2}'}, r"they are \['a', 'b'\]"),
+        ({"x.jsonl": '{"src":1,"trg":2}\n' * 1000 + '{"label":0}'}, "x.jsonl:1001: the keys"),
         ({"x.json": '{"annotations": ['}, "x.json is not JSON"),
         ({"x.tmx": TMX.format("", "a")[:-9]}, "not well-formed"),
         ({"x.xlsx": b"PK\3\4\0\0\0"}, "not plain text"),

@@ -32,6 +32,9 @@ def test_a_store_is_reused_until_the_data_or_the_tokenizer_changes(tmp_path):
     assert folder() == newest
     with pytest.raises(UserError, match="No file matches"):
         folder({"data.max_tokens": 21})
+    settings["data.monolingual"].write_text("Changed since.")
+    with pytest.raises(UserError, match="No file matches"):
+        folder()
 
 
 def test_a_run_trains_from_a_store_without_the_files_and_generates_without_the_store(

@@ -34,7 +34,10 @@ def read(paths: Sequence[epath.Path], reading: Reading, skip: Skip) -> Found:
             f"{path} has {n:,}" for path, (_, n) in zip(paths, counts, strict=True)
         )
         raise UserError(f"Aligned files need the same number of lines, but {sizes}.")
-    codes = [languages.common(_split_name(path)[1]) or reading.default_language for path in paths]
+    codes = [languages.common(_split_name(path)[1]) or "" for path in paths]
+    if not all(codes):
+        named = languages.of_file(_split_name(paths[0])[0], reading.default_language)
+        codes = [named[0], *[named[-1]] * (len(paths) - 1)]
     for number, lines in enumerate(zip(*map(files.lines, paths, encodings), strict=False), 1):
         if any(map(str.strip, lines)):
             yield from columns.translations(number, list(zip(lines, codes, strict=True)), skip)

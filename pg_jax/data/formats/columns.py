@@ -57,23 +57,25 @@ def chosen(option: str) -> list[tuple[str, str]]:
 def roles_of(names: Sequence[str], option: str = "") -> Roles | None:
     """None if these are not the names of a table that we can read."""
     plains = list(map(plain, names))
-    wanted = [(role, plain(name)) for role, name in chosen(option)]
+    wanted = [(role, plain(name)) for role, name in chosen(option) if not name.isdecimal()]
     if any(name in plains for _, name in wanted):
         found = [(role, plains.index(name)) for role, name in wanted if name in plains]
         return found if len(found) == len(wanted) else None
     roles = [(_ROLE_OF[name], i) for i, name in enumerate(plains) if name in _ROLE_OF]
     codes = [(code, i) for i, name in enumerate(names) if (code := languages.code(name))]
     codes = [(code, i) for code, i in codes if plains[i] not in (*_ROLE_OF, "idx")]
-    if len(codes) < len(names):  # Among other columns, `url` and `ref` are not rare languages.
-        codes = [(code, i) for code, i in codes if len(code) == 2]
+    common = [(code, i) for code, i in codes if len(code) == 2]
+    if len(common) > 1 or len(codes) < len(names):  # Then `url` and `key` are not rare languages.
+        codes = common
     kind = _kind([role for role, _ in roles])
     if kind not in ("pairs", "captions") and len({plains[i] for _, i in codes}) > 1:
         return codes
     return roles if kind else None
 
 
-def is_text(roles: Roles) -> bool:
-    return _kind([role for role, _ in roles]) == "text"
+def kind_of(roles: Roles | None) -> str | None:
+    """pairs, captions, languages or text."""
+    return _kind([role for role, _ in roles or ()])
 
 
 def examples(
@@ -89,7 +91,14 @@ def examples(
     rows, names = itertools.chain(first, rows), [role for role, _ in roles]
     kind, at = _kind(names), dict(roles)
     if kind == "languages":  # `id` and `no` are codes too.
-        roles = [(code, i) for code, i in roles if not _counts([cells[i] for _, cells in first])]
+        spare = {
+            i
+            for _, i in roles
+            if header and len(roles) > 2 and _COUNTER.fullmatch(plain(header[i]))
+        }
+        roles = [
+            (c, i) for c, i in roles if not _identify([cells[i] for _, cells in first], i in spare)
+        ]
         if len(roles) < 2:
             raise UserError(f"{name} has fewer than two columns of text. Give {OPTION}.")
     elif len(at) < len(roles):
@@ -109,9 +118,15 @@ def examples(
     elif kind == "pairs":
         yield from _pairs(rows, at, default_languages, skip)
     elif kind == "captions":
-        yield from captions(
-            ((n, c[at["image_id"]], c[at["caption"]]) for n, c in rows), language, skip
-        )
+        rows_in = defaultdict(list)
+        for number, cells in rows:
+            code = languages.code(cells[at["language"]]) if "language" in at else language
+            if code:
+                rows_in[code].append((number, cells[at["image_id"]], cells[at["caption"]]))
+            else:
+                skip("a language is not a code such as en", number)
+        for code, found in rows_in.items():
+            yield from captions(found, code, skip)
     else:
         yield from _text(rows, at, language, skip)
 
@@ -184,6 +199,8 @@ def _kind(roles: Sequence[str]) -> str | None:
     return "text" if "text" in roles else None
 
 
-def _counts(cells: Sequence[str]) -> bool:
+def _identify(cells: Sequence[str], named_so: bool) -> bool:
     """Whether a column holds row numbers or identifiers, and no sentences."""
-    return bool(cells) and all(re.fullmatch(r"\s*[\w-]*\d[\w-]*\s*", cell) for cell in cells)
+    pattern = r"[\w.-]+" if named_so else r"[\w-]*\d[\w-]*"
+    filled = [cell.strip() for cell in cells if cell.strip()]
+    return bool(filled) and all(len(c) < 100 and re.fullmatch(pattern, c) for c in filled)

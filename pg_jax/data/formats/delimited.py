@@ -19,35 +19,47 @@ def read(path: epath.Path, head: Head, reading: Reading, skip: Skip) -> Found | 
     numbered = [(role, name) for role, name in columns.chosen(reading.columns) if name.isdecimal()]
     implied = _implied_languages(path, head)
     named_table = files.suffix(path.name) in (".csv", ".tsv")
+    tabbed = any(len(cells) > 1 for cells in head.cells("\t"))
+    first = [cell[:30] for cell in next(filter(None, head.cells(head.shape()[0])), [])[:8]]
 
-    def is_header(cells: list[str], above: Sequence[list[str]]) -> bool:
-        roles = columns.roles_of(cells, reading.columns)
-        if not roles or (columns.is_text(roles) and not named_table):
+    def kind_of(cells: list[str]) -> str | None:
+        return columns.kind_of(columns.roles_of(cells, reading.columns))
+
+    def names_languages(cells: list[str], above: Sequence[list[str]]) -> bool:
+        """Words spell languages too, as do "be" and "ser" in a list, or "Ja, so" in prose."""
+        if kind_of(cells) != "languages":
             return False
-        # In a file that may have no header, "be" and "ser" below other such rows are words.
-        return not implied or all(len(row) < len(cells) for row in above)
+        codes = {code for code, _ in columns.roles_of(cells, reading.columns) or ()}
+        alone = all(len(row) < len(cells) for row in above) and codes.issuperset(implied)
+        return bool(reading.columns) or alone
 
-    if numbered and len(numbered) == len(columns.chosen(reading.columns)):
+    found = head.with_header(lambda cells, _: kind_of(cells) in ("pairs", "captions"))
+    if named_table or tabbed:
+        found = found or head.with_header(names_languages)
+    if named_table:
+        found = found or head.with_header(lambda cells, _: kind_of(cells) == "text")
+    if found:
+        table, roles = found, columns.roles_of(found.header, reading.columns) or []
+    elif numbered and len(numbered) == len(columns.chosen(reading.columns)):
         table, roles = head.without_header(), [(role, int(n) - 1) for role, n in numbered]
         if not all(0 <= index < table.width for _, index in roles):
             raise UserError(
                 f"{path} has columns 1 to {table.width}. Check {columns.OPTION} or --delimiter."
             )
-    elif found := head.with_header(is_header):
-        table, roles = found, columns.roles_of(found.header, reading.columns) or []
     elif implied:
-        log.info(f"{path} has no header, so it is read as {' and '.join(implied)}, by its name.")
+        log.info(
+            f"{path} has no header, so {first} is read as {' and '.join(implied)}, by its name."
+        )
         table, roles = head.without_header(), [(code, i) for i, code in enumerate(implied)]
-    elif named_table or any(len(cells) > 1 for cells in head.cells("\t")):
-        first = next((cells for cells in head.cells(head.shape()[0]) if len(cells) > 1), [])
+    elif named_table or tabbed:
         raise UserError(
-            f"{path}: no header names its pairs; it begins {[cell[:30] for cell in first[:8]]}.\n"
+            f"{path}: no header names its pairs; it begins {first}.\n"
             f"Give {columns.OPTION} by name, as in q1,q2,label, or with no header by number, "
             "as in 1,2 or en=1,es=2."
         )
     else:
         return None
-    default = languages.in_name(path.name) or [reading.default_language]
+    default = implied or languages.of_file(path.name, reading.default_language)
     return columns.examples(str(path), table.header, roles, _whole_rows(table, skip), default, skip)
 
 
@@ -76,8 +88,18 @@ def _implied_languages(path: epath.Path, head: Head) -> list[str]:
 def _whole_rows(table: Table, skip: Skip) -> Iterator[tuple[int, list[str]]]:
     for number in table.titles():
         skip("it is above the header", number)
-    for number, cells, _ in table.rows():
-        if len(cells) == table.width:
+    warned = False
+    for number, cells, raw in table.rows():
+        if not warned and "\n" in raw[:-1]:
+            lines = raw.rstrip("\r\n").split("\n")
+            if warned := all(line.count(table.delimiter) == table.width - 1 for line in lines):
+                log.warning(
+                    f"{table.path}:{number}: {len(lines)} lines are read as one quoted row. If "
+                    "they are rows of their own, give --quoting (config.data.quoting) as none."
+                )
+        if cells == table.header:
+            skip("the header is repeated", number)
+        elif len(cells) == table.width:
             yield number, cells
         else:
             skip(f"the row does not part into {table.width} cells", number)

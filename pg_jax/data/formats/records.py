@@ -15,11 +15,13 @@ from pg_jax.errors import UserError
 SUFFIXES = (".json", ".jsonl", ".ndjson")
 MAX_DOCUMENT = 250_000_000  # Characters. Unlike JSON lines, a document is read whole.
 
+_loads = json.JSONDecoder(parse_float=str, parse_constant=lambda _: None).decode  # NaN is empty.
+
 Records = Iterable[tuple[int, Any]]
 
 
 def read(path: epath.Path, reading: Reading, skip: Skip) -> Found:
-    default = languages.in_name(path.name) or [reading.default_language]
+    default = languages.of_file(path.name, reading.default_language)
     records = load(path, files.encoding_of(path, reading.encoding))
     return examples(str(path), records, reading.columns, default, skip)
 
@@ -46,7 +48,15 @@ def examples(name: str, records: Records, option: str, default: list[str], skip:
         )
 
     def rows() -> Iterator[tuple[int, list[str]]]:
+        known = set(keys)
         for number, record in itertools.chain(first, objects):
+            if late := record.keys() - known:
+                if columns.roles_of([*keys, *late], option) != roles:
+                    raise UserError(
+                        f"{name}:{number}: the keys {sorted(late)} are not in the first "
+                        f"{len(first):,} records. Give every record the same keys."
+                    )
+                known |= late
             values = [record.get(key) for key in keys]
             if any(isinstance(values[index], list | dict) for _, index in roles):
                 skip("a value is a list or an object", number)
@@ -90,13 +100,13 @@ def _document(path: epath.Path, encoding: str) -> Any:
         if (size := size + len(line)) > MAX_DOCUMENT:
             raise UserError(f"{path} is over {MAX_DOCUMENT:,} characters. Save it as JSON lines.")
     try:
-        return json.loads("".join(text), parse_float=str)
+        return _loads("".join(text))
     except (ValueError, RecursionError) as error:
         raise UserError(f"{path} is not JSON: {error}.") from None
 
 
 def _parse(line: str) -> Any:
     try:
-        return json.loads(line, parse_float=str)
+        return _loads(line)
     except (ValueError, RecursionError):
         return None

@@ -6,6 +6,7 @@ import dataclasses
 import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 from etils import epath
 
@@ -74,7 +75,7 @@ class Table:
                 if index < len(ahead):
                     yield ahead[index][1]
 
-        reader = csv.reader(following(), delimiter=self.delimiter, strict=True)
+        reader = _reader(following(), self.delimiter, first)
         try:
             cells = self._fit(next(reader))
         except csv.Error:
@@ -140,9 +141,14 @@ def write_row(cells: Iterable[object], delimiter: str, quoted: bool = True) -> s
     return delimiter.join(texts) + "\n"
 
 
+def _reader(lines: Iterable[str], delimiter: str, first: str) -> Any:
+    spaced = delimiter != "\t" and f'{delimiter} "' in first
+    return csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=spaced)
+
+
 def _cells(line: str, delimiter: str) -> list[str]:
     try:
-        cells = next(csv.reader([line], delimiter=delimiter, strict=True), [])
+        cells = next(_reader([line], delimiter, line), [])
     except csv.Error:
         cells = line.rstrip("\r\n").split(delimiter)
     while cells and not cells[-1].strip():

@@ -17,10 +17,10 @@ def read(path: epath.Path, skip: Skip) -> Found:
     with files.opened(path) as stream:
         while memory.feed(stream.read(2**16)):
             for number, sides in memory.take():
-                if all(language for _, language in sides):
-                    yield from columns.translations(number, sides, skip)
-                else:
+                known = [side for side in sides if side[1]]
+                if len(known) < len(sides):
                     skip("a language is not a code such as en", number)
+                yield from columns.translations(number, known, skip)
 
 
 class _Memory:
@@ -63,6 +63,8 @@ class _Memory:
             self._language = languages.code(spelling) or ""
         elif name == "seg":
             self._pieces = []
+        elif name == "ph":  # Often a line break.
+            self._text(" ")
         self._hidden += name in _FORMATTING
 
     def _end(self, name: str) -> None:

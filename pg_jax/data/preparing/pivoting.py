@@ -7,7 +7,7 @@ import numpy as np
 
 from pg_jax.data.examples import POSITIVE
 from pg_jax.data.preparing.corpus import Corpus
-from pg_jax.data.preparing.selection import identities
+from pg_jax.data.preparing.selection import among, identities
 from pg_jax.data.store import Rows
 
 # A translation of a pivot sentence: that sentence's digest, and its own number and digest.
@@ -23,13 +23,14 @@ def join_on(pivot: str, corpus: Corpus) -> None:
     translations = _translations(pivot, corpus)
     known = [identities(corpus.kinds, *columns) for _, *columns in corpus.kept("exact", "kind")]
     known_N, blocks = np.concatenate([np.zeros(0, np.uint64), *known]), [corpus.joined]
+    known_N.sort()
     for a, b in itertools.combinations(sorted(translations), 2):
         pairs_Nx2, kind = _matched(translations[a], translations[b]), (a, b, POSITIVE)
         exact_Nx2, zeros = pairs_Nx2["exact"], np.zeros(len(pairs_Nx2), np.uint16)
         forward = identities([kind], exact_Nx2, zeros)
         backward = identities([(b, a, POSITIVE)], exact_Nx2[:, ::-1], zeros)
         new = np.sort(np.unique(forward, return_index=True)[1])
-        new = new[~np.isin(forward[new], known_N) & ~np.isin(backward[new], known_N)]
+        new = new[~among(forward[new], known_N) & ~among(backward[new], known_N)]
         if kind not in corpus.kinds:
             corpus.kinds.append(kind)
         blocks.append(Rows(pairs_Nx2["number"][new], zeros[new] + corpus.kinds.index(kind)))

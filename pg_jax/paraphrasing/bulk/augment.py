@@ -1,5 +1,7 @@
 """Adds paraphrased copies of a table's rows."""
 
+import csv
+import functools
 import logging
 from collections import Counter
 from collections.abc import Iterator
@@ -81,7 +83,17 @@ def _every_text(path: epath.Path, reading: Reading) -> Iterator[str]:
             if record is None:
                 raise UserError(f"--exclude: line {number} of {path} is not JSON.")
             yield from (leaf for leaf in jax.tree.leaves(record) if isinstance(leaf, str))
-    else:  # Folding drops quotes, so it does not matter whether they were quoting.
-        head = Head(path, Reading(encoding=reading.encoding, quoting="csv"), limit=None)
-        for _, cells, raw in head.without_header().rows():
-            yield from (*cells, *raw.split("\t"), *raw.splitlines())
+    else:
+        head = Head(path, reading, limit=None)
+        lines = functools.partial(files.lines, path, head.encoding, None)
+        # Folding drops quotes, so both readings of them can be taken.
+        yield from (text for line in lines() for text in (line, *line.split("\t")))
+        first = next(filter(str.strip, lines()), "")
+        likely = {head.shape()[0], *(mark for mark in ",;|\t" if mark in first)}
+        for delimiter in likely if kind_of(path.name) else ():
+            try:
+                yield from (
+                    cell for row in csv.reader(lines(), delimiter=delimiter) for cell in row
+                )
+            except csv.Error as error:
+                raise UserError(f"--exclude: {path} cannot be read: {error}.") from None
