@@ -40,7 +40,7 @@ def read(tmp_path):
         ("paws.tsv", f"id\tsentence1\tsentence2\tlabel\n1\t{A}\t{B}\tFalse\n"),
         ("a.jsonl", json.dumps({"trg": B, "src": A, "label": 0.0, "more": [1]})),
         ("lines.json", json.dumps({"source": A, "target": B, "label": False}) + "\n{}"),
-        ("list.json", json.dumps([{"source": A, "target": B, "label": 0}], indent=1)),
+        ("list.jsonl", json.dumps([{"source": A, "target": B, "label": 0}], indent=1)),
         ("a.tsv.gz", gzip.compress(f"Label\tTARGET\tSource\r0\t{B}\t{A}\r".encode())),
     ],
 )
@@ -61,7 +61,7 @@ def test_each_format_of_pairs_gives_the_same_example(read, name, content):
         ({"c.csv": '"en", "es"\n"Go on.", "Sí."'}, {"encoding": "cp1251"}),
         ({"c.en-es.csv": "English,Spanish\nsource,target\nGo on.,Sí."}, {"columns": "2,1"}),
         ({"c.en-es.src": "Go on.", "c.en-es.tgt": "Sí."}, {}),
-        ({"c.csv": "English;Spanish\nGo on.;Sí.\n"}, {}),
+        ({"c.csv": "Spanish;English\nSí.;Go on.\n"}, {}),
         ({"c.jsonl": '{"translation": {"en": "Go on.", "es": "Sí."}}'}, {}),
         ({"c.tsv": "source\ttarget\tsource_lang\ttarget_lang\nGo on.\tSí.\teng\tES\n"}, {}),
         ({"c.en.es.tsv": "src\ttrg\nGo on.\tSí.\n"}, {}),

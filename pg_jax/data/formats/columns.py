@@ -69,7 +69,7 @@ def roles_of(names: Sequence[str], option: str = "") -> Roles | None:
         codes = common
     kind = _kind([role for role, _ in roles])
     if kind not in ("pairs", "captions") and len({plains[i] for _, i in codes}) > 1:
-        return codes
+        return sorted(codes, key=lambda column: (column[0] != "en", column[0]))
     return roles if kind else None
 
 

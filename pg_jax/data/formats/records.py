@@ -28,7 +28,9 @@ def read(path: epath.Path, reading: Reading, skip: Skip) -> Found:
 
 def load(path: epath.Path, encoding: str) -> Records:
     """A line that is not JSON gives None. A document's records are numbered by their places."""
-    if files.suffix(path.name) == ".json" and (whole := _document(path, encoding)) is not None:
+    first = next(filter(str.strip, files.lines(path, encoding, MAX_DOCUMENT)), "")
+    may_be_one = files.suffix(path.name) == ".json" or first.lstrip().startswith("[")
+    if may_be_one and (whole := _document(path, encoding)) is not None:
         if isinstance(whole, dict):
             whole = whole.get("annotations", [whole])
         return enumerate(whole if isinstance(whole, list) else [whole], 1)
