@@ -57,6 +57,9 @@ def joined(cluster: Cluster) -> Iterator[None]:
     if "coordinator_address" in found:
         log.info(f"Waiting for all hosts to reach {cluster.coordinator}.")
     jax.distributed.initialize(**found, **_TIMEOUTS)
+    if jax.default_backend() == "cpu":
+        # Loaded from the cache, a CPU program's collectives can race, and then hang or abort.
+        jax.config.update("jax_enable_compilation_cache", False)
     if not is_first():
         logging.getLogger("pg_jax").setLevel(logging.WARNING)
     try:

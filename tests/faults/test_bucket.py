@@ -66,13 +66,17 @@ def test_a_run_on_a_bucket_survives_faults_and_equals_a_local_one(run, objects, 
 
 
 @pytest.mark.parametrize("run", ["lm"], indirect=True)
-def test_two_hosts_share_a_bucket_that_also_holds_their_data(run, objects):
+def test_two_hosts_share_a_bucket_that_also_holds_their_data_and_both_save_at_one_sigterm(
+    run, objects
+):
     objects["data/pairs.tsv"] = (run.unbroken.parent / "pairs.tsv").read_bytes(), "1"
     flags = [*for_two_hosts(run.flags), "--config.data.train=gs://bucket/data/*.tsv"]
+    flags += ["--config.train.monolingual_steps=0", "--config.data.store=gs://bucket/store"]
     with two_hosts(WORKDIR, flags, before=QUICK_LEASE) as (first, second):
-        first.wait_for("step 1/").end(SIGTERM, status=75)
-        second.end(status=75)
+        first.wait_for("step 1/")
+        assert "saved step" in second.end(SIGTERM, status=75)
+        assert "saved step" in first.end(status=75)
     with two_hosts(WORKDIR, flags, before=QUICK_LEASE) as (first, second):
         assert "Resuming from step" in first.end()
         second.end()
-    assert "step            12\n" in run_pg_jax("inspect", WORKDIR).stdout
+    assert "step            6\n" in run_pg_jax("inspect", WORKDIR).stdout

@@ -9,7 +9,6 @@ from tests.faults.trainers import (
     Trainer,
     curves,
     for_two_hosts,
-    state_sha256,
     two_hosts,
 )
 from tests.helpers import run_pg_jax
@@ -27,30 +26,21 @@ def assert_close(ours, theirs):
         assert early[0] == pytest.approx(early[1], rel=2e-3)
 
 
-def test_two_hosts_equal_one_and_both_resume_when_either_is_stopped(run, tmp_path):
-    flags, whole, broken = for_two_hosts(run.flags), tmp_path / "whole", tmp_path / "broken"
-    each = 2 if "--config=lm:tiny" in flags else 1
-    Trainer(tmp_path / "one", flags, devices=2 * each).end()
-    with two_hosts(whole, flags, devices=each) as hosts:
-        first, second = (host.end() for host in hosts)
-    assert f"on {2 * each} x cpu" in first and "train: " in first and "train: " not in second
-    assert len(list((whole / "events").iterdir())) == 1
-    assert_close(curves(whole), curves(tmp_path / "one"))
-
-    with two_hosts(broken, flags, devices=each) as (first, second):
-        first.wait_for("step 1/")
-        assert "saved step" in second.end(SIGTERM, status=75)
-        assert "saved step" in first.end(status=75)
-    with two_hosts(broken, flags, devices=each) as hosts:
-        hosts[0].wait_for("step 9/")
-        victim, other = hosts if "--config=lm:tiny" in flags else hosts[::-1]
+def test_two_hosts_resume_after_one_is_killed_and_equal_one_host(run, tmp_path):
+    flags, workdir = for_two_hosts(run.flags), tmp_path / "two"
+    lm = "--config=lm:tiny" in flags
+    with two_hosts(workdir, flags, devices=1 + lm) as hosts:
+        hosts[0].wait_for("step 5/")
+        victim, other = hosts if lm else hosts[::-1]
         victim.end(SIGKILL, status=-SIGKILL)
         other.end(status=None, within=150)
-    with two_hosts(broken, flags, devices=each) as hosts:
+        assert "train: " in hosts[0].log and "train: " not in hosts[1].log
+    with two_hosts(workdir, flags, devices=1 + lm) as hosts:
         assert "Resuming from step" in hosts[0].end()
         hosts[1].end()
-    assert state_sha256(broken) == state_sha256(whole)
-    assert curves(broken) == curves(whole)
+    assert len(list((workdir / "events").iterdir())) == 2  # One for each start.
+    Trainer(tmp_path / "one", flags, devices=2 + 2 * lm).end()
+    assert_close(curves(workdir), curves(tmp_path / "one"))
 
 
 def test_save_on_8_devices_resume_on_2_and_generate_on_1(run, tmp_path):

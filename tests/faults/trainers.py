@@ -16,13 +16,6 @@ from pg_jax import experiment
 from tests.helpers import PAPER_STYLE, write_toy_files
 
 STAGE_STEPS = 60
-# JAX keeps only process 0's programs, which process 1 cannot use on a CPU.
-_EVERY_HOST_CACHES = """
-import sys, types
-from jax._src import compiler, distributed
-from pg_jax import cli
-compiler.distributed = types.SimpleNamespace(global_state=distributed.State())
-"""
 _COMMON = {
     "train.steps": STAGE_STEPS,
     "train.log_every": 1,
@@ -56,7 +49,7 @@ def for_two_hosts(flags):
     train = {
         first: 6,
         "steps": 6,
-        "checkpoint_every": 4,
+        "checkpoint_every": 2,
         "sharding": "fully_sharded",
         "remat": True,
     }
@@ -110,9 +103,9 @@ class Trainer:
 
 @contextlib.contextmanager
 def two_hosts(workdir, flags, second_flags=(), before="", **options):
-    """`before` is code to run first. A collective blocks a thread, so two threads are too few."""
-    program = "-c", f"{before}\n{_EVERY_HOST_CACHES}\nsys.exit(cli.main())"
-    options |= {"program": program, "env": {"PJRT_NPROC": "8"}}
+    """`before` is code to run first."""
+    options["program"] = "-c", f"{before}\nfrom pg_jax import cli; raise SystemExit(cli.main())"
+    options["env"] = {"PJRT_NPROC": "8"}  # A collective blocks a thread, so leave some spare.
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         cluster = [f"--coordinator=127.0.0.1:{probe.getsockname()[1]}", "--num-processes=2"]

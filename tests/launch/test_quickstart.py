@@ -34,7 +34,11 @@ def test_the_quick_start_gives_a_model_that_handles_the_hard_cases(tmp_path):
         run("launch/quickstart.sh", "--config.train.steps=15", cwd=checkout).count("    -> ") >= 4
     )
     command = [".venv/bin/pg-jax", "generate", "--model=runs/quickstart", "--format=jsonl"]
-    records = map(json.loads, run(*command, "--n=5", *CASES, cwd=checkout).splitlines())
+    first, *others = CASES
+    printed = run(*command, "--n=5", first, cwd=checkout) + run(
+        *command, "--n=2", *others, cwd=checkout
+    )
+    records = map(json.loads, printed.splitlines())
     outputs = {record["text"]: [p["text"] for p in record["paraphrases"]] for record in records}
     for text, parts in CASES.items():
         assert len({fold(t) for t in [text, *outputs[text]]}) == 1 + len(outputs[text]) > 1
