@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import functools
 import gzip
 import io
 import logging
@@ -131,7 +132,8 @@ def lines_of(stream: IO[bytes], name: str, encoding: str, limit: int | None) -> 
     except LookupError:
         raise UserError(f"{ENCODING_OPTION} is {encoding!r}, which is no encoding.") from None
     try:
-        for number, line in enumerate(iter(lambda: text.readline((limit or -2) + 1), ""), 1):
+        read = functools.partial(text.readline, limit + 1 if limit else -1)
+        for number, line in enumerate(iter(read, ""), 1):
             if limit and len(line) > limit:
                 raise UserError(
                     f"{name}:{number}: the line is over {limit:,} characters. Split it."

@@ -124,10 +124,14 @@ def _tidied(name: str, found: Found, content: Content, skip: Skip) -> Iterator[E
     for number, (source, target, a, b, label, image) in found:
         if content == ("text" if source else "pairs"):
             raise UserError(f"{name} holds {_MISPLACED[content]}")
-        source, target = " ".join(source.split()), " ".join(target.split())
-        if not files.is_text(f"{source}{target}{label}{image}"):
-            skip(f"its bytes are not text: see {files.ENCODING_OPTION}", number)
-        elif source:
+        source, target = source.strip(), target.strip()
+        # Most text is tidy already: no other white space is printable, nor is a surrogate.
+        if not (whole := f"{source}|{target}|{label}{image}").isprintable() or "  " in whole:
+            source, target = " ".join(source.split()), " ".join(target.split())
+            if not files.is_text(whole):
+                skip(f"its bytes are not text: see {files.ENCODING_OPTION}", number)
+                continue
+        if source:
             yield Example(source, target, a, b, label, image)
         elif not target:
             skip("the text is empty", number)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from pg_jax import UserError
 from pg_jax.data import readers
-from pg_jax.data.examples import Example, fold
+from pg_jax.data.examples import Example, fold, fold_all
 from pg_jax.data.formats import Reading
 
 WORDS = ["the", "café", "null", "N/A", "a,", "b;", "it’s", '"so"', '5"', '"and', "=1", "007", "€5"]
@@ -67,6 +67,6 @@ def test_a_tsv_whose_quotes_are_text(tmp_path_factory, rows):
     check(path, rows, "none")
 
 
-@given(st.text(st.characters(max_codepoint=127)))
-def test_folding_ascii_takes_a_short_cut_to_the_same_result(text):
-    assert fold(text + "x") + "é" == fold(text + "xé")
+@given(st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\n")), min_size=1))
+def test_folding_many_at_once_gives_the_same(lines):
+    assert fold_all(lines) == list(map(fold, lines))

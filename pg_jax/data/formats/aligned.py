@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from etils import epath
 
 from pg_jax.data import files, languages
+from pg_jax.data.examples import Example
 from pg_jax.data.formats import Found, Reading, Skip, columns
 from pg_jax.errors import UserError
 
@@ -39,7 +40,9 @@ def read(paths: Sequence[epath.Path], reading: Reading, skip: Skip) -> Found:
         named = languages.of_file(_split_name(paths[0])[0], reading.default_language)
         codes = [named[0], *[named[-1]] * (len(paths) - 1)]
     for number, lines in enumerate(zip(*map(files.lines, paths, encodings), strict=False), 1):
-        if any(map(str.strip, lines)):
+        if len(lines) == 2 and lines[0].strip() and lines[1].strip():  # Nearly always; for speed.
+            yield number, Example(lines[0], lines[1], codes[0], codes[1])
+        elif any(map(str.strip, lines)):
             yield from columns.translations(number, list(zip(lines, codes, strict=True)), skip)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from etils import epath
 
 from pg_jax import storage
-from pg_jax.data.examples import digest, fold
+from pg_jax.data.examples import digest, fold_all
 from pg_jax.data.filters import Filters
 from pg_jax.data.store import Kind
 from pg_jax.tokenizers import KINDS, Tokenizer
@@ -28,7 +28,7 @@ def write_text(
     filters: Filters,
 ) -> None:
     sentences = text.split("\n")
-    folded = list(map(fold, sentences))
+    folded = fold_all(sentences)
     faults = (
         filters.fault(source, target, label, a == b and plain_source == plain_target)
         for source, target, plain_source, plain_target, (a, b, label) in zip(
