@@ -148,7 +148,7 @@ def _reader(lines: Iterable[str], delimiter: str, first: str) -> Any:
 
 def _cells(line: str, delimiter: str) -> list[str]:
     try:
-        cells = next(_reader([line], delimiter, line), [])
+        cells: list[str] = next(_reader([line], delimiter, line), [])
     except csv.Error:
         cells = line.rstrip("\r\n").split(delimiter)
     while cells and not cells[-1].strip():
