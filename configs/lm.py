@@ -109,7 +109,7 @@ def quickstart() -> ConfigDict:
     config.optimizer.update(learning_rate=1.5e-4, warmup_steps=5, b2=0.98)
     config.train.update(monolingual_steps=0, steps=60, batch_tokens=768, row_multiple=4)
     config.train.real_token_share = 0.7  # Thirty layers compile slowly, so use few shapes.
-    config.train.update(log_every=10, keep_checkpoints=1)
+    config.train.update(log_every=10, keep_checkpoints=1, keep_best="none", eval_sentences=0)
     config.decode.update(top_k=20, temperature=0.6, difference=0.1)
     config.decode.judge = "cross-encoder/nli-MiniLM2-L6-H768"
     return config

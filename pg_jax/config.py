@@ -90,11 +90,15 @@ _COMMON: dict[str, tuple[Any, Rule]] = {
     "train.eval_every": (1000, integer(1)),
     "train.checkpoint_every": (1000, integer(1)),
     "train.keep_checkpoints": (3, integer(1)),
+    "train.eval_sentences": (200, integer(0)),
+    "train.keep_best": ("loss", choice("loss", "bleu", "ibleu", "none")),
     "train.peak_tflops": (0.0, number(0)),
     "decode.temperature": (1.0, number(0)),
     "decode.difference": (0.0, number(0, 1)),
     "decode.judge": ("", text),
     "decode.min_agreement": (0.9, number(0, 1, above=True)),
+    "decode.beams": (0, integer(0, 64)),
+    "decode.via": ("", text),
     "decode.top_k": (0, integer(0)),
     "decode.top_p": (1.0, number(0, 1, above=True)),
 }
@@ -106,6 +110,23 @@ def defaults(method: str) -> ConfigDict:
     for key, (value, _) in _COMMON.items():
         _assign(config, key, value)
     config.method = method
+    return config
+
+
+def baseline(method: str, rival: str) -> ConfigDict:
+    """A start for a system that is to be compared with the shipped config `rival`."""
+    config, theirs = defaults(method), load(rival).as_configdict()
+    config.update(optimizer=theirs.optimizer.to_dict(), decode=theirs.decode.to_dict())
+    return scaled_like(config, rival)
+
+
+def scaled_like(config: ConfigDict, rival: str) -> ConfigDict:
+    """Takes the rival's data, vocabulary, first optimiser and reporting."""
+    theirs = load(rival)
+    for section in ("data", "tokenizer", "optimizer"):
+        config[section].update(theirs[section].to_dict())
+    for key in ("row_multiple", "log_every", "eval_every", "checkpoint_every"):
+        config.train[key] = theirs.train[key]
     return config
 
 

@@ -13,9 +13,10 @@ from pg_jax.config import Config
 from pg_jax.data import pipeline
 from pg_jax.data.store import TokenStore
 from pg_jax.errors import DivergedError, UserError
+from pg_jax.evaluation.during_training import Validation
 from pg_jax.paraphrasing.paraphraser import Paraphraser
 from pg_jax.tokenizers import Tokenizer
-from pg_jax.training import checkpoints, hosts, lock, sharding, tensorboard
+from pg_jax.training import best, checkpoints, hosts, lock, sharding, tensorboard
 from pg_jax.training.events import EventWriter, NoWriter
 from pg_jax.training.loop import Loop, first_state
 from pg_jax.training.monitor import Writer
@@ -62,6 +63,12 @@ def _run(config: Config, workdir: Workdir, path: str) -> None:
         raise UserError("Not every host sees config.data.store. Use gs:// or a shared file system.")
     stores = data.stores()
     feeds = [stage.feed(stores, sharding.own_share(mesh)) for stage in method.stages]
+    validation = Validation(stores["validation"], tokenizer, config.train.eval_sentences)
+    if (metric := config.train.keep_best) not in ("none", "loss", *validation.available()):
+        raise UserError(
+            f"config.train.keep_best={metric} needs config.train.eval_sentences, and validation "
+            f"pairs{' in one language' * (metric == 'ibleu')}."
+        )
     hosts.on_first(lambda: workdir.update_config(config))
     log.info(
         f"Training {method.count_parameters():,} parameters ({_supervision(stores)}) "
@@ -76,14 +83,18 @@ def _run(config: Config, workdir: Workdir, path: str) -> None:
     paraphraser = Paraphraser(config, tokenizer, method, params=None)
     sentences = _sample_sentences(stores["validation"] or stores["train"], tokenizer)
 
-    def write_samples(step: int, state: methods.State) -> None:
+    def look(stage: methods.Stage, step: int, state: methods.State, seen: dict[str, float]) -> None:
         paraphraser.params = sharding.on_this_host(state.params, mesh)
         _write_samples(writer, step, paraphraser, sentences)
+        scores = validation.scores(paraphraser) if stage.on_pairs else {}
         paraphraser.params = None
+        if scores:
+            writer.write_scalars(step, {f"validation/{k}": value for k, value in scores.items()})
+            log.info(f"Validation BLEU {scores['bleu']:.1f}, copies {scores['copy_rate']:.0f}%.")
+        if stage.on_pairs and (value := (seen | scores).get(metric)) is not None:
+            best.keep_if_best(workdir.best, metric, value, step, state)
 
-    loop = Loop(
-        config, method, feeds, workdir.checkpoints, writer, write_samples, pipeline.prefetch
-    )
+    loop = Loop(config, method, feeds, workdir.checkpoints, writer, look, pipeline.prefetch)
     try:
         loop.run(state)
     except DivergedError:
@@ -110,6 +121,7 @@ def describe(path: str) -> dict[str, Any]:
         "stages": {stage.name: stage.steps for stage in method.stages},
         "step": int(state.step) if state else 0,
         "checkpoints": steps,
+        "best": checkpoints.newest_note(workdir.best) or None,
         "state_sha256": checkpoints.digest(state) if state else None,
         "config": record["config"],
     }

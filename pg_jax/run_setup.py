@@ -16,7 +16,7 @@ from pg_jax.data.preparing import prepared, steps
 from pg_jax.data.preparing.prepared import Prepared
 from pg_jax.errors import UserError
 from pg_jax.paraphrasing import judge
-from pg_jax.pretrained import hub, settings
+from pg_jax.pretrained import bert, hub, settings
 from pg_jax.training import checkpoints, lock, resuming
 from pg_jax.training.workdir import Workdir
 
@@ -132,8 +132,8 @@ def _fetch_judge(config: Config, workdir: Workdir) -> dict[str, bytes]:
     """The judge's files, checked, if the work directory does not have them yet."""
     name = config.decode.judge
     same = workdir.is_prepared() and workdir.config().decode.judge == name
-    if not name or (same and all((workdir.judge / file).exists() for file in judge.FILES)):
+    if not name or (same and all((workdir.judge / file).exists() for file in bert.FILES)):
         return {}
-    files = {file: hub.find(name, file).read_bytes() for file in judge.FILES}
+    files = {file: hub.find(name, file).read_bytes() for file in bert.FILES}
     judge.Judge(name, files.__getitem__)
     return files

@@ -15,6 +15,7 @@ import tokenizers
 
 from pg_jax.errors import UserError
 
+UNKNOWN = 1  # In the vocabularies that are learned here.
 _SPACE_MARK = "\u2581"
 
 log = logging.getLogger(__name__)
@@ -77,7 +78,7 @@ class SentencePiece:
                 remove_extra_whitespaces=False,
                 add_dummy_prefix=False,
                 pad_id=0,
-                unk_id=1,
+                unk_id=UNKNOWN,
                 bos_id=2,
                 eos_id=3,
                 bos_piece="<bos>",
@@ -140,7 +141,7 @@ class Words:
     )
     _NO_SPACE = regex.compile(r" (?=[.,!?;:%)\]/-]|n't\b|'(?:s|re|ve|ll|d|m)\b)|(?<=[(\[$/-]) ")
     _MARKERS = ("<pad>", "<unk>", "<bos>", "<eos>", "<delim>")
-    _UNKNOWN, _BOS, eos, _DELIM = 1, 2, 3, 4
+    _BOS, eos, _DELIM = 2, 3, 4
 
     def __init__(self, model: bytes):
         self.model = model
@@ -162,7 +163,7 @@ class Words:
         return cls(json.dumps({"languages": list(languages), "words": words}).encode())
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
-        return [[self.word_ids.get(w, self._UNKNOWN) for w in self._split(text)] for text in texts]
+        return [[self.word_ids.get(w, UNKNOWN) for w in self._split(text)] for text in texts]
 
     def decode(self, ids: Sequence[int]) -> str:
         return self._NO_SPACE.sub("", " ".join(self._pieces[i] for i in ids))

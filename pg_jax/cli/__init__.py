@@ -9,8 +9,9 @@ from typing import NoReturn
 
 from tqdm import tqdm
 
-from pg_jax.cli import augment, config_flags, generate, inspect, plan, train
+from pg_jax.cli import augment, config_flags, evaluate, generate, inspect, plan, score, sweep, train
 from pg_jax.cli.data import download, prepare, show, split, stats
+from pg_jax.cli.ratings import export, report
 from pg_jax.errors import ReportedError, UserError, nearest
 
 _COMMANDS = {
@@ -18,6 +19,11 @@ _COMMANDS = {
     "plan": plan,
     "generate": generate,
     "augment": augment,
+    "evaluate": evaluate,
+    "score": score,
+    "sweep": sweep,
+    "ratings export": export,
+    "ratings report": report,
     "inspect": inspect,
     "data show": show,
     "data stats": stats,
@@ -70,12 +76,12 @@ def _hide_orbax_tracebacks() -> None:
 
 
 def _run(argv: list[str]) -> None:
-    if argv[:1] == ["data"]:
-        argv = [f"data {argv[1]}", *argv[2:]] if argv[1:2] and argv[1][:1] != "-" else []
+    if argv[:1] in (["data"], ["ratings"]):
+        argv = [f"{argv[0]} {argv[1]}", *argv[2:]] if argv[1:2] and argv[1][:1] != "-" else []
     if not argv or argv[0] in ("-h", "--help"):
         print("usage: pg-jax COMMAND [--help] ...\n")
         for name, module in _COMMANDS.items():
-            print(f"  {name:15}{module.__doc__}")
+            print(f"  {name:16}{module.__doc__}")
         return
     name, *flags = argv
     if name not in _COMMANDS:

@@ -25,17 +25,28 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("--shard", metavar="I/N", help="do part I of N, counted from 0")
     add("--lang", help="the input's language (default: en, or the model's only one)")
     add("--to", help="translate into this language")
-    add("--via", help="go through this language, for a round trip")
     add("--n", type=int, default=3, help="outputs for each input (default: 3)")
-    add("--seed", type=int, default=0)
-    add("--difference", type=float, help="from the input, 0 to 1 (default: the model's)")
     add("--keep", action="append", metavar="TERMS", help="comma-separated, to keep exactly")
     add("--raw", action="store_true", help="the model's own samples, unchecked and unranked")
+    add_temperature_and_beams(parser)
+    add_for_decoding(parser, batch_size=16)
+
+
+def add_temperature_and_beams(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
     add("--temperature", type=float, help="0 is greedy (default: the model's)")
+    add("--beams", type=int, help="beam search in place of sampling (default: the model's)")
+
+
+def add_for_decoding(parser: argparse.ArgumentParser, batch_size: int) -> None:
+    add = parser.add_argument
+    add("--via", help="go through this language, for a round trip")
+    add("--seed", type=int, default=0)
+    add("--difference", type=float, help="from the input, 0 to 1 (default: the model's)")
     add("--top-k", type=int, help="0 is off (default: the model's)")
     add("--top-p", type=float, help="1 is off (default: the model's)")
-    add("--beams", type=int, default=0, help="beam search in place of sampling")
-    add("--batch-size", type=int, default=16, help="samples at once on each device (default: 16)")
+    at_once = f"samples at once on each device (default: {batch_size})"
+    add("--batch-size", type=int, default=batch_size, help=at_once)
 
 
 def job(arguments: argparse.Namespace) -> "Job":
@@ -43,7 +54,7 @@ def job(arguments: argparse.Namespace) -> "Job":
 
     if (arguments.output or "").endswith(".gz"):
         raise UserError("--output is not compressed. Leave out .gz, or pipe the output to gzip.")
-    _keep_compiled_programs()
+    keep_compiled_programs()
     gc.freeze()  # Tracing sets off collections, which would walk all that was imported.
     options = {name: getattr(arguments, name) for name in _OPTIONS.split()}
     options["keep"] = ",".join(options["keep"] or [])
@@ -57,7 +68,7 @@ def input_file(name: str) -> epath.Path:
     return path
 
 
-def _keep_compiled_programs() -> None:
+def keep_compiled_programs() -> None:
     import jax
 
     if os.environ.get("JAX_COMPILATION_CACHE_DIR"):

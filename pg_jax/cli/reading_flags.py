@@ -27,8 +27,12 @@ def add_for_tables(parser: argparse.ArgumentParser) -> None:
 
 
 def add_for_examples(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="+", metavar="FILE", help="a file, a glob or tfds:NAME")
+    add_for_pairs(parser)
+
+
+def add_for_pairs(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("files", nargs="+", metavar="FILE", help="a file, a glob or tfds:NAME")
     add("--columns", help="SOURCE,TARGET[,LABEL] or ROLE=COLUMN,... by name or number")
     add("--default-language", help="of a file that names none (default: en)")
     add_for_tables(parser)

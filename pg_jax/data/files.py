@@ -53,6 +53,12 @@ def expand(spec: str) -> list[epath.Path]:
     return list(dict.fromkeys(paths))
 
 
+def named(spec: str) -> list[epath.Path]:
+    """As `expand`, but one file's name may hold commas."""
+    path = storage.path(spec)
+    return [path] if path.exists() and not path.is_dir() else expand(spec)
+
+
 def suffix(name: str) -> str:
     return Path(name.lower().removesuffix(".gz")).suffix
 

@@ -84,6 +84,14 @@ class TokenStore:
             target_lang_B,
         )
 
+    def sentences_that_sum_to(self, sums: np.ndarray, weight_V: np.ndarray) -> Iterator[np.ndarray]:
+        """The tokens of each sentence whose tokens' weights add up to one of `sums`."""
+        for first in range(0, len(self._offsets) - 1, _AT_ONCE // 16):
+            offsets = self._offsets[first : first + _AT_ONCE // 16 + 1]
+            running = np.cumsum(np.append(0, weight_V[self._tokens[offsets[0] : offsets[-1]]]))
+            matches = np.isin(np.diff(running[offsets - offsets[0]]), sums) & (np.diff(offsets) > 0)
+            yield from (self._tokens[offsets[i] : offsets[i + 1]] for i in np.flatnonzero(matches))
+
     def _sentences(self, sentence_B: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
         start_B = self._offsets[sentence_B]
         length_B = self._offsets[sentence_B + 1] - start_B

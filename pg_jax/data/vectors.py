@@ -2,41 +2,51 @@
 
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 import numpy as np
 
 from pg_jax import storage
 from pg_jax.data import files
 from pg_jax.errors import UserError
+from pg_jax.tokenizers import Tokenizer, Words
 
 _NUMBER = re.compile(r"[-+]?\.?\d[\d.eE+-]*")
 
 log = logging.getLogger(__name__)
 
 
-def with_vectors(embedding_VxE: np.ndarray, word_ids: Mapping[str, int], path: str) -> np.ndarray:
-    """A copy in which each word that has a vector starts with it. Narrow vectors fill a part."""
-    embedding_VxE, width, found = np.array(embedding_VxE), 0, set()
+def read(path: str, wanted: Container[str]) -> dict[str, np.ndarray]:
+    """The vectors of the lower-cased words that are wanted. Only those are held."""
+    found: dict[str, np.ndarray] = {}
+    width = 0
     for number, line in enumerate(files.lines(storage.path(path), ""), 1):
-        word, *values = re.split(" +", line.rstrip(" \r\n"))
-        if not line.strip() or (number == 1 and word.isdigit() and len(values) == 1):
+        word, *values = filter(None, line.rstrip("\r\n").split(" ")) if line.strip() else [""]
+        if not word or (number == 1 and word.isdigit() and len(values) == 1):
             continue  # A .vec file opens with its row count and width.
         width = width or len(values)
-        if width > embedding_VxE.shape[1]:
-            raise UserError(
-                f"{path} has vectors of {width}: set config.model.embedding_width={width}."
-            )
         if len(values) > width and not _NUMBER.fullmatch(values[-width - 1]):
             continue  # Some of GloVe's entries are several words.
         # A word's commonest casing comes first.
-        wanted = word.lower() in word_ids and word.lower() not in found
-        if wanted or not 0 < len(values) == width:
-            vector = _numbers(values, width, f"{path}:{number}")
-            embedding_VxE[word_ids[word.lower()], :width] = vector
-            found.add(word.lower())
+        if (word.lower() in wanted and word.lower() not in found) or not 0 < len(values) == width:
+            found[word.lower()] = _numbers(values, width, f"{path}:{number}")
     if not found:
-        raise UserError(f"{path} has a vector for no word of the vocabulary.")
+        raise UserError(f"{path} has a vector for no word of the text.")
+    return found
+
+
+def start_from(embedding_VxE: np.ndarray, tokenizer: Tokenizer, path: str) -> np.ndarray:
+    assert isinstance(tokenizer, Words)
+    return with_vectors(embedding_VxE, tokenizer.word_ids, path)
+
+
+def with_vectors(embedding_VxE: np.ndarray, word_ids: Mapping[str, int], path: str) -> np.ndarray:
+    """A copy in which each word that has a vector starts with it. Narrow vectors fill a part."""
+    embedding_VxE, found = np.array(embedding_VxE), read(path, word_ids)
+    vectors_NxW = np.stack(list(found.values()))
+    if (width := vectors_NxW.shape[1]) > embedding_VxE.shape[1]:
+        raise UserError(f"{path} has vectors of {width}: set config.model.embedding_width={width}.")
+    embedding_VxE[[word_ids[word] for word in found], :width] = vectors_NxW
     log.info(
         f"{path} covers {len(found):,} of the vocabulary's {len(word_ids):,} words "
         f"({len(found) / len(word_ids):.1%}), with {width} values each."

@@ -1,7 +1,8 @@
 """The one seam: what a method gives the loop and the decoders.
 
 A method is a module of this package with `RULES` (its own config keys), `check(config)` (what
-must hold between keys) and `build(config, tokenizer) -> Method`.
+must hold between keys) and `build(config, tokenizer) -> Method`. Modules whose names start
+with an underscore hold what several methods share.
 """
 
 import dataclasses
@@ -53,6 +54,7 @@ class Stage:
     step: Callable[[State, Batch, jax.Array], tuple[State, Metrics]]
     evaluate: Callable[[Params, Batch], Metrics]
     largest_batch: Batch  # Shapes only, for `pg-jax plan`.
+    on_pairs: bool = True  # Only then are outputs scored, and the best weights kept.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,15 +99,23 @@ def validate(config: Config) -> None:
     configs.validate(config, module.RULES)
     if config.tokenizer.kind == "pretrained" and not config.model.get("pretrained"):
         raise UserError("config.tokenizer.kind=pretrained needs lm and config.model.pretrained.")
+    if config.model.get("vectors") and config.tokenizer.kind != "words":
+        raise UserError("config.model.vectors needs config.tokenizer.kind=words.")
     module.check(config)
 
 
 def build(config: Config, tokenizer: Tokenizer) -> Method:
+    if (via := config.decode.via) == "auto" and len(tokenizer.languages) < 2:
+        raise UserError("A round trip needs translations, but the data is in one language.")
+    if via not in ("", "auto", *tokenizer.languages):
+        known = ", ".join(tokenizer.languages)
+        raise UserError(f"config.decode.via is {via!r}, but must be auto or one of {known}.")
     return _module(config).build(config, tokenizer)
 
 
 def _module(config: Config) -> ModuleType:
     name = config.get("method")
-    if need := configs.choice(*(module.name for module in pkgutil.iter_modules(__path__)))(name):
+    names = (module.name for module in pkgutil.iter_modules(__path__) if module.name[0] != "_")
+    if need := configs.choice(*names)(name):
         raise UserError(f"config.method is {name!r}, but must be {need}.")
     return importlib.import_module(f"{__name__}.{name}")

@@ -1,32 +1,26 @@
 """The multilingual language model of Guo et al. 2019 (arXiv 1911.03597)."""
 
 import dataclasses
-import logging
-from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 
 from pg_jax import optimization
 from pg_jax.config import Config, boolean, choice, integer, number, text
 from pg_jax.cross_entropy import weighted_cross_entropy
-from pg_jax.data.batches import Shape, TrainingBatches, evaluation_batches
-from pg_jax.data.examples import POSITIVE
-from pg_jax.data.noise import Noise
-from pg_jax.data.share import Share
-from pg_jax.data.store import Pairs, TokenStore
+from pg_jax.data.batches import Shape
+from pg_jax.data.store import Pairs
 from pg_jax.errors import UserError
 from pg_jax.methods import (
-    Feed,
     Method,
     Metrics,
     Params,
     Stage,
     State,
+    _feeding,
     average,
     pair_shapes,
     repeat_rows,
@@ -34,7 +28,7 @@ from pg_jax.methods import (
 from pg_jax.models import layout
 from pg_jax.models.layout import Part
 from pg_jax.models.precision import use_bfloat16
-from pg_jax.models.transformer import LayerCache, Transformer, TransformerConfig
+from pg_jax.models.transformer import LayerCache, Transformer, TransformerConfig, check_heads
 from pg_jax.pretrained import weights
 from pg_jax.tokenizers import Tokenizer
 
@@ -54,27 +48,16 @@ RULES = {
     "model.language_at_input": boolean,
     "model.visible_source": boolean,
     "loss.source_weight": number(0),
-    "noise.deletion": number(0, 1, below=True),
-    "noise.insertion": number(0, 1),
-    "noise.reordering": number(0, 1),
-    "noise.distance": integer(1),
     "train.monolingual_steps": integer(0),
-    "train.batch_tokens": integer(1),
-    "train.real_token_share": number(0, 0.99),
+    **_feeding.RULES,
+    **_feeding.NOISE_RULES,
     **optimization.rules("optimizer"),
 }
-
-log = logging.getLogger(__name__)
 
 
 def check(config: Config) -> None:
     model = config.model
-    head_multiple = model.heads * (2 if model.blocks == "llama" else 1)  # Rotation takes pairs.
-    if model.width % head_multiple:
-        raise UserError(
-            f"config.model.width is {model.width}, but with config.model.heads={model.heads} "
-            f"must be a multiple of {head_multiple}."
-        )
+    check_heads(model.blocks, model.width, model.heads)
     if model.kv_heads and model.heads % model.kv_heads:
         raise UserError(f"config.model.kv_heads must divide config.model.heads={model.heads}.")
     markers = 16 if model.pretrained else 4  # A pretrained vocabulary spells them out.
@@ -164,40 +147,18 @@ class LanguageModel:
     def stages(self) -> tuple[Stage, ...]:
         def stage(name: str, steps: int) -> Stage:
             parallel = name == "parallel"
-            widest = (1 + parallel) * self.config.data.max_tokens
+            shape, widest = self.batch_shape(parallel), (1 + parallel) * self.config.data.max_tokens
             return Stage(
                 name,
                 steps,
-                partial(self.feed, parallel),
+                partial(_feeding.feed, self.config, self.tokenizer, shape, parallel),
                 partial(self.step, parallel),
                 partial(self.evaluate, parallel),
-                pair_shapes(*self.batch_shape(parallel).largest(widest)),
+                pair_shapes(*shape.largest(widest)),
+                on_pairs=parallel,
             )
 
         return tuple(stage(name, steps) for name, steps in self.stage_steps.items())
-
-    def feed(self, parallel: bool, stores: Mapping[str, TokenStore], share: Share) -> Feed:
-        c = self.config
-        names = ("train", "validation") if parallel else ("monolingual", "monolingual_validation")
-        train, validation = (stores[name] for name in names)
-        if not any(group.label == POSITIVE for group in train.groups):
-            raise UserError(
-                f"config.data.{names[0]} has no example to learn from: none is both "
-                f"within config.data.max_tokens and, if there are labels, labelled {POSITIVE}."
-            )
-        if unused := sum(group.size for group in train.groups if group.label != POSITIVE):
-            log.info(f"Left out {unused:,} examples that are not labelled {POSITIVE}.")
-        shape = self.batch_shape(parallel)
-        markers = [*self.tokenizer.never_generated, self.tokenizer.eos]
-        insertable = np.setdiff1d(np.arange(self.tokenizer.vocab_size), markers)
-        noise = Noise(**c.noise, insertable=insertable) if parallel else None
-        batches = TrainingBatches(
-            train, POSITIVE, shape, c.seed, c.data.temperature, noise, c.train.real_token_share
-        )
-        return Feed(
-            partial(batches, share=share),
-            partial(evaluation_batches, validation, POSITIVE, shape, share),
-        )
 
     def batch_shape(self, parallel: bool) -> Shape:
         train, limit = self.config.train, self.config.data.max_tokens

@@ -55,10 +55,10 @@ def _dense_block(critic: Critic, x: jax.Array, block: int) -> jax.Array:
     for layer in range(critic.block_layers):
         grown = nn.Conv(critic.growth, (3, 3), name=f"block_{block}_{layer}")(x)
         x = jnp.concatenate([x, nn.leaky_relu(grown, _LEAK)], axis=-1)
-    return _max_pool(nn.Dense(x.shape[-1] // 2, name=f"transition_{block}")(x))
+    return max_pool(nn.Dense(x.shape[-1] // 2, name=f"transition_{block}")(x))
 
 
-def _max_pool(x_BxTxTxC: jax.Array) -> jax.Array:
+def max_pool(x_BxTxTxC: jax.Array) -> jax.Array:
     """2x2, dropping an odd last row. A reshape has a cheaper second derivative than a window."""
     rows, size, _, channels = x_BxTxTxC.shape
     half = size // 2

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 
 from pg_jax.models.precision import matmul
 
-_EMBEDDING_STD = 0.4  # About that of GloVe, so that words with and without a vector look alike.
+EMBEDDING_STD = 0.4  # About that of GloVe, so that words with and without a vector look alike.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -184,7 +184,7 @@ class Generator(nn.Module):
     def setup(self) -> None:
         c = self.config
         self.embedding = self.param(
-            "embedding", nn.initializers.normal(_EMBEDDING_STD), (c.vocab_size, c.embedding_width)
+            "embedding", nn.initializers.normal(EMBEDDING_STD), (c.vocab_size, c.embedding_width)
         )
         self.word_bias = self.param("word_bias", nn.initializers.zeros, (c.vocab_size,))
         self.encoder, self.transcoder, self.decoder = Encoder(c), Encoder(c), Decoder(c)

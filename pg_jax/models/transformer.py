@@ -11,12 +11,13 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from pg_jax.errors import UserError
 from pg_jax.models.precision import matmul
 
 # One layer's keys and values, each BxGxKxE.
 LayerCache = tuple[jax.Array, jax.Array]
 
-_INIT = nn.initializers.normal(0.02)
+INIT = nn.initializers.normal(0.02)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,30 +65,38 @@ class TransformerConfig:
         )
 
 
+def check_heads(blocks: str, width: int, heads: int) -> None:
+    if width % (multiple := heads * (2 if blocks == "llama" else 1)):  # Rotation takes pairs.
+        raise UserError(
+            f"config.model.width is {width}, but with config.model.heads={heads} "
+            f"must be a multiple of {multiple}."
+        )
+
+
 class Transformer(nn.Module):
     config: TransformerConfig
 
     def setup(self) -> None:
         c = self.config
-        self.token_embedding = self.param("token_embedding", _INIT, (c.vocab_size, c.width))
+        self.token_embedding = self.param("token_embedding", INIT, (c.vocab_size, c.width))
         if not c.llama:
             self.position_embedding = self.param(
-                "position_embedding", _INIT, (c.max_length, c.width)
+                "position_embedding", INIT, (c.max_length, c.width)
             )
         if c.language_at_input:
-            self.target_embedding = self.param("target_embedding", _INIT, (c.languages, c.width))
+            self.target_embedding = self.param("target_embedding", INIT, (c.languages, c.width))
         if c.language_width:
             unit = nn.initializers.normal(1.0)
             self.language_embedding = self.param(
                 "language_embedding", unit, (c.languages, c.language_width)
             )
             self.language_output = self.param(
-                "language_output", _INIT, (c.vocab_size, c.language_width)
+                "language_output", INIT, (c.vocab_size, c.language_width)
             )
         self.dropout = nn.Dropout(c.dropout)
         block = nn.remat(Block, static_argnums=(6,)) if c.remat else Block  # 6 is `train`.
         self.block = [block(c) for _ in range(c.layers)]
-        self.final_norm = _norm(c)
+        self.final_norm = norm(c)
 
     def __call__(
         self,
@@ -146,10 +155,10 @@ class Block(nn.Module):
         c = self.config
         dropout = nn.Dropout(c.dropout, deterministic=not train)
         attended_BxLxD, cache = Attention(c, name="attention")(
-            _norm(c, "attention_norm")(x_BxLxD), positions_BxL, mask_BxLxK, cache, cache_index
+            norm(c, "attention_norm")(x_BxLxD), positions_BxL, mask_BxLxK, cache, cache_index
         )
         x_BxLxD += dropout(attended_BxLxD)
-        x_BxLxD += dropout(Mlp(c, name="mlp")(_norm(c, "mlp_norm")(x_BxLxD)))
+        x_BxLxD += dropout(Mlp(c, name="mlp")(norm(c, "mlp_norm")(x_BxLxD)))
         return x_BxLxD, cache
 
 
@@ -166,11 +175,9 @@ class Attention(nn.Module):
         cache_index: jax.Array | int,
     ) -> tuple[jax.Array, LayerCache]:
         c = self.config
-        rows, length, _ = x_BxLxD.shape
 
         def project(name: str, heads: int) -> jax.Array:
-            projected = Linear(c, heads * c.head_width, name=name)(x_BxLxD)
-            return projected.reshape(rows, length, heads, c.head_width).swapaxes(1, 2)
+            return split_heads(Linear(c, heads * c.head_width, name=name)(x_BxLxD), heads)
 
         query = project("query", c.heads)
         key, value = project("key", c.key_heads), project("value", c.key_heads)
@@ -179,13 +186,8 @@ class Attention(nn.Module):
         if cache is not None:
             key = jax.lax.dynamic_update_slice_in_dim(cache[0], key, cache_index, axis=2)
             value = jax.lax.dynamic_update_slice_in_dim(cache[1], value, cache_index, axis=2)
-
-        # The R query heads that share a key-value head sit on an axis of their own.
-        query = query.reshape(rows, c.key_heads, -1, length, c.head_width)
-        scores = jnp.einsum("bgrle,bgke->bgrlk", query, key) * c.head_width**-0.5
-        weights = jax.nn.softmax(jnp.where(mask_BxLxK[:, None, None], scores, -1e30))
-        attended = jnp.einsum("bgrlk,bgke->blgre", weights, value)
-        return Linear(c, c.width, name="output")(attended.reshape(x_BxLxD.shape)), (key, value)
+        attended_BxLxD = attend(query, key, value, mask_BxLxK)
+        return Linear(c, c.width, name="output")(attended_BxLxD), (key, value)
 
 
 class Mlp(nn.Module):
@@ -208,11 +210,26 @@ class Linear(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        kernel = self.param("kernel", _INIT, (x.shape[-1], self.features))
+        kernel = self.param("kernel", INIT, (x.shape[-1], self.features))
         y = matmul(x, kernel, self.config.bfloat16)
         if self.config.llama:
             return y
         return y + self.param("bias", nn.initializers.zeros, (self.features,))
+
+
+def split_heads(x_BxLxD: jax.Array, heads: int) -> jax.Array:
+    return x_BxLxD.reshape(*x_BxLxD.shape[:2], heads, -1).swapaxes(1, 2)
+
+
+def attend(
+    query_BxHxLxE: jax.Array, key_BxGxKxE: jax.Array, value: jax.Array, mask_BxLxK: jax.Array
+) -> jax.Array:
+    rows, _, length, width = query_BxHxLxE.shape
+    # The R query heads that share a key-value head sit on an axis of their own.
+    query = query_BxHxLxE.reshape(rows, key_BxGxKxE.shape[1], -1, length, width)
+    scores = jnp.einsum("bgrle,bgke->bgrlk", query, key_BxGxKxE) * width**-0.5
+    weights = jax.nn.softmax(jnp.where(mask_BxLxK[:, None, None], scores, -1e30))
+    return jnp.einsum("bgrlk,bgke->blgre", weights, value).reshape(rows, length, -1)
 
 
 def rotate(x_BxHxLxE: jax.Array, positions_BxL: jax.Array, base: float) -> jax.Array:
@@ -224,5 +241,5 @@ def rotate(x_BxHxLxE: jax.Array, positions_BxL: jax.Array, base: float) -> jax.A
     return jnp.concatenate([first * cos - second * sin, second * cos + first * sin], axis=-1)
 
 
-def _norm(config: TransformerConfig, name: str | None = None) -> nn.Module:
+def norm(config: TransformerConfig, name: str | None = None) -> nn.Module:
     return (nn.RMSNorm if config.llama else nn.LayerNorm)(epsilon=config.norm_epsilon, name=name)

@@ -43,3 +43,7 @@ def padded(sentences: Sequence[Sequence[int]], width: int) -> tuple[np.ndarray, 
 
 def spread(batch: Any) -> Any:
     return jax.device_put(batch, sharding.by_row(sharding.local_mesh()))
+
+
+def everywhere(params: Any) -> Any:
+    return jax.device_put(params, sharding.replicated(sharding.local_mesh()))

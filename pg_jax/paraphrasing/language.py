@@ -1,15 +1,22 @@
 """Notices text that is clearly in another language than expected, and otherwise abstains."""
 
 import functools
+from collections.abc import Collection
 
 from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
 _CLEAR_ODDS, _FAIR_ODDS = 30, 3
 
 
-def other_language(text: str, expected: str, clearly: bool = True) -> str | None:
+def knows(language: str) -> bool:
+    return language in dict(_identifier().rank(""))
+
+
+def other_language(
+    text: str, expected: str, clearly: bool = True, among: Collection[str] = ()
+) -> str | None:
     ranked = _identifier().rank(text)
-    best, probability = ranked[0]
+    best, probability = next((r for r in ranked if not among or r[0] in among), ranked[0])
     odds = _CLEAR_ODDS if clearly else _FAIR_ODDS
     # A language that the identifier does not know cannot be judged.
     return best if probability > odds * dict(ranked).get(expected, 1) else None

@@ -9,6 +9,7 @@ from pg_jax.data import languages
 from pg_jax.decoding.sampling import Sampling
 from pg_jax.errors import UserError
 
+MAX_BEAMS = 64
 _RULES = {
     "n": integer(1, 1000),
     "seed": integer(0, 2**63 - 1),
@@ -16,7 +17,7 @@ _RULES = {
     "temperature": number(0),
     "top_k": integer(0),
     "top_p": number(0, 1, above=True),
-    "beams": integer(0, 64),
+    "beams": integer(0, MAX_BEAMS),
     "batch_size": integer(1, 8192),
 }
 _SAMPLING = ("temperature", "top_k", "top_p")
@@ -37,7 +38,7 @@ class Options:
     temperature: float | None = None
     top_k: int | None = None
     top_p: float | None = None
-    beams: int = 0
+    beams: int | None = None
     batch_size: int = 16
 
     def __post_init__(self) -> None:
@@ -49,7 +50,7 @@ class Options:
             raise UserError(
                 "--beams does not sample: leave out --temperature, --top-k and --top-p."
             )
-        if 0 < self.beams < self.n:
+        if self.beams and self.beams < self.n:
             raise UserError(f"--n={self.n} outputs need --beams={self.n} or more. Or lower --n.")
         terms = split_list(self.keep) if isinstance(self.keep, str) else list(self.keep or ())
         if not all(isinstance(term, str) and term.strip() for term in terms):
@@ -73,7 +74,13 @@ class Options:
             raise UserError("--difference is for paraphrases, not for translation with --to.")
         if self.difference is None:
             filled["difference"] = 0.0 if self.raw or translating else defaults.difference
-        if not self.beams:
+        if defaults.via and not self.via and not translating:
+            others = [language for language in known if language != filled["lang"]]
+            filled["via"] = defaults.via if defaults.via in others else next(iter(others), None)
+        sampled = any(getattr(self, name) is not None for name in _SAMPLING)
+        if self.beams is None and defaults.beams and not sampled and self.n <= MAX_BEAMS:
+            filled["beams"] = max(defaults.beams, self.n)
+        elif not self.beams:
             filled |= {name: defaults[name] for name in _SAMPLING if getattr(self, name) is None}
         return dataclasses.replace(self, **filled)
 

@@ -15,15 +15,15 @@ from pg_jax import methods
 from pg_jax.config import Config
 from pg_jax.errors import UserError, nearest
 from pg_jax.paraphrasing import sentences
+from pg_jax.paraphrasing.batching import everywhere
 from pg_jax.paraphrasing.judge import Judge
 from pg_jax.paraphrasing.options import Options
 from pg_jax.paraphrasing.results import Paraphrase, Result, refusal
 from pg_jax.paraphrasing.rewriter import DRAWS_PER_OUTPUT, Rewriter, prose_obstacle
 from pg_jax.paraphrasing.spans import Span
 from pg_jax.tokenizers import Tokenizer
-from pg_jax.training import sharding
 from pg_jax.training.checkpoints import restore_params
-from pg_jax.training.workdir import Workdir
+from pg_jax.training.workdir import locate
 
 MAX_CHARACTERS = 20_000
 _BATCHES_AT_ONCE = 32
@@ -49,8 +49,8 @@ class Paraphraser:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Paraphraser":
-        """Loads the newest checkpoint of a work directory, and changes nothing in it."""
-        workdir = Workdir(path)
+        """Loads a work directory's newest checkpoint, or `DIR/best`. It changes nothing there."""
+        workdir, folder = locate(path)
         config = workdir.config()
         with ThreadPoolExecutor() as pool:  # Two large reads at once.
             loading = config.decode.judge and pool.submit(
@@ -58,10 +58,9 @@ class Paraphraser:
             )
             tokenizer = workdir.tokenizer()
             method = methods.build(config, tokenizer)
-            params = restore_params(workdir.checkpoints, method)
-        everywhere = sharding.replicated(sharding.local_mesh())
+            params = restore_params(folder, method)
         judge = loading.result() if loading else None
-        return cls(config, tokenizer, method, jax.device_put(params, everywhere), judge)
+        return cls(config, tokenizer, method, everywhere(params), judge)
 
     def paraphrase(
         self,

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 
 from pg_jax.config import Config
 from pg_jax.data.examples import fold
+from pg_jax.decoding.sampling import Sampling
 from pg_jax.decoding.steering import Guide
 from pg_jax.methods import Method, Params
 from pg_jax.paraphrasing import checks, spans
@@ -140,6 +141,13 @@ class Rewriter:
                 for chance in self._judge.agreement(pairs, options.batch_size)
             ]
         outputs, inputs = [draw.ids for _, draw in passed], [s.ids for s, _ in passed]
+        if self._defaults.via and (via := options.via):
+            # Such a model may never have seen one language on both sides, so compare in the pivot.
+            distinct = list(dict.fromkeys(map(tuple, inputs)))
+            greedy = Decoding((first, via), Sampling(0.0), 0, options.batch_size)
+            drawn = self._generator.draw(params, distinct, [0] * len(distinct), [], greedy)
+            pivots = {ids: draws[0].ids for ids, draws in zip(distinct, drawn, strict=True)}
+            inputs, first = [pivots[tuple(ids)] for ids in inputs], via
         return self._generator.score(params, outputs, inputs, (last, first), options.batch_size)
 
     def _draw(
@@ -163,7 +171,7 @@ class Rewriter:
             sampling = options.sampling(_WARMING[attempt])
             copies = 1 if leg else math.gcd(count, options.batch_size, DRAWS_PER_OUTPUT)
             decoding = Decoding(
-                direction, sampling, options.beams, options.batch_size, copies=copies
+                direction, sampling, options.beams or 0, options.batch_size, copies=copies
             )
             if guides := [sentence.guide for sentence, _ in rows if sentence.guide]:
                 assert self._guides

@@ -37,12 +37,17 @@ class Checkpoints:
     """A trainer's checkpoints. Saves go on in the background until `close`."""
 
     def __init__(self, folder: epath.Path, keep: int):
-        options = ocp.CheckpointManagerOptions(max_to_keep=keep, cleanup_tmp_directories=True)
+        # Hosts meet at barriers by name, and two folders may be saving at once.
+        barriers = ocp.options.MultiprocessingOptions(barrier_sync_key_prefix=folder.name)
+        options = ocp.CheckpointManagerOptions(
+            max_to_keep=keep, cleanup_tmp_directories=True, multiprocessing_options=barriers
+        )
         self._folder, self._manager = folder, ocp.CheckpointManager(folder, options=options)
 
-    def save(self, step: int, state: State) -> None:
+    def save(self, step: int, state: State, note: dict[str, Any] | None = None) -> None:
         items = _items(state)
-        saves = {name: ocp.args.StandardSave(tree) for name, tree in items.items()}
+        saves: dict[str, Any] = {name: ocp.args.StandardSave(tree) for name, tree in items.items()}
+        saves |= {"note": ocp.args.JsonSave(note)} if note else {}
         sums = ocp.args.JsonSave({name: _checksums(tree).tolist() for name, tree in items.items()})
         with self._failure_reported():
             self._manager.save(step, args=ocp.args.Composite(**saves, checksums=sums), force=True)
@@ -74,6 +79,20 @@ class Checkpoints:
 def saved_steps(folder: epath.Path) -> list[int]:
     """The steps whose checkpoints are complete, oldest first."""
     return sorted(ocp.utils.checkpoint_steps(folder))
+
+
+def newest_step(folder: epath.Path) -> int:
+    if not (steps := saved_steps(folder)):
+        raise UserError(f"{folder.parent} has no checkpoint yet. Train it first.")
+    return steps[-1]
+
+
+def newest_note(folder: epath.Path) -> dict[str, Any]:
+    """Empty if there is none that can be read."""
+    try:
+        return json.loads((folder / f"{newest_step(folder)}/note/metadata").read_text())
+    except (FileNotFoundError, ValueError):
+        return {}
 
 
 def restore_last_good(folder: epath.Path, method: Method, shardings: Any) -> State | None:
@@ -142,11 +161,8 @@ def _shapes(method: Method, shardings: Any) -> State:
 
 @contextlib.contextmanager
 def _newest(folder: epath.Path) -> Iterator[epath.Path]:
-    steps = saved_steps(folder)
-    if not steps:
-        raise UserError(f"{folder.parent} has no checkpoint yet. Train it first.")
     try:
-        yield folder / str(steps[-1])
+        yield folder / str(newest_step(folder))
     except _DamagedError as error:
         remedy = "Run the train command again, or move it away to use the one before."
         raise UserError(f"{error}\n{remedy}") from error

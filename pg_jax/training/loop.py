@@ -15,7 +15,7 @@ from pg_jax.errors import DivergedError, StoppedError
 from pg_jax.methods import Batch, Feed, Method, Metrics, Stage, State
 from pg_jax.training import hosts, preemption, sharding, steps
 from pg_jax.training.checkpoints import Checkpoints, restore_last_good
-from pg_jax.training.monitor import Monitor, Writer, merge, not_finite
+from pg_jax.training.monitor import Monitor, Writer, means, merge, not_finite
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,8 @@ class Loop:
     feeds: Sequence[Feed]  # One for each stage, giving this host's share of each batch.
     checkpoint_folder: epath.Path
     writer: Writer
-    after_evaluation: Callable[[int, State], None] = lambda step, state: None
+    # Gets the stage, the step, the state and the validation metrics.
+    after_evaluation: Callable[[Stage, int, State, dict[str, float]], None] = lambda *_: None
     read_batches: Callable[[Callable[[int], Batch], int, int], Iterator[Batch]] = in_order
 
     def __post_init__(self) -> None:
@@ -90,7 +91,7 @@ class Loop:
             if log_due:
                 self._monitor.report_training(stage.name, step)
             if eval_due:  # Before the save, so that a checkpoint's curves are complete.
-                self._evaluate(stage.name, feed, evaluate, step, state)
+                self._evaluate(stage, feed, evaluate, step, state)
             stop = (stop or any(due)) and self._asked_to_stop(step)
             if save_due or stop:
                 self._save(step, state)
@@ -107,7 +108,7 @@ class Loop:
         self._monitor.add_step(metrics)
         return bool(stop)
 
-    def _evaluate(self, stage: str, feed: Feed, run: Callable, step: int, state: State) -> None:
+    def _evaluate(self, stage: Stage, feed: Feed, run: Callable, step: int, state: State) -> None:
         """Gives up at SIGTERM, which leaves only seconds for a save."""
         self._require_finite(step, state)
         totals: Metrics = {}
@@ -116,9 +117,9 @@ class Loop:
                 return
             batch = sharding.from_shares(share, self._mesh)
             totals = merge(totals, jax.device_get(run(state.params, batch)))
-        self._monitor.report_validation(stage, step, totals)
+        self._monitor.report_validation(stage.name, step, totals)
         if not self._asked_to_stop(step):
-            self.after_evaluation(step, state)
+            self.after_evaluation(stage, step, state, means(totals))
 
     def _asked_to_stop(self, step: int) -> bool:
         return step < self.method.last_step and hosts.anywhere(self._sigterm.is_set())

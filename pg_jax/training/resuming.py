@@ -15,7 +15,8 @@ _MAY_CHANGE = (
     "data.store",
     "train.steps",
     "train.*_every",
-    "train.keep_checkpoints",
+    "train.keep_*",
+    "train.eval_sentences",
     "train.accumulate",
     "train.row_multiple",  # More devices may need it, though it changes the batches.
     "train.sharding",

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from fnmatch import fnmatch
 from typing import Any
 
+from etils import epath
+
 from pg_jax import storage
 from pg_jax.config import Config
 from pg_jax.data.preparing.prepared import Prepared
@@ -22,6 +24,7 @@ class Workdir:
         root = storage.path(path)
         self.root = root if storage.is_remote(root) else root.resolve()  # Orbax needs it absolute.
         self.checkpoints = self.root / "checkpoints"
+        self.best = self.root / "best"
         self.events = self.root / "events"
         self.data = self.root / "data"
         self.judge = self.root / "judge"
@@ -108,3 +111,17 @@ class Workdir:
         """A trainer that was killed before it wrote run.json leaves only its lock and a draft."""
         ours = ("", lock.NAME, storage.DRAFT.format("*"))
         return any(not any(fnmatch(p.name, name) for name in ours) for p in self.root.iterdir())
+
+
+def locate(model: str | os.PathLike[str]) -> tuple[Workdir, epath.Path]:
+    """A model's work directory, and the folder of its checkpoints. `DIR/best` is a model too."""
+    workdir = Workdir(model)
+    if workdir.root.name == "best" and not (workdir.root / "run.json").exists():
+        parent = Workdir(workdir.root.parent)
+        if parent.is_prepared():
+            if not parent.best.exists():
+                raise UserError(
+                    f"{parent.root} has kept no best weights. See config.train.keep_best."
+                )
+            return parent, parent.best
+    return workdir, workdir.checkpoints

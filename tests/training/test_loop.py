@@ -64,7 +64,7 @@ def run(folder, bad_batch=None, spoil_state_at=-1, stop_at=None, **settings):
     train = {"log_every": 1, "checkpoint_every": 2, "eval_every": 5} | settings
     config, writer = tiny_config({f"train.{k}": v for k, v in train.items()}), Recorder()
 
-    def after_evaluation(step, state):
+    def after_evaluation(stage, step, state, metrics):
         if step == stop_at:
             signal.raise_signal(signal.SIGTERM)
 

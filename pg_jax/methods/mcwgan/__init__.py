@@ -64,8 +64,6 @@ def check(config: Config) -> None:
         )
     if config.data.monolingual:
         raise UserError("mcwgan learns from pairs only. Leave out config.data.monolingual.")
-    if config.model.vectors and config.tokenizer.kind != "words":
-        raise UserError("config.model.vectors needs config.tokenizer.kind=words.")
 
 
 def build(config: Config, tokenizer: Tokenizer) -> Method:

@@ -17,13 +17,13 @@ from jax.lax import stop_gradient
 from pg_jax.config import Config, split_list
 from pg_jax.cross_entropy import weighted_cross_entropy
 from pg_jax.data.store import Pairs
-from pg_jax.data.vectors import with_vectors
+from pg_jax.data.vectors import start_from
 from pg_jax.methods import Metrics, Params, average, repeat_rows
 from pg_jax.methods.mcwgan import equations
 from pg_jax.models.critic import Critic
 from pg_jax.models.precision import use_bfloat16
 from pg_jax.models.recurrent import Code, DecoderState, Generator, RecurrentConfig
-from pg_jax.tokenizers import Tokenizer, Words
+from pg_jax.tokenizers import Tokenizer
 
 log = logging.getLogger(__name__)
 
@@ -91,15 +91,11 @@ class Gan:
         }
 
     def warm_start(self, params: Params) -> Params:
-        if not isinstance(self.tokenizer, Words):
-            return params
         if not self.config.model.vectors:
             log.info("config.model.vectors is empty, so the embeddings start at random.")
             return params
         generator = params["generator"]
-        embedding = with_vectors(
-            generator["embedding"], self.tokenizer.word_ids, self.config.model.vectors
-        )
+        embedding = start_from(generator["embedding"], self.tokenizer, self.config.model.vectors)
         return params | {"generator": generator | {"embedding": embedding}}
 
     def run(self, params: Params, method: str, *arguments: Any) -> Any:

@@ -16,7 +16,7 @@ from pg_jax.paraphrasing.bulk.output import Output, Progress
 from pg_jax.paraphrasing.paraphraser import Paraphraser
 from pg_jax.paraphrasing.results import Result
 from pg_jax.training import checkpoints
-from pg_jax.training.workdir import Workdir
+from pg_jax.training.workdir import locate
 
 
 class Item(NamedTuple):
@@ -95,11 +95,10 @@ def refuse_to_overwrite(output: str | None, inputs: Iterable[os.PathLike[str]]) 
 
 
 def _identify(model: str) -> str:
-    workdir = Workdir(model)
-    record, steps = workdir.record(), checkpoints.saved_steps(workdir.checkpoints)
-    return (
-        f"{hashlib.sha256(repr(record).encode()).hexdigest()[:12]} at step {max(steps, default=0)}"
-    )
+    workdir, folder = locate(model)
+    digest = hashlib.sha256(repr(workdir.record()).encode()).hexdigest()[:12]
+    step = max(checkpoints.saved_steps(folder), default=0)
+    return f"{digest} at {'best' if folder == workdir.best else 'step'} {step}"
 
 
 def _chain(digest: str, item: Item) -> str:

@@ -1,4 +1,4 @@
-"""RoBERTa (Liu et al. 2019) with its head for classifying a pair of sentences.
+"""BERT (Devlin et al. 2019), and RoBERTa (Liu et al. 2019) with its head for classifying.
 
 Shapes: B batch, L tokens, D width, C classes.
 """
@@ -8,19 +8,21 @@ import jax
 import jax.numpy as jnp
 
 
-class Classifier(nn.Module):
+class Bert(nn.Module):
     vocab_size: int
     positions: int
+    first_position: int
+    token_types: int
     layers: int
     width: int
     heads: int
     inner_width: int
     norm_epsilon: float
-    classes: int
+    classes: int  # 0 leaves the head out.
 
     @nn.compact
     def __call__(self, tokens_BxL: jax.Array, length_B: jax.Array) -> jax.Array:
-        """The logits, BxC."""
+        """The logits, BxC; or with no head, the states."""
         rows, length = tokens_BxL.shape
         places_L = jnp.arange(length)
         mask = (places_L < length_B[:, None])[:, None, None]
@@ -34,9 +36,11 @@ class Classifier(nn.Module):
         def embed(name: str, ids: jax.Array, count: int) -> jax.Array:
             return nn.Embed(count, self.width, name=f"embeddings.{name}_embeddings")(ids)
 
-        # Modules have the names of the published weights. RoBERTa counts places from 2.
-        x_BxLxD = embed("word", tokens_BxL, self.vocab_size) + embed("token_type", 0 * places_L, 1)
-        x_BxLxD = norm("embeddings", x_BxLxD + embed("position", places_L + 2, self.positions))
+        # Modules have the names of the published weights.
+        x_BxLxD = embed("word", tokens_BxL, self.vocab_size)
+        x_BxLxD += embed("token_type", 0 * places_L, self.token_types)
+        x_BxLxD += embed("position", places_L + self.first_position, self.positions)
+        x_BxLxD = norm("embeddings", x_BxLxD)
         for layer in (f"encoder.layer.{i}" for i in range(self.layers)):
             query, key, value = (
                 dense(f"{layer}.attention.self.{part}", x_BxLxD).reshape(
@@ -50,5 +54,7 @@ class Classifier(nn.Module):
             inner = dense(f"{layer}.intermediate.dense", x_BxLxD, self.inner_width)
             x_BxLxD += dense(f"{layer}.output.dense", nn.gelu(inner, approximate=False))
             x_BxLxD = norm(f"{layer}.output", x_BxLxD)
+        if not self.classes:
+            return x_BxLxD
         pooled_BxD = jnp.tanh(dense("classifier.dense", x_BxLxD[:, 0]))
         return dense("classifier.out_proj", pooled_BxD, self.classes)

@@ -1,0 +1,1 @@
+"""`pg-jax ratings`: one file for each of its commands."""

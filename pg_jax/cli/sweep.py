@@ -1,0 +1,33 @@
+"""Plot relevance against diversity, one point a temperature."""
+
+import argparse
+
+from pg_jax import storage
+from pg_jax.cli import scoring_flags
+from pg_jax.errors import UserError
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    scoring_flags.add_for_models(parser, n=10)
+    add = parser.add_argument
+    add("--output", required=True, metavar="DIR", help="for sweep.csv, .json, .pdf and .png")
+    add("--temperatures", default="0.4,0.6,0.8,1,1.2,1.5", help="(default: %(default)s)")
+    add("--label", action="append", help="in the legend, once for each --model")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from pg_jax.evaluation import sweep, systems
+
+    try:
+        temperatures = sorted({float(part) for part in arguments.temperatures.split(",")})
+    except ValueError:
+        raise UserError("--temperatures must be numbers, as in 0.5,1,1.5.") from None
+    labels = arguments.label or arguments.model
+    if len(labels) != len(arguments.model):
+        raise UserError("Give one --label for each --model, or none.")
+    systems.require_distinct(arguments.model, "--model")
+    systems.require_distinct(labels, "--label")
+    cases, settings, options = scoring_flags.for_models(arguments)
+    folder, named = storage.path(arguments.output), dict(zip(arguments.model, labels, strict=True))
+    sweep.run(named, cases, settings, temperatures, options, folder)
+    print(*(folder / f"sweep.{kind}" for kind in ("csv", "json", "pdf", "png")), sep="\n")

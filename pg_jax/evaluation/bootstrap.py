@@ -1,0 +1,28 @@
+"""Intervals and paired tests, from resamples of the inputs (Koehn 2004)."""
+
+import numpy as np
+
+RESAMPLES = 1000
+_AT_ONCE = 50
+
+
+def sums(numbers_NxK: np.ndarray) -> np.ndarray:
+    """The sum of the rows, and then that of each resample. The resamples depend on N alone."""
+    rng, size = np.random.default_rng(0), len(numbers_NxK)
+    found = [numbers_NxK.sum(axis=0, keepdims=True)]
+    for _ in range(RESAMPLES // _AT_ONCE):
+        drawn = (rng.integers(size, size=size) for _ in range(_AT_ONCE))
+        found.append(np.array([np.bincount(d, minlength=size) for d in drawn], float) @ numbers_NxK)
+    return np.concatenate(found)
+
+
+def interval(resampled: np.ndarray) -> list[float]:
+    """The middle 95%."""
+    return np.nanpercentile(resampled, [2.5, 97.5]).tolist()
+
+
+def p_value(difference: float, resampled: np.ndarray) -> float:
+    """Two-sided: how often the resampled differences, moved to a mean of 0, are as large."""
+    resampled = resampled[~np.isnan(resampled)]
+    as_large = np.abs(resampled - resampled.mean()) >= abs(difference) - 1e-9
+    return float(as_large.sum() + 1) / (len(resampled) + 1)

@@ -1,0 +1,68 @@
+"""BLEU, iBLEU and chrF, from sacreBLEU's statistics for each sentence."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sacrebleu.metrics import BLEU, CHRF
+
+from pg_jax.evaluation.measures import Measured
+from pg_jax.evaluation.systems import Output
+
+ALPHA = 0.8  # Of iBLEU (Sun and Zhou 2012).
+_TOKENIZERS = {"zh": "zh", "ja": "char", "th": "char"}
+
+
+class Bleu:
+    """sacreBLEU's own significance tests use the same two underscored methods."""
+
+    def __init__(self, language: str, lowercase: bool):
+        make = functools.partial(BLEU, lowercase, True, _TOKENIZERS.get(language, "13a"))
+        self._corpus, self._sentence = make(), make(effective_order=True)
+
+    def numbers(self, text: str, references: Sequence[str]) -> list[int]:
+        return _numbers(self._corpus, text, references)
+
+    def corpus(self, sums: np.ndarray) -> float:
+        return self._corpus._compute_score_from_stats(sums.tolist()).score
+
+    def sentence(self, numbers: np.ndarray) -> float:
+        return self._sentence._compute_score_from_stats(numbers.tolist()).score
+
+    def against_input(self, outputs: Sequence[Output]) -> Measured:
+        numbers = [self.numbers(text, [case.source]) for case, text in outputs]
+        return Measured(np.array(numbers), {"input_bleu": self.corpus})
+
+    def against_references(self, outputs: Sequence[Output], against_input: Measured) -> Measured:
+        numbers = np.array([self.numbers(text, case.references) for case, text in outputs])
+        half = numbers.shape[1]
+        return Measured(
+            np.concatenate([numbers, against_input.numbers_NxK], axis=1),
+            {
+                "bleu": lambda sums: self.corpus(sums[:half]),
+                "ibleu": lambda sums: ibleu(self.corpus(sums[:half]), self.corpus(sums[half:])),
+            },
+            _signature(self._corpus, outputs),
+        )
+
+
+def ibleu(against_references: float, against_input: float) -> float:
+    return ALPHA * against_references - (1 - ALPHA) * against_input
+
+
+def chrf(outputs: Sequence[Output], lowercase: bool) -> Measured:
+    metric = CHRF(lowercase=lowercase)
+    numbers = np.array([_numbers(metric, text, case.references) for case, text in outputs])
+    scores = {"chrf": lambda sums: metric._compute_score_from_stats(sums.tolist()).score}
+    return Measured(numbers, dict(scores), _signature(metric, outputs))
+
+
+def _numbers(metric: Any, text: str, references: Sequence[str]) -> list[int]:
+    return metric._extract_corpus_statistics([text], [[each] for each in references])[0]
+
+
+def _signature(metric: Any, outputs: Sequence[Output]) -> str:
+    counts = {len(case.references) for case, _ in outputs}
+    metric.num_refs = counts.pop() if len(counts) == 1 else -1  # Shown as "var".
+    return f"sacreBLEU {metric.get_signature()}"

@@ -1,0 +1,32 @@
+"""Guo et al.'s two measures of how much one input's samples differ from each other."""
+
+import itertools
+import statistics
+from collections.abc import Sequence
+
+import numpy as np
+
+from pg_jax.evaluation.measures.bleu import Bleu
+from pg_jax.evaluation.measures.words import words
+
+
+def distinct_2(samples: Sequence[str]) -> float | None:
+    """Distinct bigrams over words (Li et al. 2016), pooled over the samples."""
+    sentences = list(map(words, samples))
+    bigrams = {bigram for sentence in sentences for bigram in itertools.pairwise(sentence)}
+    count = sum(map(len, sentences))
+    return len(bigrams) / count if count and len(samples) > 1 else None
+
+
+def self_bleus(samples: Sequence[str], bleu: Bleu) -> list[float]:
+    """Each sample's BLEU against the others (Zhu et al. 2018). Empty if there are no others."""
+    scores = {}
+    for text in dict.fromkeys(samples if len(samples) > 1 else []):
+        repeated = samples.count(text) > 1
+        others = [other for other in dict.fromkeys(samples) if other != text]
+        scores[text] = 100.0 if repeated else bleu.sentence(np.array(bleu.numbers(text, others)))
+    return [scores[text] for text in samples if scores]
+
+
+def inverse(scores: Sequence[float]) -> float | None:
+    return 1 - statistics.fmean(scores) / 100 if scores else None

@@ -1,0 +1,89 @@
+"""Draws samples from work directories, and says what would make their scores mislead."""
+
+import dataclasses
+import logging
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from tqdm import tqdm
+
+from pg_jax.errors import UserError
+from pg_jax.evaluation import leaks, scoring, systems
+from pg_jax.evaluation.systems import Case, System
+from pg_jax.paraphrasing.options import Options
+from pg_jax.paraphrasing.paraphraser import Paraphraser
+from pg_jax.training import checkpoints
+from pg_jax.training.workdir import locate
+
+log = logging.getLogger(__name__)
+
+
+def evaluate(
+    paths: Sequence[str],
+    cases: Sequence[Case],
+    settings: scoring.Settings,
+    variants: Mapping[str, Mapping[str, Any]],
+) -> dict[str, Any]:
+    """Each model with each of the `generate` options in `variants`, whose names follow its own."""
+    systems.require_distinct(paths, "--model")
+    settings = _fitted(settings, paths, variants)
+    scoring.require_files(settings)
+    found, warnings = [], list[str]()
+    for path in paths:
+        warnings += _leaks(path, cases)
+        model = Paraphraser.load(path)
+        for suffix, options in variants.items():
+            name, notes = path + suffix, Counter[str]()
+            log.info(f"Drawing from {name}.")
+            results = model.generate((c.source for c in cases), lang=settings.language, **options)
+            samples = []
+            for result in tqdm(results, total=len(cases), unit="input", disable=None, leave=False):
+                samples.append([output.text for output in result.paraphrases] or [""])
+                notes[(result.note or "").partition(" (")[0]] += not result.paraphrases
+            found.append(System(name, samples))
+            warnings += [
+                f"{name} gave nothing for {count:,} inputs, which are scored as empty: {note}."
+                for note, count in (+notes).items()
+            ]
+    for warning in warnings:
+        log.warning(warning)
+    return scoring.score(cases, found, settings) | {"warnings": warnings}
+
+
+def _fitted(
+    settings: scoring.Settings, paths: Sequence[str], variants: Mapping[str, Mapping[str, Any]]
+) -> scoring.Settings:
+    """Also refuses, before any work, what one of the models cannot do."""
+    languages, lowercase = set[str](), settings.lowercase
+    for path in paths:
+        workdir, folder = locate(path)
+        config, known = workdir.config(), workdir.tokenizer().languages
+        checkpoints.newest_step(folder)
+        if settings.language not in known:
+            raise UserError(
+                f"{path} knows {', '.join(known)}, not {settings.language}. Give --lang."
+            )
+        for options in variants.values():
+            asked = Options(lang=settings.language, **options).with_defaults(config.decode, known)
+            if asked.n > systems.MAX_SAMPLES:
+                raise UserError(f"--n is {asked.n}, but must be at most {systems.MAX_SAMPLES}.")
+        languages.update(known)
+        if config.tokenizer.kind == "words" and not lowercase:
+            log.info(f"{path} writes lower case only, so all are scored in lower case.")
+            lowercase = True
+    return dataclasses.replace(settings, languages=sorted(languages), lowercase=lowercase)
+
+
+def _leaks(path: str, cases: Sequence[Case]) -> Iterator[str]:
+    workdir, _ = locate(path)
+    if not (stores := workdir.stores()):
+        yield f"{path} no longer has its training data, so test sentences cannot be sought in it."
+        return
+    texts = {text for source, references in cases for text in (source, *references)}
+    if seen := leaks.seen(texts, workdir.tokenizer(), [stores["train"], stores["monolingual"]]):
+        count = sum(not seen.isdisjoint((source, *references)) for source, references in cases)
+        yield (
+            f"{path} was trained on {len(seen):,} of the test sentences, which touches {count:,} "
+            f"of the {len(cases):,} inputs. Its scores are too high."
+        )

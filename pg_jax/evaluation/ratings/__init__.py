@@ -1,0 +1,1 @@
+"""Both papers' human evaluations: blind sheets out, and their ratings back in."""

@@ -1,0 +1,78 @@
+"""Reads filled sheets as a spreadsheet saves them."""
+
+import json
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from etils import epath
+
+from pg_jax.data.formats import Reading, tables
+from pg_jax.data.formats.columns import plain
+from pg_jax.errors import UserError
+from pg_jax.evaluation.ratings.sheets import ASPECTS, FORMAT_VERSION
+
+log = logging.getLogger(__name__)
+
+
+class Rating(NamedTuple):
+    system: str
+    line: int  # Of the input.
+    rater: int
+    aspect: str
+    value: int
+
+
+def read_key(path: epath.Path) -> dict[str, Any]:
+    try:
+        key = json.loads(path.read_bytes())
+        newer = key["format_version"] > FORMAT_VERSION
+    except (OSError, ValueError, KeyError, TypeError):
+        raise UserError(f"{path} is missing, or is not from `pg-jax ratings export`.") from None
+    if newer:
+        raise UserError(f"{path} was written by a newer pg-jax. Upgrade to read it.")
+    return key
+
+
+def read(key: dict[str, Any], sheets: Sequence[epath.Path], reading: Reading) -> list[Rating]:
+    """The key says whose each row is, so sheets may be renamed, sorted or joined."""
+    ratings, places = [], dict[str, str]()
+    for place, name, cells in (row for path in sheets for row in _rows(path, reading)):
+        if name not in key["rows"]:
+            raise UserError(f"{place}: the id {name[:20]!r} is not in this export's key.")
+        if name in places:
+            raise UserError(f"{place}: the id {name} is also at {places[name]}. Give it once.")
+        places[name] = place
+        for aspect, cell in zip(ASPECTS, cells, strict=True):
+            whole = re.fullmatch(r"([0-9])(?:[.,]0*)?", cell)
+            if whole and 1 <= int(whole[1]) <= key["scale"]:
+                ratings.append(Rating(**key["rows"][name], aspect=aspect, value=int(whole[1])))
+            elif cell:
+                raise UserError(
+                    f"{place}: {aspect} is {cell[:20]!r}, but must be a whole number "
+                    f"from 1 to {key['scale']}, or empty."
+                )
+    if not ratings:
+        raise UserError("The sheets hold no rating yet.")
+    if blank := len(ASPECTS) * len(key["rows"]) - len(ratings):
+        log.warning(f"{blank:,} of the {blank + len(ratings):,} ratings are not there.")
+    return ratings
+
+
+def _rows(path: epath.Path, reading: Reading) -> Iterator[tuple[str, str, list[str]]]:
+    """Each row's place, id and ratings."""
+
+    def columns(cells: Sequence[str]) -> list[int] | None:
+        names = [plain(cell).rstrip("0123456789") for cell in cells]
+        wanted = ("id", *ASPECTS)
+        return list(map(names.index, wanted)) if set(wanted) <= set(names) else None
+
+    table = tables.Head(path, reading).with_header(lambda cells, _: bool(columns(cells)))
+    if not table or not (wanted := columns(table.header)):
+        raise UserError(f"{path}:1: no header names id, {' and '.join(ASPECTS)}. Save it as CSV.")
+    for number, cells, _ in table.rows():
+        if len(cells) > table.width and len(cells) == 1 + table.width and len(set(cells)) == 1:
+            raise UserError(f"{path}:{number}: a quote is not closed.")
+        name, *values = (cells[i].strip() if i < len(cells) else "" for i in wanted)
+        yield f"{path}:{number}", name, values

@@ -1,0 +1,34 @@
+"""A Transformer that translates, and paraphrases by round trip: the baseline of Guo et al."""
+
+import dataclasses
+
+from pg_jax.config import Config, choice, integer, number
+from pg_jax.methods import Method, _feeding, _seq2seq
+from pg_jax.models.precision import use_bfloat16
+from pg_jax.models.transformer import TransformerConfig, check_heads
+from pg_jax.models.translator import Translator
+from pg_jax.tokenizers import Tokenizer
+
+RULES = {
+    "model.blocks": choice("gpt2", "llama"),
+    "model.layers": integer(1),
+    "model.width": integer(1),
+    "model.heads": integer(1),
+    "model.inner_width": integer(1),
+    "model.dropout": number(0, 1, below=True),
+    **_feeding.NOISE_RULES,
+    **_seq2seq.RULES,
+}
+
+
+def check(config: Config) -> None:
+    _seq2seq.check(config)
+    check_heads(config.model.blocks, config.model.width, config.model.heads)
+
+
+def build(config: Config, tokenizer: Tokenizer) -> Method:
+    positions = config.data.max_tokens + 2  # The tag, and the step that reads the end.
+    sizes = TransformerConfig(tokenizer.vocab_size, 0, max_length=positions, **config.model)
+    training = {"bfloat16": use_bfloat16(config.train.precision), "remat": config.train.remat}
+    models = (Translator(dataclasses.replace(sizes, **own)) for own in ({"dropout": 0.0}, training))
+    return _seq2seq.Seq2Seq(config, tokenizer, *models).method()

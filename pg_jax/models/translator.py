@@ -1,0 +1,112 @@
+"""A Transformer encoder-decoder (Vaswani et al. 2017), from the language model's blocks.
+
+Shapes: B batch, S source, T target, K places in the cache, D width.
+"""
+
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from pg_jax.models.seq2seq import EncoderDecoder, is_real
+from pg_jax.models.transformer import (
+    INIT,
+    Attention,
+    Block,
+    LayerCache,
+    Linear,
+    Mlp,
+    TransformerConfig,
+    attend,
+    norm,
+    split_heads,
+)
+
+
+class TranslatorState(NamedTuple):
+    source: list[LayerCache]  # The source's keys and values, for each decoder layer.
+    real_BxS: jax.Array
+    written: list[LayerCache]
+    position_B: jax.Array  # The same in every row.
+
+
+class DecoderBlock(nn.Module):
+    config: TransformerConfig
+
+    def setup(self) -> None:
+        c = self.config
+        self.attention, self.mlp = Attention(c), Mlp(c)
+        self.query, self.output = Linear(c, c.width), Linear(c, c.width)
+        self.key, self.value = (Linear(c, c.key_heads * c.head_width) for _ in range(2))
+        self.norms = [norm(c) for _ in range(3)]
+        self.dropout = nn.Dropout(c.dropout, deterministic=False)
+
+    def read(self, source_BxSxD: jax.Array) -> LayerCache:
+        heads = self.config.key_heads
+        key, value = self.key(source_BxSxD), self.value(source_BxSxD)
+        return split_heads(key, heads), split_heads(value, heads)
+
+    def __call__(
+        self,
+        x_BxTxD: jax.Array,
+        positions_1xT: jax.Array,
+        source: LayerCache,
+        real_BxS: jax.Array,
+        written: LayerCache,
+    ) -> tuple[jax.Array, LayerCache]:
+        causal_1xTxK = jnp.arange(written[0].shape[2]) <= positions_1xT[..., None]
+        attended, written = self.attention(
+            self.norms[0](x_BxTxD), positions_1xT, causal_1xTxK, written, positions_1xT[0, 0]
+        )
+        x_BxTxD += self.dropout(attended)
+        query = split_heads(self.query(self.norms[1](x_BxTxD)), self.config.heads)
+        x_BxTxD += self.dropout(self.output(attend(query, *source, real_BxS[:, None])))
+        return x_BxTxD + self.dropout(self.mlp(self.norms[2](x_BxTxD))), written
+
+
+class Translator(EncoderDecoder):
+    config: TransformerConfig  # Its dropout is 0 outside training.
+
+    def setup(self) -> None:
+        c = self.config
+        self.embedding = self.param("embedding", INIT, (c.vocab_size, c.width))
+        # Also with Llama blocks, as attention to the source has no rotary positions.
+        self.position_embedding = self.param("position_embedding", INIT, (c.max_length, c.width))
+        block = nn.remat(Block, static_argnums=(6,)) if c.remat else Block  # 6 is `train`.
+        self.encoder = [block(c) for _ in range(c.layers)]
+        decoder_block = nn.remat(DecoderBlock) if c.remat else DecoderBlock
+        self.decoder = [decoder_block(c) for _ in range(c.layers)]
+        self.encoder_norm, self.decoder_norm = norm(c), norm(c)
+        self.dropout = nn.Dropout(c.dropout, deterministic=False)
+
+    def encode(
+        self, tokens_BxS: jax.Array, length_B: jax.Array, steps: int, z_BxZ: jax.Array
+    ) -> TranslatorState:
+        rows, length = tokens_BxS.shape
+        positions_1xS, real_BxS = jnp.arange(length)[None], is_real(tokens_BxS, length_B)
+        x_BxSxD = self._embed(tokens_BxS, positions_1xS)
+        for block in self.encoder:
+            x_BxSxD, _ = block(x_BxSxD, positions_1xS, real_BxS[:, None], None, 0, True)
+        x_BxSxD = self.encoder_norm(x_BxSxD)
+        source = [block.read(x_BxSxD) for block in self.decoder]
+        empty = self.config.empty_cache(rows, steps)
+        return TranslatorState(source, real_BxS, empty, jnp.zeros(rows, int))
+
+    def decode(
+        self, state: TranslatorState, tokens_BxT: jax.Array
+    ) -> tuple[jax.Array, TranslatorState]:
+        length, written = tokens_BxT.shape[1], []
+        positions_1xT = state.position_B[0] + jnp.arange(length)[None]
+        x_BxTxD = self._embed(tokens_BxT, positions_1xT)
+        for block, source, past in zip(self.decoder, state.source, state.written, strict=True):
+            x_BxTxD, present = block(x_BxTxD, positions_1xT, source, state.real_BxS, past)
+            written.append(present)
+        state = state._replace(written=written, position_B=state.position_B + length)
+        return self.decoder_norm(x_BxTxD), state
+
+    def readout(self, features: jax.Array) -> tuple[jax.Array, jax.Array]:
+        return features, self.embedding
+
+    def _embed(self, tokens_BxT: jax.Array, positions_1xT: jax.Array) -> jax.Array:
+        return self.dropout(self.embedding[tokens_BxT] + self.position_embedding[positions_1xT])
