@@ -1,6 +1,7 @@
 """Assembles a run: data, method, loop, periodic evaluation and samples."""
 
 import contextlib
+import functools
 import json
 import logging
 from typing import Any
@@ -62,7 +63,8 @@ def _run(config: Config, workdir: Workdir, path: str) -> None:
     if hosts.anywhere(data is None) or not data:
         raise UserError("Not every host sees config.data.store. Use gs:// or a shared file system.")
     stores = data.stores()
-    feeds = [stage.feed(stores, sharding.own_share(mesh)) for stage in method.stages]
+    open_once = functools.cache(lambda feed: feed(stores, sharding.own_share(mesh)))
+    feeds = [open_once(stage.feed) for stage in method.stages]
     validation = Validation(stores["validation"], tokenizer, config.train.eval_sentences)
     if (metric := config.train.keep_best) not in ("none", "loss", *validation.available()):
         raise UserError(

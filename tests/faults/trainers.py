@@ -21,6 +21,7 @@ _COMMON = {
     "train.log_every": 1,
     "train.checkpoint_every": 13,
     "train.eval_every": 1000,
+    "train.eval_sentences": 0,
     "train.precision": "float32",
 }
 
@@ -50,6 +51,7 @@ def for_two_hosts(flags):
         first: 6,
         "steps": 6,
         "checkpoint_every": 2,
+        "eval_sentences": 8,
         "sharding": "fully_sharded",
         "remat": True,
     }
