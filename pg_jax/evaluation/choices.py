@@ -53,6 +53,7 @@ def choose(
 
 
 def _weights(places: Sequence[Sequence[int]], outputs: int) -> csr_array:
+    """Each case weighs the same: not 1, as sacreBLEU rounds lengths down."""
     sizes = np.array(list(map(len, places)))
-    parts = np.repeat(1 / sizes, sizes), np.concatenate(places), np.cumsum([0, *sizes])
+    parts = np.repeat(sizes.max() / sizes, sizes), np.concatenate(places), np.cumsum([0, *sizes])
     return csr_array(parts, shape=(len(places), outputs))

@@ -125,7 +125,7 @@ def test_rouge_equals_rouge_scores_on_english(texts):
 
 @pytest.mark.parametrize(
     ("language", "reference", "output"),
-    [("ru", "Кошка спит на ковре.", "на ковре кошка ест!"), ("zh", "猫睡地毯。", "地毯猫吃！")],  # noqa: RUF001
+    [("ru", "Кошка спит на ковре.", "на ковре кошка ест!"), ("zh", "猫睡地毯。", "地毯猫吃！")],
 )
 def test_rouge_is_right_in_other_scripts(language, reference, output):
     """Of four words, three are shared; of three bigrams, one; and two words are in order."""
@@ -152,7 +152,7 @@ def test_meteor_matches_stems_and_synonyms(wordnet):
     precision, recall, chunks, matches = 3 / 4, 3 / 5, 2, 3
     mean = precision * recall / (0.9 * precision + 0.1 * recall)
     assert found["meteor_nltk"] == pytest.approx(100 * mean * (1 - 0.5 * (chunks / matches) ** 3))
-    plain = "he fixed the car today".split(), "he fixes an auto".split()
+    plain = ["he", "fixed", "the", "car", "today"], ["he", "fixes", "an", "auto"]
     expected = meteor_score(plain[:1], plain[1], wordnet=meteor._wordnet(wordnet))
     assert found["meteor_nltk"] == pytest.approx(100 * expected)
     assert "NLTK" in found["about"]["meteor_nltk"]
