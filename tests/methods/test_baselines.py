@@ -82,10 +82,10 @@ def test_reinforce_follows_the_gradient_of_the_expected_reward():
 
     def chances(params):
         logits, state = generator.prefill(params, pairs, jax.random.split(KEY, (6, 1)), 2)
-        first = pairs.target_BxT[:, 0]
+        rows, first = np.arange(6), pairs.target_BxT[:, 0]
         second = np.where(ended, eos, pairs.target_BxT[:, 1])
         later, _ = generator.next_logits(params, state, first, 0)
-        return jax.nn.softmax(logits)[range(6), first] * jax.nn.softmax(later)[range(6), second]
+        return jax.nn.softmax(logits)[rows, first] * jax.nn.softmax(later)[rows, second]
 
     @jax.jit
     def gradients(params):

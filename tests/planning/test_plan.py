@@ -1,6 +1,7 @@
 import importlib.util
 import json
 import math
+import subprocess
 
 import pytest
 
@@ -66,6 +67,16 @@ def test_mistakes_and_a_missing_compiler_are_refused(tpu, message, monkeypatch):
         plan.make(config.load("lm:paper"), tpu)
 
 
+@pytest.fixture(scope="module")
+def tpu_compiler():
+    """Some package indexes do not offer it. Any other failure to install is a failure."""
+    command = [ROOT / "launch/install.sh", "tpu", ".venv-tpu"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if "libtpu was not found in the package registry" in " ".join(done.stderr.split()):
+        pytest.skip("the package index does not offer libtpu, so no TPU program was compiled")
+    assert done.returncode == 0, done.stderr
+
+
 def compiled(name, settings):
     """Repeated layers take the compiler minutes, so the tests keep one of each."""
     flags = [f"--config.{key}={value}" for key, value in settings.items()]
@@ -74,7 +85,7 @@ def compiled(name, settings):
 
 
 @pytest.mark.slow
-def test_the_language_model_compiles_for_a_tpu_and_its_counts_match_the_formulas():
+def test_the_language_model_compiles_for_a_tpu_and_its_counts_match_the_formulas(tpu_compiler):
     facts = compiled("lm:paper", {"train.monolingual_steps": 0, "model.layers": 1})
     (stage,) = facts["stages"]
     assert stage["batch"] == [768, 200]  # 131,072 tokens are 2.51 times 256 rows of 204.
@@ -88,7 +99,7 @@ def test_the_language_model_compiles_for_a_tpu_and_its_counts_match_the_formulas
 
 
 @pytest.mark.slow
-def test_the_gan_compiles_for_a_tpu():
+def test_the_gan_compiles_for_a_tpu(tpu_compiler):
     facts = compiled("mcwgan:paper", {"train.likelihood_steps": 0, "critic.block_layers": 1})
     (stage,) = facts["stages"]
     assert facts["fits"] and "all-reduce" in stage["collectives"]
@@ -96,7 +107,7 @@ def test_the_gan_compiles_for_a_tpu():
 
 
 @pytest.mark.slow
-def test_a_model_that_is_too_large_is_told_so():
+def test_a_model_that_is_too_large_is_told_so(tpu_compiler):
     facts = compiled(
         "lm:tiny", {"train.batch_tokens": 2**30, "train.row_multiple": 16, "model.layers": 1}
     )

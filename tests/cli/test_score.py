@@ -1,0 +1,85 @@
+"""`pg-jax score`, as a user runs it."""
+
+import json
+
+import pytest
+import sacrebleu
+
+SOURCES = ["How do I learn to swim in 3 days?", "What is the best way to cook rice?", "Who is he?"]
+REFERENCES = ["How can I learn to swim in 3 days?", "How should I cook rice?", "Who is that man?"]
+OUTPUTS = ["How can I learn to swim in 4 days?", "What is the best way to cook rice", ""]
+
+
+def lines(texts):
+    return "".join(f"{text}\n" for text in texts)
+
+
+@pytest.fixture
+def score(pg_jax, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, texts in {"src": SOURCES, "ref": REFERENCES, "out": OUTPUTS}.items():
+        (tmp_path / name).write_text(lines(texts))
+    return lambda *flags: pg_jax("score", "--source=src", "--reference=ref", *flags)
+
+
+def test_an_empty_output_is_scored_beside_a_row_for_copying(score):
+    status, out, _ = score("--hypothesis=out", "--format=json")
+    ours, copy = json.loads(out)["rows"]
+    assert (status, ours["system"], copy["system"]) == (0, "out", "copy the input")
+    for row, texts in [(ours, OUTPUTS), (copy, SOURCES)]:
+        assert row["scores"]["bleu"] == pytest.approx(
+            sacrebleu.corpus_bleu(texts, [REFERENCES]).score
+        )
+    rates = [ours["scores"][name] for name in ("empty_rate", "copy_rate", "numbers_kept")]
+    assert rates == pytest.approx([100 / 3, 100 / 3, 0])
+
+
+def test_a_table_says_what_is_missing_and_how_to_get_it(score):
+    _, out, _ = score("--hypothesis=out")
+    assert "Vector Extrema missing: it needs --vectors=FILE" in out
+    assert "sacreBLEU nrefs:1|case:mixed|eff:no|tok:13a" in out
+    assert out.count(" missing  ") >= 2
+
+
+def test_a_systems_name_stays_text_in_markdown(score, tmp_path):
+    (tmp_path / "<b>|x").write_text(lines(OUTPUTS))
+    _, out, _ = score("--hypothesis=<b>|x", "--format=markdown")
+    assert r"| \<b\>\|x | only |" in out and "<b>" not in out
+
+
+def test_samples_score_the_same_as_lines_files_or_records(score, tmp_path):
+    samples = list(zip(OUTPUTS, REFERENCES, strict=True))
+    (tmp_path / "both").write_text(lines(text for pair in samples for text in pair))
+    (tmp_path / "both.jsonl").write_text(lines(json.dumps({"paraphrases": s}) for s in samples))
+    found = []
+    for flags in ["both", "--n=2"], ["out,ref"], ["both.jsonl"]:
+        rows = json.loads(score("--format=json", "--hypothesis", *flags)[1])["rows"]
+        found.append({row["choice"]: row["scores"] for row in rows[:-1]})
+    assert found[0] == found[1] == found[2]
+    assert list(found[0]) == ["first", "mean", "pick", "oracle"]
+    assert found[0]["oracle"]["bleu"] == pytest.approx(100)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("out", "one\ntwo\n", "out:3: it has 2 lines, but the 3 of src need 3."),
+        ("out", "x\n" * 6, "give --n=2"),
+        ("ref", "x\n" * 4, "ref:4: it has 4 lines"),
+        ("out", "", "out:1: the file is empty"),
+        ("src", "a\n\nc\n", "src:2: an input is empty"),
+        ("ref", "a\nb\n\n", "ref:3: this input has no reference"),
+        ("out", f"a\n{'b' * 5001}\nc\n", "out:2: a text is over the limit"),
+    ],
+    ids=range(7),
+)
+def test_a_bad_file_is_refused_with_its_line(score, tmp_path, name, content, message):
+    (tmp_path / name).write_text(content)
+    status, out, err = score("--hypothesis=out")
+    assert (status, out) == (2, "") and message in err
+
+
+def test_records_in_another_order_are_refused(score, tmp_path):
+    records = [json.dumps({"text": text, "paraphrases": []}) for text in reversed(SOURCES)]
+    (tmp_path / "out.jsonl").write_text(lines(records))
+    assert "out.jsonl:1: its text is not that line" in score("--hypothesis=out.jsonl")[2]
