@@ -1,5 +1,6 @@
 """Reads filled sheets as a spreadsheet saves them."""
 
+import dataclasses
 import json
 import logging
 import re
@@ -37,6 +38,8 @@ def read_key(path: epath.Path) -> dict[str, Any]:
 
 def read(key: dict[str, Any], sheets: Sequence[epath.Path], reading: Reading) -> list[Rating]:
     """The key says whose each row is, so sheets may be renamed, sorted or joined."""
+    # Only ids and digits are read, so any code page will do.
+    reading = dataclasses.replace(reading, encoding=reading.encoding or "latin-1")
     ratings, places = [], dict[str, str]()
     for place, name, cells in (row for path in sheets for row in _rows(path, reading)):
         if name not in key["rows"]:
