@@ -1,7 +1,7 @@
 import jax
 import numpy as np
 
-from pg_jax.models.critic import Critic, InteractionMap, _max_pool
+from pg_jax.models.critic import Critic, InteractionMap, max_pool
 from tests.helpers import randomised
 
 
@@ -17,7 +17,7 @@ def test_the_factorised_map_equals_equation_9_and_a_convolution():
 def test_pooling_equals_a_2x2_window():
     x = np.random.default_rng(0).normal(size=(2, 5, 5, 3)).astype(np.float32)
     expected = jax.lax.reduce_window(x, -np.inf, jax.lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "VALID")
-    np.testing.assert_array_equal(_max_pool(x), expected)
+    np.testing.assert_array_equal(max_pool(x), expected)
 
 
 def test_the_papers_sizes_give_the_densenet_of_gong_et_al():
