@@ -45,9 +45,15 @@ def choose(
             chosen[ORACLE] = [
                 [max(at, key=lambda i: bleu.sentence(numbers_OxK[i]))] for at in places
             ]
+    # Missing samples count as repeats, so that giving fewer never looks more varied.
+    most = max(map(len, places))
+    filled = [[samples[i % len(samples)] for i in range(most)] for samples in system.samples]
     varied = means(
-        distinct_2=list(map(diversity.distinct_2, system.samples)),
-        inverse_self_bleu=list(map(diversity.inverse, self_bleus)),
+        distinct_2=list(map(diversity.distinct_2, filled)),
+        inverse_self_bleu=[
+            diversity.inverse(known if len(known) == most else diversity.self_bleus(samples, bleu))
+            for known, samples in zip(self_bleus, filled, strict=True)
+        ],
     )
     return {way: _weights(at, len(against_input_OxK)) for way, at in chosen.items()}, varied
 

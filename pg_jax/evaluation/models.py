@@ -29,12 +29,13 @@ def evaluate(
     systems.require_distinct(paths, "--model")
     settings = _fitted(settings, paths, variants)
     scoring.require_files(settings)
-    found, warnings = [], list[str]()
+    found, warnings, decoding = [], list[str](), {}
     for path in paths:
         warnings += _leaks(path, cases)
         model = Paraphraser.load(path)
         for suffix, options in variants.items():
             name, notes = path + suffix, Counter[str]()
+            decoding[name] = _decoding(path, settings.language, options)
             log.info(f"Drawing from {name}.")
             results = model.generate((c.source for c in cases), lang=settings.language, **options)
             samples = []
@@ -48,7 +49,16 @@ def evaluate(
             ]
     for warning in warnings:
         log.warning(warning)
-    return scoring.score(cases, found, settings) | {"warnings": warnings}
+    return scoring.score(cases, found, settings) | {"decoding": decoding, "warnings": warnings}
+
+
+def _decoding(path: str, language: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Each model fills in what the flags leave open, so two may differ."""
+    workdir, _ = locate(path)
+    known = workdir.tokenizer().languages
+    used = Options(lang=language, **options).with_defaults(workdir.config().decode, known)
+    names = "raw", "beams", "temperature", "top_k", "top_p", "difference", "via", "seed"
+    return {name: value for name in names if (value := getattr(used, name)) is not None}
 
 
 def _fitted(

@@ -87,6 +87,8 @@ def _notes(report: Mapping[str, Any]) -> Iterator[str]:
         names = [name for name in TITLES if name in report[kind]]
         for note, alike in itertools.groupby(names, report[kind].get):
             yield f"{', '.join(TITLES[name] for name in alike)}{joint}{note}."
+    for system, options in report.get("decoding", {}).items():
+        yield f"{system} was decoded with {', '.join(f'{k}={v}' for k, v in options.items())}."
     yield from report.get("warnings", [])
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import logging
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -27,6 +28,8 @@ from pg_jax.pretrained import hub
 FORMAT_VERSION = 1
 _NEED_REFERENCES = ("bleu", "chrf", "rouge", "meteor")
 
+log = logging.getLogger(__name__)
+
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
@@ -49,6 +52,8 @@ class _Row(NamedTuple):
 def score(cases: Sequence[Case], systems: Sequence[System], settings: Settings) -> dict[str, Any]:
     """The report of docs/evaluation.md."""
     cases = without_inputs_as_references(cases)
+    if len({max(map(len, system.samples)) for system in systems} - {1}) > 1:
+        log.warning("The systems have unequal numbers of samples: compare only their first ones.")
     systems = [*systems, System(COPY, [[case.source] for case in cases])]
     places: dict[Output, int] = {}  # An output that comes again is measured once.
     samples_at = [

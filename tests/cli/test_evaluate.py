@@ -32,6 +32,7 @@ def test_models_are_scored_side_by_side_on_their_own_samples(pg_jax, tiny_run, h
     report = json.loads(pg_jax("evaluate", *flags, f"--data={data}", "--format=json")[1])
     firsts = [drawn[0] for drawn in model.paraphrase(held_out, n=2, raw=True)]
     assert report["bleu"] == pytest.approx(sacrebleu.corpus_bleu(firsts, [references]).score)
+    assert report["decoding"][str(tiny_run)]["top_k"] == 10
     assert [row["system"] for row in report["rows"] if row["choice"] == "first"] == [
         str(tiny_run),
         f"{tiny_run}/best",

@@ -76,9 +76,18 @@ def test_a_rating_off_the_scale_is_refused_with_its_line(export, pg_jax, rating)
     assert status == 2 and f"rater-2.csv:{line}: fluency is '{rating}'" in err
 
 
+def test_joined_sheets_give_the_same_report(export, pg_jax, tmp_path):
+    export()
+    for rater in (1, 2):
+        fill(rater, lambda alpha, i, rater=rater: (1 + i % 5, rater), "utf-8-sig")
+    (tmp_path / "all.csv").write_bytes(b"".join(p.read_bytes() for p in tmp_path.rglob("rater*")))
+    joined = pg_jax("ratings", "report", "study", "all.csv")
+    assert joined[0] == 0 and joined == pg_jax("ratings", "report", "study")
+
+
 def test_a_sheet_given_twice_or_from_another_export_is_refused(export, pg_jax):
     export()
-    export("--output=other", "--seed=1")
+    export("--output=other", "--hypothesis=input")
     fill(1, lambda *_: (1, 1))
     filled = "study/sheets/rater-1.csv"
     assert "Give it once" in pg_jax("ratings", "report", "study", filled, filled)[2]

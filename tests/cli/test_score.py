@@ -83,3 +83,23 @@ def test_records_in_another_order_are_refused(score, tmp_path):
     records = [json.dumps({"text": text, "paraphrases": []}) for text in reversed(SOURCES)]
     (tmp_path / "out.jsonl").write_text(lines(records))
     assert "out.jsonl:1: its text is not that line" in score("--hypothesis=out.jsonl")[2]
+
+
+def test_giving_nothing_is_neither_varied_nor_fluent(score, tmp_path):
+    records = [{"paraphrases": ["a b", "c d"]}, {"paraphrases": []}, {"paraphrases": ["e f"]}]
+    (tmp_path / "few.jsonl").write_text(lines(map(json.dumps, records)))
+    (tmp_path / "none").write_text("\n" * 9)
+    flags = "--hypothesis=few.jsonl", "--hypothesis=none", "--n=3", "--fluency=ref"
+    _, out, err = score(*flags, "--format=json")
+    few, none = (row["scores"] for row in json.loads(out)["rows"] if row["choice"] == "mean")
+    assert few["inverse_self_bleu"] == pytest.approx(1 / 3)
+    assert few["distinct_2"] == pytest.approx((2 / 4 + 0 + 1 / 4) / 3)
+    assert "fluency" in few and "fluency" not in none
+    assert "unequal numbers of samples" in err
+
+
+def test_a_number_keeps_its_sign_but_not_its_spelling(score, tmp_path):
+    (tmp_path / "src").write_text(lines(["It is -5 now.", "Pay 1,000 for 2-3.", "有３个"]))
+    (tmp_path / "out").write_text(lines(["It is 5 now.", "For 2 to 3, pay 1000.", "有3个"]))
+    report = json.loads(score("--hypothesis=out", "--format=json")[1])
+    assert report["numbers_kept"] == pytest.approx(200 / 3)

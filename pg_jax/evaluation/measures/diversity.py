@@ -15,7 +15,7 @@ def distinct_2(samples: Sequence[str]) -> float | None:
     sentences = list(map(words, samples))
     bigrams = {bigram for sentence in sentences for bigram in itertools.pairwise(sentence)}
     count = sum(map(len, sentences))
-    return len(bigrams) / count if count and len(samples) > 1 else None
+    return len(bigrams) / max(count, 1) if len(samples) > 1 else None
 
 
 def self_bleus(samples: Sequence[str], bleu: Bleu) -> list[float]:

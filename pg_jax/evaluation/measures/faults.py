@@ -2,6 +2,7 @@
 
 import functools
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from pg_jax.data.examples import fold
@@ -9,15 +10,21 @@ from pg_jax.evaluation.measures import Measured, MissingError, means
 from pg_jax.evaluation.systems import Output
 from pg_jax.paraphrasing import language as identifier
 
-_NUMBER = re.compile(r"\d+(?:[.,:]\d+)*")
+_NUMBER = re.compile(r"(?:(?<![^\s(])-)?\d+(?:[.,:]\d+)*")
+_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
 
 
 def is_copy(text: str, source: str) -> bool:
     return fold(text) == fold(source)
 
 
+def _numbers(text: str) -> list[str]:
+    text = unicodedata.normalize("NFKC", text).replace("\u2212", "-")
+    return sorted(_NUMBER.findall(_THOUSANDS.sub("", text)))
+
+
 def faults(outputs: Sequence[Output]) -> Measured:
-    numbers = ([sorted(_NUMBER.findall(t)) for t in (case.source, text)] for case, text in outputs)
+    numbers = (map(_numbers, (case.source, text)) for case, text in outputs)
     return means(
         copy_rate=[100 * is_copy(text, case.source) for case, text in outputs],
         empty_rate=[100 * (not text) for _, text in outputs],

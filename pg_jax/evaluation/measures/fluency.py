@@ -59,7 +59,10 @@ def fluency(outputs: Sequence[Output], spec: str | None, language: str) -> Measu
         model = Estimated(list(_sentences(spec, language)))
         about = f"Witten-Bell trigrams by NLTK, from {spec}"
     log10 = functools.cache(model.log10)
-    numbers = [(sum(map(log10, ngrams(words, model.order))), len(words) + 1) for words in sentences]
+    numbers = [  # An end alone is likelier than most words, so it must not count.
+        (sum(map(log10, ngrams(words, model.order))), len(words) + 1) if words else (0, 0)
+        for words in sentences
+    ]
     known = np.mean([model.knows(word) for words in sentences for word in words] or [False])
     about += f", which know {known:.1%} of the words"
     return Measured(np.array(numbers), {"fluency": ratio(0, 1)}, about)

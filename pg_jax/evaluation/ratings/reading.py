@@ -77,5 +77,7 @@ def _rows(path: epath.Path, reading: Reading) -> Iterator[tuple[str, str, list[s
     for number, cells, _ in table.rows():
         if len(cells) > table.width and len(cells) == 1 + table.width and len(set(cells)) == 1:
             raise UserError(f"{path}:{number}: a quote is not closed.")
+        if columns([cell.lstrip('\ufeff"') for cell in cells]):  # Joined sheets repeat it.
+            continue
         name, *values = (cells[i].strip() if i < len(cells) else "" for i in wanted)
         yield f"{path}:{number}", name, values

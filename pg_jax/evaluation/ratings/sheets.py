@@ -41,9 +41,8 @@ def export(
     rng = random.Random(seed)
     chosen = rng.sample(range(len(cases)), min(count, len(cases)))
     # Random, so that a row's id tells nothing, and a sheet of another export is noticed.
-    salted = random.Random(
-        ascii((seed, scale, raters, [(cases[i], systems[0].samples[i]) for i in chosen]))
-    )
+    shown = [(s.name, cases[i], s.samples[i][0]) for s in systems for i in chosen]
+    salted = random.Random(ascii((seed, scale, raters, raters_each, shown)))
     ids = iter(salted.sample(range(10**8), len(chosen) * len(systems) * raters_each))
     header = ["id", "input", "output", *(f"{aspect} (1-{scale})" for aspect in ASPECTS)]
     sheets: list[list[list[list[str]]]] = [[] for _ in range(raters)]
