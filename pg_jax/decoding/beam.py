@@ -36,7 +36,8 @@ def beam_search(search: Search, logits_BxV: jax.Array, cache: Any, beams: int) -
             token_BxN == search.eos,
         )
         cache = jax.tree.map(lambda array: array[(row_Bx1 * beams + parent_BxN).ravel()], cache)
-        return step + 1, *search.next_logits(cache, token_BxN.ravel(), step), outputs
+        step_R = jnp.full(rows * beams, step)
+        return step + 1, *search.next_logits(cache, token_BxN.ravel(), step_R), outputs
 
     nothing = Outputs(
         jnp.zeros((rows, beams, search.steps), int),

@@ -1,6 +1,6 @@
 """Greedy, temperature, top-k and top-p decoding, in one loop."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import flax.struct
 import jax
@@ -32,34 +32,66 @@ def choose(log_probs_V: jax.Array, key: jax.Array, sampling: Sampling) -> jax.Ar
     return ids_K[jnp.where(greedy, jnp.argmax(scores_K), jax.random.categorical(key, scaled_K))]
 
 
+class Samples(NamedTuple):
+    """One output under way in each row, from that row's key alone. Rows may differ in step."""
+
+    cache: Any  # It has read all but each row's last token.
+    keys_B: jax.Array
+    outputs: Outputs
+
+
+def is_done(outputs: Outputs) -> jax.Array:
+    """For each row, whether it has ended or has no room left."""
+    return (outputs.finished_BxN | (outputs.length_BxN == outputs.tokens_BxNxT.shape[2]))[:, 0]
+
+
+def begin(
+    search: Search, logits_BxV: jax.Array, cache: Any, keys_B: jax.Array, sampling: Sampling
+) -> Samples:
+    """Draws the first tokens."""
+    shape = len(logits_BxV), 1
+    nothing = Outputs(
+        jnp.zeros((*shape, search.steps), int),
+        jnp.zeros(shape, int),
+        jnp.zeros(shape),
+        jnp.zeros(shape, bool),
+    )
+    return _with_next_token(search, Samples(cache, keys_B, nothing), logits_BxV, sampling)
+
+
+def extend(search: Search, samples: Samples, sampling: Sampling, until: Any) -> Samples:
+    """Goes on until that many rows are done."""
+
+    def step(samples: Samples) -> Samples:
+        tokens_Bx1xT, length_Bx1, *_ = samples.outputs
+        last_B = jnp.take_along_axis(tokens_Bx1xT[:, 0], length_Bx1 - 1, axis=1)[:, 0]
+        logits_BxV, cache = search.next_logits(samples.cache, last_B, length_Bx1[:, 0] - 1)
+        return _with_next_token(search, samples._replace(cache=cache), logits_BxV, sampling)
+
+    return jax.lax.while_loop(lambda s: is_done(s.outputs).sum() < until, step, samples)
+
+
 def sample(
     search: Search, logits_BxV: jax.Array, cache: Any, keys_B: jax.Array, sampling: Sampling
 ) -> Outputs:
-    """One output a row, from that row's key alone. Stops as soon as every row has ended."""
-    rows = len(logits_BxV)
+    samples = begin(search, logits_BxV, cache, keys_B, sampling)
+    return extend(search, samples, sampling, len(keys_B)).outputs
 
-    def unfinished(carry: Any) -> jax.Array:
-        step, _, _, outputs = carry
-        return (step < search.steps) & ~outputs.finished_BxN.all()
 
-    def extend(carry: Any) -> Any:
-        step, logits_BxV, cache, (tokens_BxT, length_B, log_prob_B, finished_B) = carry
-        log_probs_BxV = search.log_probs(logits_BxV, step)
-        step_keys_B = jax.vmap(jax.random.fold_in, (0, None))(keys_B, step)
-        token_B = jax.vmap(choose, (0, 0, None))(log_probs_BxV, step_keys_B, sampling)
-        outputs = Outputs(
-            tokens_BxT.at[:, step].set(token_B),
-            length_B + ~finished_B,
-            log_prob_B + jnp.where(finished_B, 0, log_probs_BxV[jnp.arange(rows), token_B]),
-            finished_B | (token_B == search.eos),
+def _with_next_token(
+    search: Search, samples: Samples, logits_BxV: jax.Array, sampling: Sampling
+) -> Samples:
+    def add(logits_V: jax.Array, key: jax.Array, done: jax.Array, old: Outputs) -> Outputs:
+        tokens_1xT, length_1, log_prob_1, _ = old
+        log_probs_V = search.log_probs(logits_V, step := length_1[0])
+        token = choose(log_probs_V, jax.random.fold_in(key, step), sampling)
+        new = Outputs(
+            jnp.where(jnp.arange(search.steps) == step, token, tokens_1xT),
+            length_1 + 1,
+            log_prob_1 + log_probs_V[token],
+            token[None] == search.eos,
         )
-        return step + 1, *search.next_logits(cache, token_B, step), outputs
+        return jax.tree.map(lambda kept, added: jnp.where(done, kept, added), old, new)
 
-    nothing = Outputs(
-        jnp.zeros((rows, search.steps), int),
-        jnp.zeros(rows, int),
-        jnp.zeros(rows),
-        jnp.zeros(rows, bool),
-    )
-    outputs = jax.lax.while_loop(unfinished, extend, (0, logits_BxV, cache, nothing))[-1]
-    return jax.tree.map(lambda array: array[:, None], outputs)
+    outputs = jax.vmap(add)(logits_BxV, samples.keys_B, is_done(samples.outputs), samples.outputs)
+    return samples._replace(outputs=outputs)

@@ -9,7 +9,7 @@ import numpy as np
 
 
 class Search(NamedTuple):
-    # (cache, the tokens chosen at a step, that step) -> the next logits, and the new cache
+    # (cache, each row's last token, the step at which it came) -> the next logits and cache
     next_logits: Callable[[Any, jax.Array, jax.Array], tuple[jax.Array, Any]]
     steps: int  # The most tokens in an output, its end included.
     eos: int

@@ -35,7 +35,6 @@ class Guide(NamedTuple):
 
 class Steering(NamedTuple):
     lexicon: Lexicon
-    guides: Guide  # With a row for each input.
     alpha: float
 
 
@@ -79,26 +78,35 @@ def advance(lexicon: Lexicon, guide: Guide, progress: Progress, token: jax.Array
     return Progress(words_3, jnp.roll(hit_S & ~last_S, 1), progress.missing_S & ~written_S)
 
 
-def steer(
-    steering: Steering, next_logits: NextLogits, logits_BxV: jax.Array, cache: Any, eos: int
-) -> tuple[NextLogits, jax.Array, Any]:
-    """The same decoder, first logits and cache, steered. Progress rides along in the cache."""
-    (rows, vocab_size), guides = logits_BxV.shape, steering.guides
+def steer(steering: Steering, next_logits: NextLogits, eos: int) -> NextLogits:
+    """The same decoder, steered. Its cache comes from `steer_first`."""
 
-    @jax.vmap
-    def bias(guide: Guide, progress: Progress) -> jax.Array:
-        penalty_V = overlap_penalty(guide, progress.last_words_3, vocab_size)
-        return span_bonus(guide, progress, vocab_size, eos) - steering.alpha * penalty_V
-
-    def steered(carried: Any, token_B: jax.Array, step: jax.Array) -> tuple[jax.Array, Any]:
+    def steered(carried: Any, token_B: jax.Array, step_B: jax.Array) -> tuple[jax.Array, Any]:
         cache, guides, progress = carried
-        logits_BxV, cache = next_logits(cache, token_B, step)
+        logits_BxV, cache = next_logits(cache, token_B, step_B)
         progress = jax.vmap(advance, (None, 0, 0, 0))(steering.lexicon, guides, progress, token_B)
-        return logits_BxV + bias(guides, progress), (cache, guides, progress)
+        return _biased(logits_BxV, guides, progress, steering.alpha, eos), (cache, guides, progress)
 
-    no_words_Bx3 = jnp.full((rows, _LONGEST_NGRAM - 1), _BEFORE_OUTPUT, jnp.uint32)
+    return steered
+
+
+def steer_first(
+    steering: Steering, guides: Guide, logits_BxV: jax.Array, cache: Any, eos: int
+) -> tuple[jax.Array, Any]:
+    """The first logits, and the cache, in which each row's guide and progress ride along."""
+    no_words_Bx3 = jnp.full((len(logits_BxV), _LONGEST_NGRAM - 1), _BEFORE_OUTPUT, jnp.uint32)
     start = Progress(no_words_Bx3, jnp.zeros_like(guides.span_S, bool), guides.span_S >= 0)
-    return steered, logits_BxV + bias(guides, start), (cache, guides, start)
+    return _biased(logits_BxV, guides, start, steering.alpha, eos), (cache, guides, start)
+
+
+def _biased(
+    logits_BxV: jax.Array, guides: Guide, progress: Progress, alpha: float, eos: int
+) -> jax.Array:
+    def bias(guide: Guide, progress: Progress) -> jax.Array:
+        penalty_V = overlap_penalty(guide, progress.last_words_3, logits_BxV.shape[1])
+        return span_bonus(guide, progress, logits_BxV.shape[1], eos) - alpha * penalty_V
+
+    return logits_BxV + jax.vmap(bias)(guides, progress)
 
 
 def _edges(span_S: jax.Array, side: int) -> jax.Array:

@@ -65,7 +65,7 @@ class Method:
     stages: tuple[Stage, ...]
     # (params, B sources, BxN keys, most steps to come) -> the first token's logits, for B x N rows
     prefill: Callable[[Params, Pairs, jax.Array, int], tuple[jax.Array, Cache]]
-    # (params, cache, the tokens chosen at a step, that step) -> the next token's logits
+    # (params, cache, each row's last token, the step at which it came) -> the next logits
     next_logits: Callable[[Params, Cache, jax.Array, jax.Array], tuple[jax.Array, Cache]]
     # log P(target and its end | source), for each row
     log_prob: Callable[[Params, Pairs], jax.Array]

@@ -197,7 +197,7 @@ class Seq2Seq:
         return self.next_logits(params, state, tokens_BxS[:, 0], jnp.zeros((), int))
 
     def next_logits(
-        self, params: Params, state: Any, token_B: jax.Array, step: jax.Array
+        self, params: Params, state: Any, token_B: jax.Array, step_B: jax.Array
     ) -> tuple[jax.Array, Any]:
         features_Bx1xF, state = self.run(params, "decode", state, token_B[:, None])
         features_BxF, output_VxF = self.run(params, "readout", features_Bx1xF[:, 0])

@@ -95,12 +95,10 @@ class Row(NamedTuple):
 
 
 class Cache(NamedTuple):
-    """The prompt is padded to the batch's width; generated tokens follow the padding."""
+    """Generated tokens follow each row's prompt, over its padding."""
 
     layers: list[LayerCache]
-    filled_BxK: jax.Array
     prompt_length_B: jax.Array
-    free_slot_B: jax.Array
     language_B: jax.Array
 
 
@@ -285,33 +283,29 @@ class LanguageModel:
         rows, width = row.inputs_BxL.shape
         empty = self.sizes.empty_cache(rows, width + steps)
         states_BxLxD, layers = self.states(self.model, params, row, empty)
-        filled_BxK = jnp.pad(row.input_parts_BxL < Part.TARGET, [(0, 0), (0, steps)])
-        length_B = filled_BxK.sum(axis=1)
+        length_B = jnp.sum(row.input_parts_BxL < Part.TARGET, axis=1)
         last_BxD = states_BxLxD[jnp.arange(rows), length_B - 1]
-        cache = Cache(layers, filled_BxK, length_B, jnp.full(rows, width), sources.target_lang_B)
+        cache = Cache(layers, length_B, sources.target_lang_B)
         logits_BxV = self.logits(params, last_BxD, cache.language_B)
         return repeat_rows((logits_BxV, cache), keys_BxN.shape[1])
 
     def next_logits(
-        self, params: Params, cache: Cache, token_B: jax.Array, step: jax.Array
+        self, params: Params, cache: Cache, token_B: jax.Array, step_B: jax.Array
     ) -> tuple[jax.Array, Cache]:
         """Guo et al., Eq. 4."""
-        slot = cache.free_slot_B[0]
-        filled_BxK = cache.filled_BxK.at[:, slot].set(True)
+        position_B = cache.prompt_length_B + step_B
         result: Any = self.model.apply(
             {"params": params},
             token_B[:, None],
-            (cache.prompt_length_B + step)[:, None],
+            position_B[:, None],
             cache.language_B[:, None],
-            filled_BxK[:, None],
+            jnp.arange(cache.layers[0][0].shape[2]) <= position_B[:, None, None],
             cache.layers,
-            slot,
+            position_B,
         )
         states_BxLxD, layers = result
-        cache = cache._replace(
-            layers=layers, filled_BxK=filled_BxK, free_slot_B=cache.free_slot_B + 1
-        )
-        return self.logits(params, states_BxLxD[:, 0], cache.language_B), cache
+        logits_BxV = self.logits(params, states_BxLxD[:, 0], cache.language_B)
+        return logits_BxV, cache._replace(layers=layers)
 
     def readout(self, params: Params, states: jax.Array, language: jax.Array) -> Any:
         return self.model.apply({"params": params}, states, language, method=Transformer.readout)

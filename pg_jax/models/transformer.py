@@ -5,6 +5,7 @@ E head width, V vocabulary.
 """
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 
 import flax.linen as nn
@@ -110,7 +111,8 @@ class Transformer(nn.Module):
     ) -> tuple[jax.Array, list[LayerCache]]:
         """The states h of Guo et al., Eq. 2, and the cache with these tokens at `cache_index`.
 
-        `writing_BxL` is the target's language where the next token is the target's, else -1.
+        That is one index, or one for each row. `writing_BxL` is the target's language where the
+        next token is the target's, else -1.
         """
         c = self.config
         x_BxLxD = self.token_embedding[tokens_BxL]
@@ -184,8 +186,7 @@ class Attention(nn.Module):
         if c.llama:
             query, key = (rotate(x, positions_BxL, c.rotary_base) for x in (query, key))
         if cache is not None:
-            key = jax.lax.dynamic_update_slice_in_dim(cache[0], key, cache_index, axis=2)
-            value = jax.lax.dynamic_update_slice_in_dim(cache[1], value, cache_index, axis=2)
+            key, value = written(cache[0], key, cache_index), written(cache[1], value, cache_index)
         attended_BxLxD = attend(query, key, value, mask_BxLxK)
         return Linear(c, c.width, name="output")(attended_BxLxD), (key, value)
 
@@ -215,6 +216,11 @@ class Linear(nn.Module):
         if self.config.llama:
             return y
         return y + self.param("bias", nn.initializers.zeros, (self.features,))
+
+
+def written(cache_BxGxKxE: jax.Array, new_BxGxLxE: jax.Array, index: jax.Array | int) -> jax.Array:
+    write = functools.partial(jax.lax.dynamic_update_slice_in_dim, axis=-2)
+    return (jax.vmap(write) if jnp.ndim(index) else write)(cache_BxGxKxE, new_BxGxLxE, index)
 
 
 def split_heads(x_BxLxD: jax.Array, heads: int) -> jax.Array:

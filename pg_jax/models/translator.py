@@ -28,7 +28,7 @@ class TranslatorState(NamedTuple):
     source: list[LayerCache]  # The source's keys and values, for each decoder layer.
     real_BxS: jax.Array
     written: list[LayerCache]
-    position_B: jax.Array  # The same in every row.
+    position_B: jax.Array
 
 
 class DecoderBlock(nn.Module):
@@ -50,14 +50,14 @@ class DecoderBlock(nn.Module):
     def __call__(
         self,
         x_BxTxD: jax.Array,
-        positions_1xT: jax.Array,
+        positions_BxT: jax.Array,
         source: LayerCache,
         real_BxS: jax.Array,
         written: LayerCache,
     ) -> tuple[jax.Array, LayerCache]:
-        causal_1xTxK = jnp.arange(written[0].shape[2]) <= positions_1xT[..., None]
+        causal_BxTxK = jnp.arange(written[0].shape[2]) <= positions_BxT[..., None]
         attended, written = self.attention(
-            self.norms[0](x_BxTxD), positions_1xT, causal_1xTxK, written, positions_1xT[0, 0]
+            self.norms[0](x_BxTxD), positions_BxT, causal_BxTxK, written, positions_BxT[:, 0]
         )
         x_BxTxD += self.dropout(attended)
         query = split_heads(self.query(self.norms[1](x_BxTxD)), self.config.heads)
@@ -97,10 +97,10 @@ class Translator(EncoderDecoder):
         self, state: TranslatorState, tokens_BxT: jax.Array
     ) -> tuple[jax.Array, TranslatorState]:
         length, written = tokens_BxT.shape[1], []
-        positions_1xT = state.position_B[0] + jnp.arange(length)[None]
-        x_BxTxD = self._embed(tokens_BxT, positions_1xT)
+        positions_BxT = state.position_B[:, None] + jnp.arange(length)
+        x_BxTxD = self._embed(tokens_BxT, positions_BxT)
         for block, source, past in zip(self.decoder, state.source, state.written, strict=True):
-            x_BxTxD, present = block(x_BxTxD, positions_1xT, source, state.real_BxS, past)
+            x_BxTxD, present = block(x_BxTxD, positions_BxT, source, state.real_BxS, past)
             written.append(present)
         state = state._replace(written=written, position_B=state.position_B + length)
         return self.decoder_norm(x_BxTxD), state
@@ -108,5 +108,5 @@ class Translator(EncoderDecoder):
     def readout(self, features: jax.Array) -> tuple[jax.Array, jax.Array]:
         return features, self.embedding
 
-    def _embed(self, tokens_BxT: jax.Array, positions_1xT: jax.Array) -> jax.Array:
-        return self.dropout(self.embedding[tokens_BxT] + self.position_embedding[positions_1xT])
+    def _embed(self, tokens_BxT: jax.Array, positions_BxT: jax.Array) -> jax.Array:
+        return self.dropout(self.embedding[tokens_BxT] + self.position_embedding[positions_BxT])

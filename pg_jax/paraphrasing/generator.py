@@ -2,19 +2,22 @@
 
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from pg_jax.data.store import Pairs
+from pg_jax.decoding import sampling
 from pg_jax.decoding.beam import beam_search
-from pg_jax.decoding.sampling import Sampling, sample
+from pg_jax.decoding.sampling import Samples, Sampling
 from pg_jax.decoding.search import Outputs, Search
-from pg_jax.decoding.steering import Guide, Lexicon, NextLogits, Steering, steer
+from pg_jax.decoding.steering import Guide, Lexicon, NextLogits, Steering, steer, steer_first
 from pg_jax.methods import Method, Params
-from pg_jax.paraphrasing.batching import in_batches, padded, spread
+from pg_jax.paraphrasing.batching import by_width, filled, in_batches, padded, spread
+from pg_jax.paraphrasing.refilling import refilled
 from pg_jax.tokenizers import Tokenizer
+from pg_jax.training import sharding
 
 Ids = Sequence[int]
 Direction = tuple[str, str]
@@ -36,10 +39,19 @@ class Decoding(NamedTuple):
     copies: int = 1  # Each source comes this many times running, and is read once.
 
 
+class Prompts(NamedTuple):
+    sources: Pairs
+    seed_B: np.ndarray  # B is a multiple of the number of sources.
+    guides: Guide | None
+
+
 class Generator:
     def __init__(self, method: Method, tokenizer: Tokenizer, max_tokens: int):
         self._method, self._tokenizer, self._max_tokens = method, tokenizer, max_tokens
-        self._decode = jax.jit(self._decode_batch, static_argnames="beams")
+        rows = sharding.by_row(sharding.local_mesh())
+        self._begin = jax.jit(self._first_tokens, out_shardings=rows)
+        self._extend = jax.jit(self._more_tokens, out_shardings=rows, donate_argnames="samples")
+        self._beams = jax.jit(self._beam_search, static_argnames="beams")
         self._log_prob = jax.jit(method.log_prob)
 
     def draw(
@@ -52,18 +64,32 @@ class Generator:
     ) -> list[list[Draw]]:
         """For each source: one sample from its own 32-bit seed, or its beams."""
 
-        def run(rows: list[int], width: int) -> Outputs:
+        steering = Steering(how.lexicon, how.alpha) if how.lexicon else None
+
+        def read(width: int, rows: list[int]) -> Prompts:
             distinct = [sources[i] for i in rows[:: how.copies]]
             pairs = self._pairs(distinct, [[]] * len(distinct), how.direction, width)
-            seed_B, steering = np.array([seeds[i] for i in rows], np.uint32), None
-            if how.lexicon:
-                stacked = Guide(*map(np.stack, zip(*(guides[i] for i in rows), strict=True)))
-                steering = Steering(how.lexicon, spread(stacked), how.alpha)
-            batch = spread((pairs, seed_B))
-            return self._decode(params, *batch, how.sampling, steering, beams=how.beams)
+            own = zip(*(guides[i] for i in rows), strict=True) if steering else None
+            seed_B = np.array([seeds[i] for i in rows], np.uint32)
+            return spread(Prompts(pairs, seed_B, Guide(*map(np.stack, own)) if own else None))
 
-        rows_each = max(how.batch_size // max(how.beams, 1), 1)
-        lengths = [len(ids) for ids in sources]
+        def search(rows: list[int], width: int) -> Outputs:
+            return self._beams(params, read(width, rows), steering, how.beams)
+
+        def begin(width: int, rows: list[int]) -> Samples:
+            prompts = read(width, filled(rows, how.batch_size))
+            return self._begin(params, prompts, steering, how.sampling)
+
+        def extend(samples: Samples, until: int) -> Samples:
+            return self._extend(params, samples, steering, how.sampling, until)
+
+        lengths, found = [len(ids) for ids in sources], dict[int, Outputs]()
+        if how.beams:
+            rows_each = max(how.batch_size // how.beams, 1)
+            found |= enumerate(in_batches(lengths, self._max_tokens, rows_each, search))
+        else:
+            for width, batches in by_width(lengths, self._max_tokens, how.batch_size).items():
+                found |= refilled(batches, functools.partial(begin, width), extend)
         return [
             [
                 Draw(
@@ -71,10 +97,10 @@ class Generator:
                     float(total / length),
                     bool(ended),
                 )
-                for tokens, length, total, ended in zip(*outputs, strict=True)
+                for tokens, length, total, ended in zip(*found[row], strict=True)
                 if np.isfinite(total)  # More beams than there are outputs leaves some impossible.
             ]
-            for outputs in in_batches(lengths, self._max_tokens, rows_each, run)
+            for row in range(len(sources))
         ]
 
     def score(
@@ -95,26 +121,40 @@ class Generator:
         totals = in_batches(lengths, self._max_tokens, batch_size, run)
         return [float(total) / (len(ids) + 1) for total, ids in zip(totals, targets, strict=True)]
 
-    def _decode_batch(
-        self,
-        params: Params,
-        sources: Pairs,
-        seed_B: jax.Array,
-        sampling: Sampling,
-        steering: Steering | None,
-        beams: int,
+    def _first_tokens(
+        self, params: Params, prompts: Prompts, steering: Steering | None, how: Sampling
+    ) -> Samples:
+        start = self._prefill(params, prompts, steering)
+        return sampling.begin(self._search(params, steering), *start, how)
+
+    def _more_tokens(
+        self, params: Params, samples: Samples, steering: Steering | None, how: Sampling, until: int
+    ) -> Samples:
+        return sampling.extend(self._search(params, steering), samples, how, until)
+
+    def _beam_search(
+        self, params: Params, prompts: Prompts, steering: Steering | None, beams: int
     ) -> Outputs:
-        steps, eos = self._max_tokens + 1, self._tokenizer.eos
-        keys_Bx2 = jax.vmap(lambda seed: jax.random.split(jax.random.key(seed)))(seed_B)
-        keys_SxN = keys_Bx2[:, 0].reshape(len(sources.source_BxS), -1)
-        logits_BxV, cache = self._method.prefill(params, sources, keys_SxN, steps)
+        logits_BxV, cache, _ = self._prefill(params, prompts, steering)
+        return beam_search(self._search(params, steering), logits_BxV, cache, beams)
+
+    def _prefill(
+        self, params: Params, prompts: Prompts, steering: Steering | None
+    ) -> tuple[jax.Array, Any, jax.Array]:
+        """The first logits, the cache, and each row's key for its tokens."""
+        keys_Bx2 = jax.vmap(lambda seed: jax.random.split(jax.random.key(seed)))(prompts.seed_B)
+        keys_SxN = keys_Bx2[:, 0].reshape(len(prompts.sources.source_BxS), -1)
+        start = self._method.prefill(params, prompts.sources, keys_SxN, self._max_tokens + 1)
+        if steering and prompts.guides:
+            start = steer_first(steering, prompts.guides, *start, self._tokenizer.eos)
+        return *start, keys_Bx2[:, 1]
+
+    def _search(self, params: Params, steering: Steering | None) -> Search:
+        eos = self._tokenizer.eos
         next_logits: NextLogits = functools.partial(self._method.next_logits, params)
         if steering:
-            next_logits, logits_BxV, cache = steer(steering, next_logits, logits_BxV, cache, eos)
-        search = Search(next_logits, steps, eos, self._tokenizer.never_generated)
-        if beams:
-            return beam_search(search, logits_BxV, cache, beams)
-        return sample(search, logits_BxV, cache, keys_Bx2[:, 1], sampling)
+            next_logits = steer(steering, next_logits, eos)
+        return Search(next_logits, self._max_tokens + 1, eos, self._tokenizer.never_generated)
 
     def _pairs(
         self, sources: Sequence[Ids], targets: Sequence[Ids], direction: Direction, width: int

@@ -81,7 +81,7 @@ def test_each_step_draws_new_randomness():
     search = SEARCH._replace(next_logits=lambda cache, token, step: (flat, cache))
     tokens = np.array(sample(search, flat, (), keys(500), Sampling()).tokens_BxNxT[:, 0])
     assert np.mean(tokens[:, 0] == tokens[:, 1]) == pytest.approx(1 / 5, abs=0.06)
-    assert BANNED not in tokens and EOS not in tokens[:, 0]
+    assert BANNED not in tokens[:, :2] and EOS not in tokens[:, 0]
 
 
 @pytest.mark.parametrize("beams", [0, 2])
@@ -98,4 +98,4 @@ def test_the_loop_stops_when_every_row_has_ended(beams):
     else:
         sample(search, FIRST_LOGITS, STARTS, keys(VOCAB), Sampling())
     jax.effects_barrier()
-    assert len(calls) == 2
+    assert len(calls) == (2 if beams else 1)

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from pg_jax.decoding.steering import Steering, steer
+from pg_jax.decoding.steering import Steering, steer, steer_first
 from pg_jax.paraphrasing import spans
 from pg_jax.paraphrasing.guides import Guides
 
@@ -20,9 +20,8 @@ def biases(source, output, alpha):
     batch = type(guide)(*(jnp.asarray(array)[None] for array in guide))
     lexicon = type(guides.lexicon)(*map(jnp.asarray, guides.lexicon))
     zeros = jnp.zeros((1, len(PIECES)))
-    step, logits, cache = steer(
-        Steering(lexicon, batch, alpha), lambda cache, *_: (zeros, cache), zeros, None, EOS
-    )
+    step = steer(Steering(lexicon, alpha), lambda cache, *_: (zeros, cache), EOS)
+    logits, cache = steer_first(Steering(lexicon, alpha), batch, zeros, None, EOS)
     found = [logits[0]]
     for piece in output:
         logits, cache = step(cache, jnp.array([PIECES.index(piece)]), 0)

@@ -72,7 +72,9 @@ def test_the_kl_term_equals_its_integral():
 
 def test_reinforce_follows_the_gradient_of_the_expected_reward():
     """Over every target of up to two tokens from three, a cut-off one included."""
-    game = AdversarialNmt(tiny("adversarial_nmt", data__max_tokens=2), toy_tokenizer())
+    game = AdversarialNmt(
+        tiny("adversarial_nmt", data__max_tokens=2, train__row_multiple=2), toy_tokenizer()
+    )
     generator, eos = game.generator, toy_tokenizer().eos
     params = randomised(jax.jit(generator.init)(KEY).params)
     params["word_bias"] = jnp.full_like(params["word_bias"], -1e4).at[np.r_[eos, 420, 421]].set(0)

@@ -114,7 +114,8 @@ def test_compilations_are_bounded(tiny_run):
         texts = ["a " * words] + [f"My dad {i}" for i in range(words)]
         options = {"temperature": words / 20, "seed": words, "difference": words / 40}
         model.paraphrase(texts, n=1 + words % 3, **options)
-    assert model._rewriter._generator._decode._cache_size() <= 2  # Two widths.
+    generator = model._rewriter._generator
+    assert generator._begin._cache_size() == generator._extend._cache_size() == 2  # Two widths.
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,7 @@ def each_row(draw: Callable[[jax.Array], jax.Array], keys_B: jax.Array, use: Any
     return jax.vmap(lambda key: draw(jax.random.fold_in(key, use)))(keys_B)
 
 
-_PATTERN, _HINTED_PATTERN, _MIX, _GUMBEL = range(4)  # Each step of `_GUMBEL` counts on from it.
+PATTERN, HINTED_PATTERN, MIX, GUMBEL = range(4)  # Each step of `GUMBEL` counts on from it.
 
 
 class Gan:
@@ -101,7 +101,7 @@ class Gan:
     def run(self, params: Params, method: str, *arguments: Any) -> Any:
         return self.generator.apply({"params": params["generator"]}, *arguments, method=method)
 
-    def draw_pattern(self, keys_B: jax.Array, use: int = _PATTERN) -> jax.Array:
+    def draw_pattern(self, keys_B: jax.Array, use: int = PATTERN) -> jax.Array:
         return each_row(
             partial(jax.random.normal, shape=(self.config.model.pattern_width,)), keys_B, use
         )
@@ -117,7 +117,7 @@ class Gan:
         )
 
         def choose(logits_BxV: jax.Array, step: jax.Array) -> jax.Array:
-            return jax.vmap(sample)(logits_BxV, each_row(lambda key: key, keys_B, _GUMBEL + step))
+            return jax.vmap(sample)(logits_BxV, each_row(lambda key: key, keys_B, GUMBEL + step))
 
         return self.run(params, "free_run", code, steps, choose)
 
@@ -149,7 +149,7 @@ class Gan:
         codes = unjoin(self.run(params, "encode", *join(sentences)), count)
         weights = [1 / len(classes)] * count
         if transcoder_weight:
-            z_BxZ = self.draw_pattern(keys_B, _HINTED_PATTERN)
+            z_BxZ = self.draw_pattern(keys_B, HINTED_PATTERN)
             if hint:
                 hint_BxZ = self.run(params, "infer_pattern", *codes[:2])
                 z_BxZ = hint * hint_BxZ + math.sqrt(1 - hint**2) * z_BxZ
@@ -239,7 +239,7 @@ class Gan:
         for_generator_NxB = self.scores(stop_gradient(params), sources, generated)
         generated = stop_gradient(generated)
         distances_N = equations.wasserstein(real_NxB, score(generated))
-        mix_BxN = each_row(partial(jax.random.uniform, shape=(len(classes),)), keys_B, _MIX)
+        mix_BxN = each_row(partial(jax.random.uniform, shape=(len(classes),)), keys_B, MIX)
         penalties, norms = equations.gradient_penalty(score, real, generated, mix_BxN.ravel())
         penalties_NxB = penalties.reshape(mix_BxN.shape).T
         critic_loss = equations.critic_loss(distances_N, penalties_NxB, settings.penalty_weight)
@@ -265,7 +265,7 @@ class Gan:
         return self.run(params, "begin", code)
 
     def next_logits(
-        self, params: Params, state: DecoderState, token_B: jax.Array, step: jax.Array
+        self, params: Params, state: DecoderState, token_B: jax.Array, step_B: jax.Array
     ) -> tuple[jax.Array, DecoderState]:
         return self.run(params, "advance", state, token_B)
 
