@@ -3,9 +3,13 @@
 Shapes: B batch, T time, H hidden, C channels, N classes.
 """
 
+from functools import partial
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+
+from pg_jax.models.precision import matmul
 
 _LEAK = 0.2
 
@@ -26,7 +30,25 @@ class InteractionMap(nn.Module):
         bias = self.param("bias", nn.initializers.zeros, (self.channels,))
         rows, columns = source_BxTxH[:, :, None], candidate_BxTxH[:, None]
         parts = rows, columns, jnp.abs(rows - columns), rows * columns
-        return sum((part @ kernel for part, kernel in zip(parts, kernels, strict=True)), bias)
+        return sum(
+            (matmul(part, kernel) for part, kernel in zip(parts, kernels, strict=True)), bias
+        )
+
+
+class Conv3x3(nn.Module):
+    """`nn.Conv` as one product for all nine taps: faster with many inputs and few outputs."""
+
+    features: int
+
+    @nn.compact
+    def __call__(self, x_BxTxTxC: jax.Array) -> jax.Array:
+        *_, size, channels = x_BxTxTxC.shape
+        shape = (3, 3, channels, self.features)
+        kernel = self.param("kernel", nn.initializers.lecun_normal(), shape)
+        bias = self.param("bias", nn.initializers.zeros, (self.features,))
+        taps = matmul(x_BxTxTxC, jnp.moveaxis(kernel, 2, 0).reshape(channels, -1))
+        taps = jnp.split(jnp.pad(taps, [(0, 0), (1, 1), (1, 1), (0, 0)]), 9, axis=-1)
+        return sum((t[:, i // 3 :, i % 3 :][:, :size, :size] for i, t in enumerate(taps)), bias)
 
 
 class Critic(nn.Module):
@@ -53,7 +75,8 @@ class Critic(nn.Module):
 
 def _dense_block(critic: Critic, x: jax.Array, block: int) -> jax.Array:
     for layer in range(critic.block_layers):
-        grown = nn.Conv(critic.growth, (3, 3), name=f"block_{block}_{layer}")(x)
+        conv = Conv3x3 if x.shape[-1] > 9 * critic.growth else partial(nn.Conv, kernel_size=(3, 3))
+        grown = conv(critic.growth, name=f"block_{block}_{layer}")(x)
         x = jnp.concatenate([x, nn.leaky_relu(grown, _LEAK)], axis=-1)
     return max_pool(nn.Dense(x.shape[-1] // 2, name=f"transition_{block}")(x))
 

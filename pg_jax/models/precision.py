@@ -1,5 +1,6 @@
-"""Matrix products in bfloat16, with float32 weights, sums and results."""
+"""Matrix products, in bfloat16 if asked, with float32 weights, sums and results."""
 
+import functools
 from pathlib import Path
 
 import jax
@@ -7,46 +8,56 @@ import jax.numpy as jnp
 
 
 def use_bfloat16(precision: str) -> bool:
-    """Resolves `config.train.precision`: "auto" means bfloat16 where the hardware multiplies it."""
+    """Resolves `config.train.precision`: "auto" means bfloat16 where that is faster."""
     if precision != "auto":
         return precision == "bfloat16"
     device = jax.devices()[0]
     if device.platform == "cpu":
         cpuinfo = Path("/proc/cpuinfo")
-        return cpuinfo.exists() and "avx512_bf16" in cpuinfo.read_text()
+        # Intel's AVX-512 has the instruction too, but at half the speed of float32.
+        return cpuinfo.exists() and {"AuthenticAMD", "avx512_bf16"} <= {
+            *cpuinfo.read_text().split()
+        }
     return float(getattr(device, "compute_capability", 8)) >= 8  # GPUs since Ampere, and TPUs.
 
 
-def matmul(x: jax.Array, weights_DxF: jax.Array, bfloat16: bool) -> jax.Array:
-    if not bfloat16:
-        return x @ weights_DxF
-    product = _bfloat16_matmul(x.reshape(-1, x.shape[-1]), weights_DxF)
-    return product.reshape(*x.shape[:-1], -1)
+def matmul(x: jax.Array, weights_DxF: jax.Array, bfloat16: bool = False) -> jax.Array:
+    return _matmul(x.reshape(-1, x.shape[-1]), weights_DxF, bfloat16).reshape(*x.shape[:-1], -1)
 
 
-def _product(a: jax.Array, b: jax.Array) -> jax.Array:
-    a, b = a.astype(jnp.bfloat16), b.astype(jnp.bfloat16)
-    return jnp.matmul(a, b, preferred_element_type=jnp.float32)
+def _rounded(x: jax.Array, bfloat16: bool) -> jax.Array:
+    return x.astype(jnp.bfloat16) if bfloat16 else x
 
 
-# Autodiff would leave the gradient in float32, and so two of every three products.
-@jax.custom_vjp
-def _bfloat16_matmul(x_NxD: jax.Array, weights_DxF: jax.Array) -> jax.Array:
-    return _product(x_NxD, weights_DxF)
+# Autodiff would leave two of every three products in float32, and transpose the wider operand.
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _matmul(a: jax.Array, b: jax.Array, bfloat16: bool) -> jax.Array:
+    a, b = _rounded(a, bfloat16), _rounded(b, bfloat16)
+    return jnp.matmul(a, b, preferred_element_type=jnp.promote_types(a.dtype, jnp.float32))
 
 
-def _forward(x_NxD: jax.Array, weights_DxF: jax.Array) -> tuple[jax.Array, tuple[jax.Array, ...]]:
-    operands = x_NxD.astype(jnp.bfloat16), weights_DxF.astype(jnp.bfloat16)
-    return _product(*operands), operands
+def _forward(a: jax.Array, b: jax.Array, bfloat16: bool) -> tuple[jax.Array, tuple[jax.Array, ...]]:
+    return _matmul(a, b, bfloat16), (_rounded(a, bfloat16), _rounded(b, bfloat16))
 
 
-def _backward(operands: tuple[jax.Array, ...], grad_NxF: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _backward(
+    bfloat16: bool, operands: tuple[jax.Array, ...], grad_NxF: jax.Array
+) -> tuple[jax.Array, jax.Array]:
     x_NxD, weights_DxF = operands
-    # On a CPU, XLA's fast kernel needs the transpose written out, not folded into the product.
-    x_DxN = jax.lax.platform_dependent(
-        x_NxD.T, cpu=jax.lax.optimization_barrier, default=lambda x: x
-    )
-    return _product(grad_NxF, weights_DxF.T), _product(x_DxN, grad_NxF)
+    if x_NxD.shape[1] <= grad_NxF.shape[1]:
+        weights_grad = _matmul(_transposed(x_NxD), grad_NxF, bfloat16)
+    else:
+        weights_grad = _transposed(_matmul(_transposed(grad_NxF), x_NxD, bfloat16))
+    return _matmul(grad_NxF, weights_DxF.T, bfloat16), weights_grad
 
 
-_bfloat16_matmul.defvjp(_forward, _backward)
+_matmul.defvjp(_forward, _backward)
+
+
+def _transposed(x: jax.Array) -> jax.Array:
+    """On a CPU, XLA's fast kernels need a transpose written out, not folded into its neighbours."""
+    return written_out(written_out(x).T)
+
+
+def written_out(x: jax.Array) -> jax.Array:
+    return jax.lax.platform_dependent(x, cpu=jax.lax.optimization_barrier, default=lambda x: x)

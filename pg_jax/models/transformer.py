@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 
 from pg_jax.errors import UserError
-from pg_jax.models.precision import matmul
+from pg_jax.models.precision import matmul, written_out
 
 # One layer's keys and values, each BxGxKxE.
 LayerCache = tuple[jax.Array, jax.Array]
@@ -211,8 +211,9 @@ class Linear(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        kernel = self.param("kernel", INIT, (x.shape[-1], self.features))
-        y = matmul(x, kernel, self.config.bfloat16)
+        # Outputs by inputs: a CPU multiplies a few rows by this layout faster.
+        kernel = self.param("kernel", INIT, (self.features, x.shape[-1]))
+        y = matmul(x, kernel.T, self.config.bfloat16)
         if self.config.llama:
             return y
         return y + self.param("bias", nn.initializers.zeros, (self.features,))
@@ -243,7 +244,7 @@ def rotate(x_BxHxLxE: jax.Array, positions_BxL: jax.Array, base: float) -> jax.A
     first, second = jnp.split(x_BxHxLxE, 2, axis=-1)
     half = first.shape[-1]
     angles = positions_BxL[:, None, :, None] * base ** (-jnp.arange(half) / half)
-    cos, sin = jnp.cos(angles), jnp.sin(angles)
+    cos, sin = written_out(jnp.cos(angles)), written_out(jnp.sin(angles))
     return jnp.concatenate([first * cos - second * sin, second * cos + first * sin], axis=-1)
 
 

@@ -79,6 +79,6 @@ def _convert(read: Read, blocks: str, names: list[str]) -> np.ndarray:
     *_, module, leaf = names
     layer = f"{layers}.{names[0].removeprefix('block_')}." if len(names) > 2 else ""
     if module not in table:
-        return np.split(read(f"{layer}attn.c_attn.{_SUFFIX[leaf]}"), 3, -1)[_FUSED.index(module)]
+        return np.split(read(f"{layer}attn.c_attn.{_SUFFIX[leaf]}"), 3, -1)[_FUSED.index(module)].T
     weight = read(f"{layer}{table[module]}.{_SUFFIX[leaf]}")
-    return weight.T if blocks == "llama" else weight  # Llama stores outputs by inputs.
+    return weight if blocks == "llama" else weight.T  # GPT-2 stores inputs by outputs.

@@ -12,7 +12,7 @@ def norm(x, p):
 
 
 def linear(x, p):
-    return x @ p["kernel"] + p.get("bias", 0)
+    return x @ p["kernel"].T + p.get("bias", 0)
 
 
 def rotated(x, position):

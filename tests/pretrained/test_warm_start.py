@@ -119,7 +119,7 @@ def test_a_run_starts_from_the_weights_and_then_needs_them_no_more(folder, tmp_p
         ({"model_type": "t5"}, "architecture 't5'"),
         ({"tie_word_embeddings": False}, "tie_word_embeddings=False"),
         ({"rope_parameters": {"rope_type": "llama3"}}, "rope_type='llama3'"),
-        ({"intermediate_size": 16}, r"mlp/down/kernel has the shape \(12, 8\)"),
+        ({"intermediate_size": 16}, r"mlp/down/kernel has the shape \(8, 12\)"),
         ({"num_hidden_layers": 2}, "cannot be read.*layers.1"),
     ],
 )
