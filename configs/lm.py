@@ -59,6 +59,7 @@ def paper() -> ConfigDict:
     config.train.steps = 200_000  # *
     config.train.batch_tokens = 131_072  # *
     config.train.real_token_share = 0.88
+    config.train.fused_attention = False
     config.train.row_multiple = 256
     config.train.log_every = 100
     config.train.eval_every = 5000

@@ -92,6 +92,7 @@ _COMMON: dict[str, tuple[Any, Rule]] = {
     "train.keep_checkpoints": (3, integer(1)),
     "train.eval_sentences": (200, integer(0)),
     "train.keep_best": ("loss", choice("loss", "bleu", "ibleu", "none")),
+    "train.profile_step": (0, integer(0)),
     "train.peak_tflops": (0.0, number(0)),
     "decode.temperature": (1.0, number(0)),
     "decode.difference": (0.0, number(0, 1)),

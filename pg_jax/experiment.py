@@ -96,7 +96,9 @@ def _run(config: Config, workdir: Workdir, path: str) -> None:
         if stage.on_pairs and (value := (seen | scores).get(metric)) is not None:
             best.keep_if_best(workdir.best, metric, value, step, state)
 
-    loop = Loop(config, method, feeds, workdir.checkpoints, writer, look, pipeline.prefetch)
+    loop = Loop(
+        config, method, feeds, workdir.checkpoints, writer, look, pipeline.prefetch, workdir.events
+    )
     try:
         loop.run(state)
     except DivergedError:

@@ -49,6 +49,7 @@ RULES = {
     "model.visible_source": boolean,
     "loss.source_weight": number(0),
     "train.monolingual_steps": integer(0),
+    "train.fused_attention": boolean,
     **_feeding.RULES,
     **_feeding.NOISE_RULES,
     **optimization.rules("optimizer"),
@@ -71,6 +72,8 @@ def check(config: Config) -> None:
             "A visible source would see the tokens that it must predict: set "
             "config.loss.source_weight=0 or config.model.visible_source=false."
         )
+    if model.visible_source and config.train.fused_attention:
+        raise UserError("config.train.fused_attention is causal: it cannot show a visible source.")
     if config.train.monolingual_steps and not config.data.monolingual:
         raise UserError(
             "The monolingual stage needs text: give --config.data.monolingual=FILES, "
@@ -122,8 +125,9 @@ class LanguageModel:
         # Decoding multiplies a few rows at a time, where bfloat16 can be far slower.
         self.model = Transformer(self.sizes)
         bfloat16 = use_bfloat16(config.train.precision)
+        ways = {name: config.train[name] for name in ("remat", "fused_attention")}
         self.training_model = Transformer(
-            dataclasses.replace(self.sizes, bfloat16=bfloat16, remat=config.train.remat)
+            dataclasses.replace(self.sizes, bfloat16=bfloat16, **ways)
         )
         self.openings = [tokenizer.opening(language) for language in tokenizer.languages]
         self.turns = [tokenizer.turn(language) for language in tokenizer.languages]

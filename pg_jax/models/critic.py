@@ -46,8 +46,8 @@ class Conv3x3(nn.Module):
         shape = (3, 3, channels, self.features)
         kernel = self.param("kernel", nn.initializers.lecun_normal(), shape)
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
-        taps = matmul(x_BxTxTxC, jnp.moveaxis(kernel, 2, 0).reshape(channels, -1))
-        taps = jnp.split(jnp.pad(taps, [(0, 0), (1, 1), (1, 1), (0, 0)]), 9, axis=-1)
+        all_taps = matmul(x_BxTxTxC, jnp.moveaxis(kernel, 2, 0).reshape(channels, -1))
+        taps = jnp.split(jnp.pad(all_taps, [(0, 0), (1, 1), (1, 1), (0, 0)]), 9, axis=-1)
         return sum((t[:, i // 3 :, i % 3 :][:, :size, :size] for i, t in enumerate(taps)), bias)
 
 

@@ -7,6 +7,7 @@ E head width, V vocabulary.
 import dataclasses
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -39,6 +40,7 @@ class TransformerConfig:
     norm_epsilon: float = 1e-5
     bfloat16: bool = False
     remat: bool = False  # Keep only each block's input for the backward pass.
+    fused_attention: bool = False  # Causal, whatever the mask, and with no cache.
 
     @property
     def llama(self) -> bool:
@@ -187,7 +189,10 @@ class Attention(nn.Module):
             query, key = (rotate(x, positions_BxL, c.rotary_base) for x in (query, key))
         if cache is not None:
             key, value = written(cache[0], key, cache_index), written(cache[1], value, cache_index)
-        attended_BxLxD = attend(query, key, value, mask_BxLxK)
+        if c.fused_attention:
+            attended_BxLxD = attend_fused(query, key, value, c.bfloat16)
+        else:
+            attended_BxLxD = attend(query, key, value, mask_BxLxK)
         return Linear(c, c.width, name="output")(attended_BxLxD), (key, value)
 
 
@@ -237,6 +242,16 @@ def attend(
     scores = jnp.einsum("bgrle,bgke->bgrlk", query, key_BxGxKxE) * width**-0.5
     weights = jax.nn.softmax(jnp.where(mask_BxLxK[:, None, None], scores, -1e30))
     return jnp.einsum("bgrlk,bgke->blgre", weights, value).reshape(rows, length, -1)
+
+
+def attend_fused(query: jax.Array, key: jax.Array, value: jax.Array, bfloat16: bool) -> jax.Array:
+    """On a GPU, cuDNN's kernel never stores the scores. It takes only bfloat16."""
+    arrays = (
+        x.swapaxes(1, 2).astype(jnp.bfloat16 if bfloat16 else x.dtype) for x in (query, key, value)
+    )
+    kernel: Any = "cudnn" if bfloat16 and jax.default_backend() == "gpu" else "xla"
+    attended_BxLxHxE = jax.nn.dot_product_attention(*arrays, is_causal=True, implementation=kernel)
+    return attended_BxLxHxE.reshape(*attended_BxLxHxE.shape[:2], -1).astype(query.dtype)
 
 
 def rotate(x_BxHxLxE: jax.Array, positions_BxL: jax.Array, base: float) -> jax.Array:

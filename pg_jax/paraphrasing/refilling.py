@@ -27,7 +27,7 @@ def refilled(
     waiting: list[tuple[int, int]] = []  # Each row of `fresh` that has no place, after its index.
     while row_at:
         samples = extend(samples, max(size // _REFILLS_PER_BATCH, 1) if later or waiting else size)
-        outputs = Outputs(*map(np.array, samples.outputs))
+        outputs = jax.tree.map(np.array, samples.outputs)
         free = np.flatnonzero(is_done(outputs)).tolist()
         for place in filter(row_at.__contains__, free):
             yield row_at.pop(place), Outputs(*(array[place] for array in outputs))

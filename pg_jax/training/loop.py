@@ -13,7 +13,7 @@ from etils import epath
 from pg_jax.config import Config
 from pg_jax.errors import DivergedError, StoppedError
 from pg_jax.methods import Batch, Feed, Method, Metrics, Stage, State
-from pg_jax.training import hosts, preemption, sharding, steps
+from pg_jax.training import hosts, preemption, profiling, sharding, steps
 from pg_jax.training.checkpoints import Checkpoints, restore_last_good
 from pg_jax.training.monitor import Monitor, Writer, means, merge, not_finite
 
@@ -45,6 +45,7 @@ class Loop:
     # Gets the stage, the step, the state and the validation metrics.
     after_evaluation: Callable[[Stage, int, State, dict[str, float]], None] = lambda *_: None
     read_batches: Callable[[Callable[[int], Batch], int, int], Iterator[Batch]] = in_order
+    profile_folder: epath.Path | None = None
 
     def __post_init__(self) -> None:
         self._train = self.config.train
@@ -59,6 +60,7 @@ class Loop:
             preemption.sigterm_noted() as self._sigterm,
             contextlib.closing(self._checkpoints),
             contextlib.closing(self._monitor),
+            contextlib.ExitStack() as self._profile,
         ):
             start = 0
             for stage, feed in zip(self.method.stages, self.feeds, strict=True):
@@ -79,6 +81,7 @@ class Loop:
         for step, share in enumerate(
             self.read_batches(feed.training, done - start, stage.steps), done + 1
         ):
+            self._start_or_end_profile(step, state)
             batch = sharding.from_shares(share, self._mesh)
             state, results = train_step(state, batch, key, votes[self._sigterm.is_set()])
             unread.append((step, results))
@@ -100,6 +103,14 @@ class Loop:
             if any(due):
                 self._monitor.restart_clock()
         return state
+
+    def _start_or_end_profile(self, step: int, state: State) -> None:
+        first = self._train.profile_step
+        if first and step in (first, first + profiling.STEPS) and hosts.is_first():
+            jax.block_until_ready(state)
+            self._profile.close()
+            if step == first and self.profile_folder:
+                self._profile.enter_context(profiling.traced(self.profile_folder))
 
     def _read_results(self, step: int, results: tuple[Metrics, jax.Array]) -> bool:
         metrics, stop = jax.device_get(results)

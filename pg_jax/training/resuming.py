@@ -23,6 +23,8 @@ _MAY_CHANGE = (
     "train.remat",
     "train.precision",
     "train.peak_tflops",
+    "train.profile_step",
+    "train.fused_attention",
     "*.learning_rate",
     "*.warmup_steps",
     "*.clip_norm",

@@ -81,11 +81,12 @@ def test_cached_decoding_equals_uncached(recipe):
 
 
 @functools.cache
-def one_step(accumulate=1, precision="float32", dropout=0.0, key=0):
+def one_step(accumulate=1, precision="float32", dropout=0.0, key=0, fused=False):
     changes = {
         "train.accumulate": accumulate,
         "train.precision": precision,
         "model.dropout": dropout,
+        "train.fused_attention": fused,
     }
     _, method, state = build(PAPER_STYLE | changes)
     pairs = make_pairs([*ROWS, ROWS[0]], 7)
@@ -104,6 +105,10 @@ def test_accumulation_equals_one_large_batch():
 def test_bfloat16_gives_nearly_the_same_gradient():
     exact, rounded = one_step()[0], one_step(precision="bfloat16")[0]
     assert 1e-4 < np.linalg.norm(rounded - exact) / np.linalg.norm(exact) < 0.03
+
+
+def test_fused_attention_gives_the_same_gradient():
+    np.testing.assert_allclose(one_step(fused=True)[0], one_step()[0], atol=1e-7)
 
 
 def test_dropout_follows_the_key():

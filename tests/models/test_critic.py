@@ -1,7 +1,8 @@
 import jax
 import numpy as np
+from flax import linen as nn
 
-from pg_jax.models.critic import Critic, InteractionMap, max_pool
+from pg_jax.models.critic import Conv3x3, Critic, InteractionMap, max_pool
 from tests.helpers import randomised
 
 
@@ -12,6 +13,22 @@ def test_the_factorised_map_equals_equation_9_and_a_convolution():
     plain = [[np.concatenate([x, h, abs(x - h), x * h]) for h in candidate[0]] for x in source[0]]
     expected = np.array(plain) @ params["params"]["kernel"] + params["params"]["bias"]
     np.testing.assert_allclose(module.apply(params, source, candidate)[0], expected, atol=1e-5)
+
+
+def test_one_product_equals_a_convolution_to_the_second_derivative():
+    x = np.random.default_rng(0).normal(size=(2, 5, 5, 7)).astype(np.float32)
+    params = randomised(Conv3x3(3).init(jax.random.key(0), x))
+
+    def results(module):
+        def penalty(params):
+            return (jax.grad(lambda x: nn.tanh(module.apply(params, x)).sum())(x) ** 2).sum()
+
+        return jax.tree.leaves(
+            jax.jit(lambda p: (module.apply(p, x), jax.grad(penalty)(p)))(params)
+        )
+
+    for ours, plain in zip(results(Conv3x3(3)), results(nn.Conv(3, (3, 3))), strict=True):
+        np.testing.assert_allclose(ours, plain, rtol=1e-4, atol=1e-4)
 
 
 def test_pooling_equals_a_2x2_window():

@@ -69,7 +69,9 @@ def run(folder, bad_batch=None, spoil_state_at=-1, stop_at=None, **settings):
             signal.raise_signal(signal.SIGTERM)
 
     folder = epath.Path(folder)
-    loop = Loop(config, method, [feed, feed], folder, writer, after_evaluation)
+    loop = Loop(
+        config, method, [feed, feed], folder, writer, after_evaluation, profile_folder=folder.parent
+    )
     return loop.run(first_state(config, method, folder)), writer.scalars
 
 
@@ -138,3 +140,14 @@ def test_mfu_appears_only_where_the_peak_is_known(tmp_path):
     assert scalars["speed/mfu"][9] == pytest.approx(steps_per_second * 1e9 / 4e12)
     kinds = ["TPU v5 lite", "TPU v5", "TPU v6 lite", "NVIDIA H100 PCIe", "Tesla T4"]
     assert list(map(peak_tflops, kinds)) == [197, 459, 918, 756, None]
+
+
+@pytest.mark.parametrize(("first", "traced"), [(5, 5), (9, 2)])
+def test_a_profile_holds_five_steps_or_those_that_are_left(tmp_path, first, traced):
+    run(epath.Path(tmp_path / "checkpoints"), profile_step=first)
+    (file,) = tmp_path.glob("plugins/profile/*/*.xplane.pb")
+    planes = jax.profiler.ProfileData.from_file(str(file)).planes
+    events = [
+        dict(event.stats) for plane in planes for line in plane.lines for event in line.events
+    ]
+    assert len({e["run_id"] for e in events if e.get("hlo_module") == "jit_step"}) == traced

@@ -1,0 +1,62 @@
+"""The GAN's adversarial step, against a PyTorch version that must give the same losses."""
+
+import math
+import sys
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+from flax.traverse_util import flatten_dict
+
+from pg_jax.methods.mcwgan import gan
+from speed.race import Row, compare, peer, race
+from speed.training import Setup, Trainer, set_up
+
+
+def measure(name: str, pairs: str, rounds: int, rows: int, target: float) -> Iterator[Row]:
+    sizes = {"train.batch_size": rows, "train.row_multiple": 8}
+    with set_up(name, pairs, sizes) as setup, tempfile.NamedTemporaryFile(suffix=".npz") as file:
+        ours = Trainer(setup, 1)
+        np.savez(file, **_first_step(setup, ours))
+        file.flush()
+        given = {"config": setup.config.to_dict(), "eos": setup.tokenizer.eos}
+        with peer("torch_gan.py", file=file.name, **given) as theirs:
+            ours()
+            _require_same(ours.metrics[0], theirs())
+            rates = race({"ours": ours, "PyTorch": theirs}, rounds)
+    work = f"adversarial step of {name}, batch {rows}"
+    yield compare(work, "PyTorch float32", rates["ours"], rates["PyTorch"], "examples", target)
+
+
+def _first_step(setup: Setup, trainer: Trainer) -> dict[str, Any]:
+    """The weights, the batch and the noise that our first step takes."""
+    classes, config = setup.batch_at(0), setup.config
+    keys_B = jax.random.split(jax.random.fold_in(trainer.key, 0), config.train.batch_size)
+
+    def drawn(kind: Any, size: int, use: int) -> jax.Array:
+        return gan.each_row(partial(kind, shape=(size,)), keys_B, use)
+
+    sides = list(zip(*map(gan.sides, classes), strict=True))
+    words, width = setup.tokenizer.vocab_size, config.model.pattern_width
+    return flatten_dict(trainer.state.params, sep="/") | {
+        "tokens": [[each.tokens_BxT for each in side] for side in sides],
+        "lengths": [[each.length_B for each in side] for side in sides],
+        "z": drawn(jax.random.normal, width, gan.PATTERN),
+        "hinted": drawn(jax.random.normal, width, gan.HINTED_PATTERN),
+        "mix": drawn(jax.random.uniform, len(classes), gan.MIX),
+        "gumbel": [
+            drawn(jax.random.gumbel, words, gan.GUMBEL + i) for i in range(config.data.max_tokens)
+        ],
+    }
+
+
+def _require_same(ours: Any, theirs: dict[str, float]) -> None:
+    """Within what bfloat16 products explain."""
+    for name in sorted(theirs.keys() - {"examples"}):
+        line = f"{name}: ours {ours[name].compute():.5g}, PyTorch {theirs[name]:.5g}"
+        if not math.isclose(ours[name].compute(), theirs[name], rel_tol=0.01):
+            sys.exit(f"The two steps differ. {line}.")
+        print(line, file=sys.stderr)

@@ -1,0 +1,64 @@
+"""Times rivals in turn, so that a change in the machine's speed reaches them all."""
+
+import contextlib
+import json
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).parents[2]
+Run = Callable[[], dict[str, float]]  # Does some work, and counts it by unit.
+Rates = list[dict[str, float]]  # For each round, each unit a second.
+Row = dict[str, Any]
+
+
+@contextlib.contextmanager
+def peer(script: str, **settings: Any) -> Iterator[Run]:
+    """A process in the peers' environment, which waits between runs."""
+    command = [ROOT / ".venv-peers/bin/python", ROOT / "benchmarks/peers" / script]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as own:
+        questions = [json.dumps(settings) + "\n"]
+
+        def run() -> dict[str, float]:
+            assert own.stdin and own.stdout
+            print(questions.pop() if questions else "", file=own.stdin, flush=True)
+            if not (answer := own.stdout.readline()):
+                sys.exit(f"{script} failed. Its error is above.")
+            return json.loads(answer)
+
+        yield run
+
+
+def race(rivals: Mapping[str, Run], rounds: int) -> dict[str, Rates]:
+    """One more round comes first, in which they load and compile."""
+    rates: dict[str, Rates] = {name: [] for name in rivals}
+    for turn in range(rounds + 1):
+        for name, run in rivals.items():
+            time.sleep(0.3)  # The last rival's threads spin for a moment.
+            start = time.perf_counter()
+            done, seconds = run(), time.perf_counter() - start
+            print(f"round {turn}, {name}: {seconds:.2f} s, {done}", file=sys.stderr)
+            rates[name] += [{unit: count / seconds for unit, count in done.items()}] * (turn > 0)
+    return rates
+
+
+def median(rates: Rates, unit: str) -> float:
+    return statistics.median(rate[unit] for rate in rates)
+
+
+def compare(work: str, name: str, ours: Rates, theirs: Rates, unit: str, target: float) -> Row:
+    ratios = [a[unit] / b[unit] for a, b in zip(ours, theirs, strict=True)]
+    return {
+        "work": work,
+        "peer": name,
+        "ratio": statistics.median(ratios),
+        "target": target,
+        "spread": [min(ratios), max(ratios)],
+        "unit": f"{unit}/s",
+        "ours": median(ours, unit),
+        "theirs": median(theirs, unit),
+    }
