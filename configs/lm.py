@@ -91,9 +91,10 @@ def tiny() -> ConfigDict:
     config.data.update(train="toy:translations", pivot="", holdout=200)
     config.tokenizer.vocab_size = 1024
     config.model.update(layers=2, width=64, inner_width=192, language_width=16)
-    config.optimizer.update(learning_rate=6e-3, warmup_steps=50)
+    # With Muon, this model translates as well, but whether it paraphrases depends on the seed.
+    config.optimizer.update(name="adamw", learning_rate=6e-3, warmup_steps=50, weight_decay=0.2)
     config.train.update(
-        steps=1600, batch_tokens=1024, eval_every=800, checkpoint_every=400, log_every=200
+        steps=2000, batch_tokens=1024, eval_every=1000, checkpoint_every=400, log_every=200
     )
     return config
 

@@ -29,6 +29,7 @@ def small() -> ConfigDict:
 def tiny() -> ConfigDict:
     config = pg_config.scaled_like(small(), "lm:tiny")
     config.model.update(layers=1, width=48, inner_width=96)
+    config.optimizer.update(name="muon", weight_decay=0.05)
     config.train.update(steps=1000, batch_tokens=1024, real_token_share=0.0)
     return config
 

@@ -65,10 +65,12 @@ def prepare(
     """`kind` is CTranslate2's compute type. `batch` counts prompts."""
     draw = with_ctranslate2(kind=kind, **settings) if kind else with_transformers(**settings)
 
+    warming = [prompts[:2]]  # They compile nothing, so the untimed first run can be short.
+
     def run() -> dict[str, float]:
-        ordered = sorted(prompts, key=len)
+        ordered = warming.pop() if warming else sorted(prompts, key=len)
         lengths = [n for i in range(0, len(ordered), batch) for n in draw(ordered[i : i + batch])]
-        return {"sentences": len(prompts), "tokens": sum(lengths)}
+        return {"sentences": len(ordered), "tokens": sum(lengths)}
 
     return run
 

@@ -22,7 +22,7 @@ _PEERS = {
     "CTranslate2 float32": ("float32", 64, 2),
     "CTranslate2 int8": ("int8", 64, 1),
 }
-_BATCH_SIZE = 128
+_BATCH_SIZE = 64
 
 
 class Model:
