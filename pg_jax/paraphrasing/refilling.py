@@ -38,10 +38,15 @@ def refilled(
             for move in moves_Bx2[:count]:
                 (index, row), place = waiting.pop(), free.pop()
                 move[:], row_at[place] = (index, place), row
-            samples = _moved(samples, fresh, moves_Bx2, count)
+            samples = _mover()(samples, fresh, moves_Bx2, count)
 
 
-@functools.partial(jax.jit, donate_argnums=0)
+@functools.cache
+def _mover() -> Callable[..., Samples]:
+    """Its result is laid out as `begin`'s is, or `extend` would compile again."""
+    return jax.jit(_moved, donate_argnums=0, out_shardings=sharding.by_row(sharding.local_mesh()))
+
+
 def _moved(samples: Samples, fresh: Samples, moves_Bx2: jax.Array, count: int) -> Samples:
     def move(i: jax.Array, samples: Samples) -> Samples:
         index, place = moves_Bx2[i]
@@ -51,5 +56,4 @@ def _moved(samples: Samples, fresh: Samples, moves_Bx2: jax.Array, count: int) -
             fresh,
         )
 
-    samples = jax.lax.fori_loop(0, count, move, samples)
-    return jax.lax.with_sharding_constraint(samples, sharding.by_row(sharding.local_mesh()))
+    return jax.lax.fori_loop(0, count, move, samples)

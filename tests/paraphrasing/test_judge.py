@@ -116,5 +116,6 @@ def test_the_judge_rejects_and_ranks(tiny_run):
     method, params = methods.build(settings, tokenizer), Paraphraser.load(tiny_run).params
     model = Paraphraser(settings, tokenizer, method, params, LikesFathers())
     (result,) = model.generate([TEXT], n=30)
-    subjects = [paraphrase.text.split()[1] for paraphrase in result.paraphrases]
+    subjects = ["father" if "father" in p.text else "dad" for p in result.paraphrases]
     assert subjects == sorted(subjects, reverse=True) and set(subjects) == {"father", "dad"}
+    assert all("father" in p.text or "dad" in p.text for p in result.paraphrases)

@@ -111,7 +111,7 @@ def test_a_round_trip_goes_through_the_other_language(model):
 def test_compilations_are_bounded(tiny_run):
     model = Paraphraser.load(tiny_run)
     for words in range(1, 31, 4):
-        texts = ["a " * words] + [f"My dad {i}" for i in range(words)]
+        texts = ["the dad " * (words // 3)] + [f"My dad {i}" for i in range(words)]
         options = {"temperature": words / 20, "seed": words, "difference": words / 40}
         model.paraphrase(texts, n=1 + words % 3, **options)
     generator = model._rewriter._generator
