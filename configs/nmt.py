@@ -28,9 +28,9 @@ def small() -> ConfigDict:
 
 def tiny() -> ConfigDict:
     config = pg_config.scaled_like(small(), "lm:tiny")
-    config.model.update(layers=1, width=48, inner_width=96)
-    config.optimizer.update(name="muon", weight_decay=0.05)
-    config.train.update(steps=1000, batch_tokens=1024, real_token_share=0.0)
+    config.model.update(layers=1, width=64, inner_width=96)
+    config.optimizer.learning_rate = 4e-3
+    config.train.update(steps=1600, batch_tokens=1024, real_token_share=0.0)
     return config
 
 
