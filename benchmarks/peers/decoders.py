@@ -50,7 +50,7 @@ def with_ctranslate2(name: str, kind: str, n: int, steps: int, eos: int, **sampl
             max_length=steps,
             end_token=[eos],
             return_end_token=True,
-            include_prompt_in_result=False,  # The prompt is then read in one pass.
+            include_prompt_in_result=False,  # Prompts are then read in one pass, in part.
             sampling_topk=sampling["top_k"],
             sampling_temperature=sampling["temperature"],
         )

@@ -22,9 +22,9 @@ def works(flags: argparse.Namespace) -> Works:
     if flags.accelerator:
         paper = f"lm:{variant('paper')}", flags.translations, flags.rounds, flags.tiny
         return {
-            "long-rows": partial(accelerator.long_rows, *paper),
             "sentences": partial(accelerator.sentences, *paper),
             "gan-paper": partial(adversarial, f"mcwgan:{variant('paper')}", rows=64, target=1.5),
+            "long-rows": partial(accelerator.long_rows, *paper),
         }
     sampling = partial(generation.measure, **given, count=2 if flags.tiny else flags.sentences)
     return {

@@ -25,7 +25,12 @@ def long_rows(name: str, pairs: str, rounds: int, tiny: bool) -> Iterator[Row]:
     batch = Pairs(*2 * (tokens_BxL, np.full(rows, side, np.int32), np.zeros(rows, np.int32)))
     shape = {"model.max_length": length, "data.max_tokens": side, "model.dropout": 0}
     for fused in (False, True):
-        kind = {"train.fused_attention": fused, "model.visible_source": False}
+        parts = 1 if fused else 4  # Plain attention stores its scores, which would not fit.
+        kind = {
+            "train.fused_attention": fused,
+            "train.accumulate": parts,
+            "model.visible_source": False,
+        }
         with set_up(name, pairs, _ONE_DEVICE | shape | kind) as setup:
             ours = _alone(Trainer(setup._replace(batch_at=lambda _: batch), _STEPS), rounds)
         work = f"training {name} at {length:,} tokens, {'fused' if fused else 'plain'} attention"

@@ -17,7 +17,7 @@ from speed.training import Setup, Trainer, set_up
 
 
 def measure(name: str, pairs: str, rounds: int, rows: int, target: float) -> Iterator[Row]:
-    sizes = {"train.batch_size": rows, "train.row_multiple": 8}
+    sizes = {"train.batch_size": rows, "train.row_multiple": 8, "train.precision": "float32"}
     with set_up(name, pairs, sizes) as setup, tempfile.NamedTemporaryFile(suffix=".npz") as file:
         ours = Trainer(setup, 1)
         np.savez(file, **_first_step(setup, ours))
@@ -54,7 +54,7 @@ def _first_step(setup: Setup, trainer: Trainer) -> dict[str, Any]:
 
 
 def _require_same(ours: Any, theirs: dict[str, float]) -> None:
-    """Within what bfloat16 products explain."""
+    """Within what TF32 products explain."""
     for name in sorted(theirs.keys() - {"examples"}):
         line = f"{name}: ours {ours[name].compute():.5g}, PyTorch {theirs[name]:.5g}"
         if not math.isclose(ours[name].compute(), theirs[name], rel_tol=0.01):
