@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 launch/install.sh
 
 run=runs/quickstart
-export GLIBC_TUNABLES=${GLIBC_TUNABLES:-glibc.malloc.hugetlb=1} # See docs/training.md.
+export GLIBC_TUNABLES=${GLIBC_TUNABLES:-glibc.malloc.hugetlb=1} # See docs/performance.md.
 
 show_paraphrases() {
   echo

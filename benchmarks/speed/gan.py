@@ -12,8 +12,10 @@ import numpy as np
 from flax.traverse_util import flatten_dict
 
 from pg_jax.methods.mcwgan import gan
-from speed.race import Row, compare, peer, race
+from speed.race import Row, Run, compare, peer, race
 from speed.training import Setup, Trainer, set_up
+
+_STEPS = 3
 
 
 def measure(name: str, pairs: str, rounds: int, rows: int, target: float) -> Iterator[Row]:
@@ -26,9 +28,14 @@ def measure(name: str, pairs: str, rounds: int, rows: int, target: float) -> Ite
         with peer("torch_gan.py", file=file.name, **given) as theirs:
             ours()
             _require_same(ours.metrics[0], theirs())
-            rates = race({"ours": ours, "PyTorch": theirs}, rounds)
+            rates = race({"ours": _several(ours), "PyTorch": _several(theirs)}, rounds)
     work = f"adversarial step of {name}, batch {rows}"
     yield compare(work, "PyTorch float32", rates["ours"], rates["PyTorch"], "examples", target)
+
+
+def _several(step: Run) -> Run:
+    """The first step after a pause is slower than those of a run."""
+    return lambda: {"examples": sum(step()["examples"] for _ in range(_STEPS))}
 
 
 def _first_step(setup: Setup, trainer: Trainer) -> dict[str, Any]:
