@@ -16,7 +16,7 @@ from speed.race import Rates, Row, Run, compare, peer, race
 
 SAMPLES, MAX_TOKENS = 4, 32
 _SAMPLING = {"top_k": 20, "temperature": 0.6}  # The quick start's.
-# Each peer's compute type, its best number of prompts in a batch, and our target.
+# Each peer's compute type, its number of prompts in a batch, and our target.
 _PEERS = {
     "transformers": (None, 16, 4),
     "CTranslate2 float32": ("float32", 64, 2),
