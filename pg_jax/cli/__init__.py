@@ -64,10 +64,15 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _hide_orbax_tracebacks() -> None:
-    """It logs the errors that we report, and a failed save's other writes then fail one by one."""
+    """It logs the errors that we report, and abandons the reads or writes beside a failed one.
+
+    Each of those then fails too, whenever the garbage collector closes it.
+    """
 
     def unraisable(event: "sys.UnraisableHookArgs") -> None:
-        if str(event.exc_value) != "Event loop is closed":
+        error = event.exc_value
+        abandoned_read = error and isinstance(error.__cause__, GeneratorExit)
+        if not abandoned_read and str(error) != "Event loop is closed":
             sys.__unraisablehook__(event)
 
     sys.unraisablehook = unraisable

@@ -79,6 +79,22 @@ def test_a_mistake_exits_2_in_one_line_and_writes_nothing(
     assert not (tmp_path / "new").exists()
 
 
+@pytest.mark.parametrize("abandoned", [True, False])
+def test_a_read_that_orbax_abandoned_is_silent_but_other_lost_errors_are_not(
+    pg_jax, capsys, monkeypatch, abandoned
+):
+    def read():  # Orbax wraps whatever ends a read, the collector's GeneratorExit too.
+        try:
+            yield
+        except BaseException as error:
+            raise Exception("while reading") from (error if abandoned else OSError())
+
+    monkeypatch.setattr(sys, "unraisablehook", sys.unraisablehook)
+    pg_jax("--help")
+    next(read())
+    assert ("while reading" in capsys.readouterr().err) != abandoned
+
+
 def test_a_diverging_run_exits_1_with_a_message(tmp_path):
     overrides = {"optimizer.learning_rate": 1e30, "optimizer.name": "adamw", "model.layers": 1}
     done = run_pg_jax(*train_flags(tmp_path, overrides))
