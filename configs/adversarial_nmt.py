@@ -24,7 +24,7 @@ def small() -> ConfigDict:
     config = pg_config.scaled_like(paper(), "mcwgan:small")
     config.model.update(embedding_width=128, hidden=128, dropout=0.1)
     config.generator_optimizer.decay = "linear"
-    config.train.update(likelihood_steps=6000, adversary_steps=200, steps=600)
+    config.train.update(likelihood_steps=4000, adversary_steps=200, steps=400)
     return config
 
 

@@ -18,7 +18,7 @@ def paper() -> ConfigDict:
 def small() -> ConfigDict:
     config = pg_config.scaled_like(paper(), "mcwgan:small")
     config.model.update(embedding_width=128, hidden=256, dropout=0.1)
-    config.train.steps = 8000
+    config.train.steps = 4400
     return config
 
 

@@ -19,8 +19,8 @@ def paper() -> ConfigDict:
 def small() -> ConfigDict:
     config = pg_config.scaled_like(paper(), "mcwgan:small")
     config.model.update(embedding_width=128, hidden=256, latent_width=32, dropout=0.1)
-    config.loss.annealing_steps = 4000
-    config.train.steps = 8000
+    config.loss.annealing_steps = 2000
+    config.train.steps = 4400
     return config
 
 

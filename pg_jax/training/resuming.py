@@ -25,6 +25,8 @@ _MAY_CHANGE = (
     "train.peak_tflops",
     "train.profile_step",
     "train.fused_attention",
+    "loss.alpha",
+    "loss.beta",
     "*.learning_rate",
     "*.warmup_steps",
     "*.clip_norm",

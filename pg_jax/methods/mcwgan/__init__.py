@@ -33,6 +33,7 @@ RULES = {
     "loss.teacher_forcing": boolean,
     "loss.pattern_hint": number(0, 1, below=True),
     "train.likelihood_steps": integer(0),
+    "train.steps": integer(0),
     "train.batch_size": integer(1),
     **optimization.rules("optimizer"),
     **optimization.rules("generator_optimizer"),
@@ -58,7 +59,9 @@ def check(config: Config) -> None:
             f"Each of config.critic.blocks={config.critic.blocks} halves the map, so "
             f"config.data.max_tokens must be at least {2**config.critic.blocks}."
         )
-    if config.critic.steps > config.train.steps:
+    if not config.train.likelihood_steps + config.train.steps:
+        raise UserError("config.train.likelihood_steps and config.train.steps are both 0.")
+    if config.critic.steps > config.train.steps > 0:
         raise UserError(
             "config.critic.steps is over config.train.steps, so the generator would never move."
         )

@@ -26,12 +26,12 @@ class Steps:
     def __init__(self, config: Config, gan: Gan):
         self.config, self.gan, train = config, gan, config.train
         updates = {
-            "optimizer": max(train.likelihood_steps, 1),
-            "generator_optimizer": max(train.steps // config.critic.steps, 1),
+            "optimizer": train.likelihood_steps,
+            "generator_optimizer": train.steps // config.critic.steps,
             "critic_optimizer": train.steps,
         }
         self.schedules = {
-            name: optimization.schedule(config[name], [n]) for name, n in updates.items()
+            name: optimization.schedule(config[name], [max(n, 1)]) for name, n in updates.items()
         }
         self.optimizers = {
             name: optimization.optimizer(config[name], self.schedules[name]) for name in updates

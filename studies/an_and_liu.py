@@ -1,0 +1,132 @@
+"""What An and Liu's Tables 2 and 3 share: the systems, their budget, and the tables' layout."""
+
+import json
+import random
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import jax
+
+from pg_jax import methods
+from pg_jax.data.share import WHOLE
+from pg_jax.evaluation import leaks
+from pg_jax.evaluation.systems import COPY
+from pg_jax.tokenizers import Words
+from pg_jax.training.workdir import Workdir
+from studies import curves, reports
+from studies.reports import Row
+from studies.study import Report, Study
+
+VECTORS = "vectors/glove.6B.50d.30k.txt.gz"
+DRAW = "--raw", "--n=10", "--batch-size=160"
+MEASURES = "bleu", "ibleu", "rouge1", "rouge2", "meteor_nltk", "copy_rate"
+_MAX_WORDS = 20
+_CHOICES = {"first": "First", "mean": "Mean", "pick": "Pick", "oracle": "Oracle"}
+
+
+class System(NamedTuple):
+    title: str
+    config: str
+    keys: Mapping[str, object]
+    shown: Sequence[str] = ("mean", "pick", "oracle")
+    after: str = ""
+
+
+def systems(study: Study, train: str, validation: str) -> dict[str, System]:
+    """Each generator reads 4,400 batches of 64 pairs, or the language model 2,350 of 120."""
+    first, second = study.steps(4000), study.steps(400)
+    data = {"data.train": train, "data.validation": validation}
+    words = data | {"model.vectors": study.data / VECTORS, "train.eval_every": study.steps(500)}
+    plain = words | {"train.steps": first + second}
+    staged = words | {"train.likelihood_steps": first, "train.steps": second}
+    lm = data | {"data.max_tokens": 2 * _MAX_WORDS, "train.steps": study.steps(2350)}
+    lm |= {"noise.deletion": 0, "noise.reordering": 0, "train.eval_every": study.steps(250)}
+    by_beams = "first", "pick", "oracle"
+    return {
+        "likelihood": System(
+            "MC-WGAN, likelihood only", "mcwgan:small", staged | {"train.steps": 0}
+        ),
+        "lm": System("Language model", "lm:small", lm),
+        "residual_lstm": System("Residual LSTM", "residual_lstm:small", plain, by_beams),
+        "vae_svg": System(
+            "VAE-SVG", "vae_svg:small", plain | {"loss.annealing_steps": study.steps(2000)}
+        ),
+        "adversarial_nmt": System(
+            "Adversarial NMT",
+            "adversarial_nmt:small",
+            staged | {"train.adversary_steps": study.steps(200)},
+            by_beams,
+        ),
+        "mcwgan": System("MC-WGAN", "mcwgan:small", staged, after="likelihood"),
+    }
+
+
+def short(cases: Sequence[Sequence[str]]) -> list[Sequence[str]]:
+    """As in the paper, only those with no sentence of over 20 words."""
+    counter = Words(json.dumps({"languages": [], "words": []}).encode())
+    return [case for case in cases if max(map(len, counter.encode(case))) <= _MAX_WORDS]
+
+
+def run(study: Study, table: Mapping[str, System], cases: Sequence[Sequence[str]]) -> Report:
+    study.write_cases("test", cases)
+    for name, system in table.items():
+        study.train(name, system.config, system.keys, system.after)
+        study.draw("test", name, name, *DRAW)
+    own = {s.title: curves.validation_loss(study.folder / name) for name, s in table.items()}
+    curves.plot(own, study.folder / "curves.png")
+    return study.score("test", list(table), "--lowercase")
+
+
+def scores(report: Report, table: Mapping[str, System], published: Mapping[Row, str]) -> str:
+    rows = [["System", "Output", *reports.titles(MEASURES), "Published"]]
+    rows.append(["Copying the input", "", *reports.cells(report, (COPY, "first"), MEASURES), ""])
+    for name, system in table.items():
+        for choice in system.shown:
+            title = system.title if choice == system.shown[0] else ""
+            cells = reports.cells(report, (name, choice), MEASURES)
+            rows.append([title, _CHOICES[choice], *cells, published.get((name, choice), "")])
+    return reports.section(f"Scores on {report['inputs']:,} test inputs", rows, names=2)
+
+
+def differences(report: Report, table: Mapping[str, System], more: Sequence[str] = ()) -> str:
+    """MC-WGAN against the baselines, its likelihood stage and `more`, on like rows."""
+    baselines = "residual_lstm", "vae_svg", "adversarial_nmt"
+    pairs = [(name, "oracle") for name in baselines]
+    pairs += [(name, "mean") for name in ("vae_svg", "likelihood", *more)]
+    measures = "bleu", "ibleu", "rouge1"
+    rows = [["MC-WGAN less", "Output", *reports.titles(measures)]] + [
+        [table[name].title, _CHOICES[choice]]
+        + [reports.difference(report, ("mcwgan", choice), (name, choice), m) for m in measures]
+        for name, choice in pairs
+    ]
+    return reports.section("Paired differences", rows, names=2)
+
+
+def budgets(study: Study, table: Mapping[str, System], cases: Sequence[Sequence[str]]) -> str:
+    header = "System, Weights, Pairs read, Test inputs touched, Late fall in loss, Flat"
+    rows = [[system.title, *_budget(study, name, cases)] for name, system in table.items()]
+    return reports.section("Budgets", [header.split(", "), *rows], names=1)
+
+
+def samples(study: Study, cases: Sequence[Sequence[str]]) -> str:
+    """As in Tables 5 and 6, but drawn at random."""
+    gan, lm = study.outputs("test", "mcwgan"), study.outputs("test", "lm")
+    chosen = random.Random(0).sample(range(len(cases)), min(8, len(cases)))
+    rows = [["Input", "Reference", "MC-WGAN, z1", "z2", "z3", "Language model"]]
+    rows += [[*cases[i][:2], *[*gan[i], "", "", ""][:3], "".join(lm[i][:1])] for i in chosen]
+    return reports.section("Samples", rows, names=6)
+
+
+def _budget(study: Study, name: str, cases: Sequence[Sequence[str]]) -> list[str]:
+    workdir = Workdir(study.folder / name)
+    tokenizer, stores = workdir.tokenizer(), workdir.stores()
+    method, pairs = methods.build(workdir.config(), tokenizer), 0
+    for stage in method.stages:
+        if stage.name != "adversary":  # That one leaves the generator as it is.
+            for batch in map(stage.feed(stores, WHOLE).training, range(stage.steps)):
+                pairs += len(jax.tree.leaves(batch)[0])
+    seen = leaks.seen({text for case in cases for text in case}, tokenizer, [stores["train"]])
+    touched = sum(not seen.isdisjoint(case) for case in cases)
+    fall = curves.late_fall(curves.validation_loss(study.folder / name), method.stages[0].steps)
+    verdict = ["-", "-"] if fall is None else [f"{fall:.1%}", "yes" if fall < curves.FLAT else "no"]
+    return [f"{method.count_parameters() / 1e6:.1f}M", f"{pairs:,}", f"{touched:,}", *verdict]

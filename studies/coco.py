@@ -1,0 +1,49 @@
+"""An and Liu's Table 3: captions of one image as paraphrases, with random pairs as negatives."""
+
+import shutil
+from collections.abc import Sequence
+
+from pg_jax.data import readers
+from studies import an_and_liu
+from studies.an_and_liu import VECTORS
+from studies.study import Study
+
+CAPTIONS = "coco/captions.tsv.gz"
+# BLEU / ROUGE-1 / ROUGE-2 / METEOR 1.5
+PUBLISHED = {
+    ("residual_lstm", "first"): "21.9 / 33.2 / 11.5 / 16.3",
+    ("vae_svg", "mean"): "21.9 / 36.3 / 10.7 / 16.1",
+    ("adversarial_nmt", "first"): "21.7 / 36.0 / 11.8 / 17.2",
+    ("mcwgan", "mean"): "22.2 / 35.3 / 11.5 / 15.6",
+    ("mcwgan", "oracle"): "27.8 / 48.4 / 22.9 / 22.8",
+}
+
+
+def split(study: Study) -> list[Sequence[str]]:
+    """By image, into `parts`. The test cases are one pair of each test image."""
+    if not (parts := study.folder / "parts").exists():
+        shutil.rmtree(draft := study.folder / "parts.splitting", ignore_errors=True)
+        sizes = "--validation=0.01", "--test=0.06"
+        study.pg_jax("data", "split", study.data / CAPTIONS, f"--output={draft}", *sizes)
+        draft.rename(parts)
+    by_image = {pair.image_id: pair[:2] for pair in readers.read(str(parts / "test.tsv"))}
+    return an_and_liu.short(list(by_image.values()))
+
+
+def main() -> None:
+    study = Study.from_flags(__doc__, [CAPTIONS, VECTORS])
+    test = split(study)
+    table = an_and_liu.systems(study, "parts/train.tsv", "parts/validation.tsv")
+    report = an_and_liu.run(study, table, test)
+    sections = [
+        an_and_liu.scores(report, table, PUBLISHED),
+        an_and_liu.differences(report, table),
+        an_and_liu.budgets(study, table, test),
+        an_and_liu.samples(study, test),
+    ]
+    study.write("tables.md", "\n\n".join(sections))
+    print(*(study.folder / name for name in ("tables.md", "curves.png")), sep="\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,86 @@
+"""Runs pg-jax's commands into one folder. Each resumes by itself, and so a whole study does."""
+
+import argparse
+import dataclasses
+import json
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+Report = dict[str, Any]  # The JSON of `pg-jax score`.
+
+
+@dataclasses.dataclass(frozen=True)
+class Study:
+    data: Path
+    folder: Path
+    scale: float = 1.0
+
+    @classmethod
+    def from_flags(cls, about: str | None, needs: Sequence[str]) -> "Study":
+        """`needs` names the files of the data folder, so that a missing one shows at once."""
+        parser = argparse.ArgumentParser(description=about)
+        parser.add_argument("data", type=Path, help=f"a folder with {', '.join(needs)}")
+        parser.add_argument("folder", type=Path, help="for the runs, outputs, tables and plots")
+        parser.add_argument("--scale", type=float, default=1.0, help="of every run's steps")
+        flags = parser.parse_args()
+        if missing := [name for name in needs if not (flags.data / name).is_file()]:
+            parser.error(f"{flags.data} lacks {', '.join(missing)}.")
+        if not 0 < flags.scale < 10_000:
+            parser.error("--scale must be above 0 and below 10,000.")
+        flags.folder.mkdir(parents=True, exist_ok=True)
+        return cls(flags.data.resolve(), flags.folder.resolve(), flags.scale)
+
+    def steps(self, count: int) -> int:
+        return max(round(count * self.scale), 1)
+
+    def pg_jax(self, *flags: object) -> str:
+        """A command that fails has said why, so the study only passes its status on."""
+        words = list(map(str, flags))
+        print("$ pg-jax", shlex.join(words), file=sys.stderr)
+        command = [sys.executable, "-m", "pg_jax", *words]
+        done = subprocess.run(command, cwd=self.folder, stdout=subprocess.PIPE, encoding="utf-8")
+        if done.returncode:
+            sys.exit(done.returncode)
+        return done.stdout
+
+    def train(self, name: str, config: str, keys: Mapping[str, object], after: str = "") -> None:
+        """With `after`, the run goes on from a copy of that one."""
+        if after and not (self.folder / name).exists():
+            draft = self.folder / f"{name}.copying"
+            shutil.rmtree(draft, ignore_errors=True)
+            shutil.copytree(self.folder / after, draft).rename(self.folder / name)
+        overrides = [f"--config.{key}={value}" for key, value in keys.items()]
+        self.pg_jax("train", f"--config={config}", f"--workdir={name}", *overrides)
+
+    def write_cases(self, part: str, cases: Sequence[Sequence[str]]) -> None:
+        """Each case is an input and then its references."""
+        for column, texts in enumerate(zip(*cases, strict=True)):
+            name = f"{part}.reference-{column}.txt" if column else f"{part}.txt"
+            self.write(name, "\n".join(texts))
+
+    def draw(self, part: str, name: str, model: str, *flags: str) -> None:
+        files = f"--input={part}.txt", f"--output={part}.{name}.jsonl", "--format=jsonl", "--resume"
+        self.pg_jax("generate", f"--model={model}", *files, *flags)
+
+    def outputs(self, part: str, name: str) -> list[list[str]]:
+        with (self.folder / f"{part}.{name}.jsonl").open(encoding="utf-8") as lines:
+            return [[p["text"] for p in json.loads(line)["paraphrases"]] for line in lines]
+
+    def score(self, part: str, names: Sequence[str], *flags: str) -> Report:
+        """In the report, each system has the name that `draw` got."""
+        files = {f"{part}.{name}.jsonl": name for name in names}
+        given = [f"--source={part}.txt", f"--reference={part}.reference-*.txt"]
+        given += [f"--hypothesis={file}" for file in files]
+        report = json.loads(self.pg_jax("score", *given, "--format=json", *flags))
+        for row in report["rows"] + [test[end] for test in report["comparisons"] for end in "ab"]:
+            row["system"] = files.get(row["system"], row["system"])
+        self.write(f"{part}.scores.json", json.dumps(report, indent=2))
+        return report
+
+    def write(self, name: str, text: str) -> None:
+        (self.folder / name).write_text(text + "\n", encoding="utf-8")
