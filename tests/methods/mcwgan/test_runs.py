@@ -92,6 +92,7 @@ def test_1_and_8_devices_agree_hinge_included(tmp_path):
         ({"critic.labels": "1"}, "two or more labels"),
         ({"train.batch_size": "30"}, "such as 24 or 32"),
         ({"critic.steps": "5", "train.steps": "4"}, "never move"),
+        ({"train.likelihood_steps": "0", "train.steps": "0"}, "both 0"),
         ({"data.monolingual": "a.txt"}, "pairs only"),
         ({"data.max_tokens": "3"}, "at least 4"),
         ({"tokenizer.kind": "subwords", "model.vectors": "v.txt"}, "kind=words"),
