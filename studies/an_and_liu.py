@@ -28,12 +28,11 @@ class System(NamedTuple):
     title: str
     config: str
     keys: Mapping[str, object]
-    shown: Sequence[str] = ("mean", "pick", "oracle")
     after: str = ""
 
 
 def systems(study: Study, train: str, validation: str) -> dict[str, System]:
-    """Each generator reads 4,400 batches of 64 pairs, or the language model 2,350 of 120."""
+    """A whole run's generator reads 4,400 batches of 64 pairs; the language model 2,350 of 120."""
     first, second = study.steps(4000), study.steps(400)
     data = {"data.train": train, "data.validation": validation}
     words = data | {"model.vectors": study.data / VECTORS, "train.eval_every": study.steps(500)}
@@ -41,13 +40,12 @@ def systems(study: Study, train: str, validation: str) -> dict[str, System]:
     staged = words | {"train.likelihood_steps": first, "train.steps": second}
     lm = data | {"data.max_tokens": 2 * _MAX_WORDS, "train.steps": study.steps(2350)}
     lm |= {"noise.deletion": 0, "noise.reordering": 0, "train.eval_every": study.steps(250)}
-    by_beams = "first", "pick", "oracle"
     return {
         "likelihood": System(
             "MC-WGAN, likelihood only", "mcwgan:small", staged | {"train.steps": 0}
         ),
         "lm": System("Language model", "lm:small", lm),
-        "residual_lstm": System("Residual LSTM", "residual_lstm:small", plain, by_beams),
+        "residual_lstm": System("Residual LSTM", "residual_lstm:small", plain),
         "vae_svg": System(
             "VAE-SVG", "vae_svg:small", plain | {"loss.annealing_steps": study.steps(2000)}
         ),
@@ -55,7 +53,6 @@ def systems(study: Study, train: str, validation: str) -> dict[str, System]:
             "Adversarial NMT",
             "adversarial_nmt:small",
             staged | {"train.adversary_steps": study.steps(200)},
-            by_beams,
         ),
         "mcwgan": System("MC-WGAN", "mcwgan:small", staged, after="likelihood"),
     }
@@ -72,7 +69,12 @@ def run(study: Study, table: Mapping[str, System], cases: Sequence[Sequence[str]
     for name, system in table.items():
         study.train(name, system.config, system.keys, system.after)
         study.draw("test", name, name, *DRAW)
-    own = {s.title: curves.validation_loss(study.folder / name) for name, s in table.items()}
+    continued = {system.after for system in table.values()}
+    own = {
+        system.title: curves.validation_loss(study.folder / name)
+        for name, system in table.items()
+        if name not in continued
+    }
     curves.plot(own, study.folder / "curves.png")
     return study.score("test", list(table), "--lowercase")
 
@@ -81,17 +83,23 @@ def scores(report: Report, table: Mapping[str, System], published: Mapping[Row, 
     rows = [["System", "Output", *reports.titles(MEASURES), "Published"]]
     rows.append(["Copying the input", "", *reports.cells(report, (COPY, "first"), MEASURES), ""])
     for name, system in table.items():
-        for choice in system.shown:
-            title = system.title if choice == system.shown[0] else ""
+        for choice in _CHOICES:
+            title = system.title if choice == "first" else ""
             cells = reports.cells(report, (name, choice), MEASURES)
             rows.append([title, _CHOICES[choice], *cells, published.get((name, choice), "")])
-    return reports.section(f"Scores on {report['inputs']:,} test inputs", rows, names=2)
+    legend = (
+        "Published is BLEU / ROUGE-1 / ROUGE-2 / METEOR 1.5, at full size and on An and Liu's own "
+        "split. That METEOR cannot be compared with NLTK's. No row has over "
+        f"{max(row['scores']['wrong_language_rate'] for row in report['rows']):.1f}% of its "
+        "outputs in a wrong language."
+    )
+    return reports.section(f"Scores on {report['inputs']:,} test inputs", rows, 2, legend)
 
 
 def differences(report: Report, table: Mapping[str, System], more: Sequence[str] = ()) -> str:
     """MC-WGAN against the baselines, its likelihood stage and `more`, on like rows."""
     baselines = "residual_lstm", "vae_svg", "adversarial_nmt"
-    pairs = [(name, "oracle") for name in baselines]
+    pairs = [(name, choice) for choice in ("oracle", "pick") for name in baselines]
     pairs += [(name, "mean") for name in ("vae_svg", "likelihood", *more)]
     measures = "bleu", "ibleu", "rouge1"
     rows = [["MC-WGAN less", "Output", *reports.titles(measures)]] + [
@@ -103,9 +111,15 @@ def differences(report: Report, table: Mapping[str, System], more: Sequence[str]
 
 
 def budgets(study: Study, table: Mapping[str, System], cases: Sequence[Sequence[str]]) -> str:
-    header = "System, Weights, Pairs read, Test inputs touched, Late fall in loss, Flat"
+    header = "System, Weights, Pairs read, Test cases touched, Last loss, Late fall, Flat"
+    legend = (
+        "Weights and pairs are the generator's, without a critic or its negative pairs. A test "
+        "case is touched if a training pair of any label has one of its sentences. The loss is on "
+        "validation pairs, in nats a token. Its late fall is over the last quarter of the "
+        f"likelihood stage, and flat is under {curves.FLAT:.0%}."
+    )
     rows = [[system.title, *_budget(study, name, cases)] for name, system in table.items()]
-    return reports.section("Budgets", [header.split(", "), *rows], names=1)
+    return reports.section("Budgets", [header.split(", "), *rows], 1, legend)
 
 
 def samples(study: Study, cases: Sequence[Sequence[str]]) -> str:
@@ -127,6 +141,10 @@ def _budget(study: Study, name: str, cases: Sequence[Sequence[str]]) -> list[str
                 pairs += len(jax.tree.leaves(batch)[0])
     seen = leaks.seen({text for case in cases for text in case}, tokenizer, [stores["train"]])
     touched = sum(not seen.isdisjoint(case) for case in cases)
-    fall = curves.late_fall(curves.validation_loss(study.folder / name), method.stages[0].steps)
+    curve = curves.validation_loss(study.folder / name)
+    fall = curves.late_fall(curve, method.stages[0].steps)
     verdict = ["-", "-"] if fall is None else [f"{fall:.1%}", "yes" if fall < curves.FLAT else "no"]
-    return [f"{method.count_parameters() / 1e6:.1f}M", f"{pairs:,}", f"{touched:,}", *verdict]
+    params = jax.eval_shape(method.init, jax.random.key(0)).params
+    weights = sum(array.size for array in jax.tree.leaves(params.get("generator", params)))
+    counts = f"{weights / 1e6:.1f}M", f"{pairs:,}", f"{touched:,}"
+    return [*counts, f"{curve[max(curve)]:.3f}", *verdict]

@@ -1,5 +1,6 @@
 """Validation curves: whether they have flattened, and their plot."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -28,14 +29,15 @@ def late_fall(curve: Curve, end: int) -> float | None:
 
 
 def plot(curves: Mapping[str, Curve], path: Path) -> None:
-    """Each over the share of its run, as the runs take the same pairs in unlike batches."""
-    figure = Figure((6.8, 3.4), layout="constrained")
-    axes = figure.subplots()
-    for (name, curve), marker in zip(curves.items(), "os^Dv*PX", strict=False):
-        shares = [100 * step / max(curve) for step in curve]
-        axes.plot(shares, list(curve.values()), marker=marker, markersize=4, label=name)
-    axes.set(xlabel="Share of the run, %", ylabel="Validation loss, nats a token")
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(linewidth=0.3, alpha=0.6)
-    figure.legend(loc="outside right upper", frameon=False, fontsize=8)
-    figure.savefig(path, dpi=130)
+    """A panel for each, as a loss a word, a loss a subword and a VAE's bound share no scale."""
+    rows = math.ceil(len(curves) / 3)
+    figure = Figure((8, 2.2 * rows), layout="constrained")
+    for place, (name, curve) in enumerate(curves.items(), 1):
+        axes = figure.add_subplot(rows, 3, place)
+        axes.plot(list(curve), list(curve.values()), marker="o", markersize=3)
+        axes.set_title(name, size=10)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(linewidth=0.3, alpha=0.6)
+    figure.supxlabel("Step", size=10)
+    figure.supylabel("Validation loss, nats a token", size=10)
+    figure.savefig(path, dpi=110)

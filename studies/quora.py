@@ -4,6 +4,7 @@ import random
 from collections.abc import Sequence
 
 from pg_jax.data import readers
+from pg_jax.data.examples import fold
 from pg_jax.evaluation.systems import COPY
 from studies import an_and_liu, reports
 from studies.an_and_liu import DRAW, MEASURES, VECTORS, System
@@ -41,7 +42,8 @@ def leak_free(study: Study, system: System, test: Sequence[Sequence[str]]) -> li
     """The decoding is chosen on validation pairs. Only the chosen one meets the test pairs."""
     keys = {**system.keys, "data.train": study.data / FILES["train"]}
     study.train("leak_free", system.config, keys)
-    validation = cases(study, "validation")
+    tested = {fold(text) for case in test for text in case}
+    validation = [c for c in cases(study, "validation") if tested.isdisjoint(map(fold, c))]
     study.write_cases("validation", random.Random(0).sample(validation, min(500, len(validation))))
     for name, flags in DECODINGS.items():
         study.draw("validation", name, "leak_free", *DRAW, *flags)
@@ -70,6 +72,7 @@ def main() -> None:
     table, test = systems(study), cases(study, "test")
     report = an_and_liu.run(study, table, test)
     sections = [
+        "Trained on `train` and `withheld`, less the pairs with a validation sentence.",
         an_and_liu.scores(report, table, PUBLISHED),
         an_and_liu.differences(report, table, ["beta_0"]),
         an_and_liu.budgets(study, table, test),

@@ -32,8 +32,8 @@ def titles(measures: Sequence[str]) -> list[str]:
     return [TITLES[measure] for measure in measures]
 
 
-def section(heading: str, rows: Sequence[Sequence[str]], names: int) -> str:
-    return f"## {heading}\n\n{table(rows, markdown=True, names=names)}"
+def section(heading: str, rows: Sequence[Sequence[str]], names: int, legend: str = "") -> str:
+    return f"## {heading}\n\n{table(rows, markdown=True, names=names)}\n\n{legend}".strip()
 
 
 def _row(report: Report, wanted: Row) -> Report:

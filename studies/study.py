@@ -5,6 +5,7 @@ import dataclasses
 import json
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -32,6 +33,8 @@ class Study:
             parser.error(f"{flags.data} lacks {', '.join(missing)}.")
         if not 0 < flags.scale < 10_000:
             parser.error("--scale must be above 0 and below 10,000.")
+        # As an exception, it also ends the command that is running, so none writes on alone.
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
         flags.folder.mkdir(parents=True, exist_ok=True)
         return cls(flags.data.resolve(), flags.folder.resolve(), flags.scale)
 
@@ -44,6 +47,8 @@ class Study:
         print("$ pg-jax", shlex.join(words), file=sys.stderr)
         command = [sys.executable, "-m", "pg_jax", *words]
         done = subprocess.run(command, cwd=self.folder, stdout=subprocess.PIPE, encoding="utf-8")
+        if done.returncode < 0:
+            sys.exit(f"Signal {-done.returncode} ended that command. Run again to resume.")
         if done.returncode:
             sys.exit(done.returncode)
         return done.stdout

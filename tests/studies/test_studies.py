@@ -15,6 +15,10 @@ from studies.study import Study
 CASES = [pair[:2] for pair in toy.pairs(60, seed=1) if pair.label == "1"]
 
 
+def body(section):
+    return [line[2:-2].split(" | ") for line in section.splitlines() if line.startswith("|")][2:]
+
+
 @pytest.fixture
 def study(tmp_path):
     return Study(tmp_path / "data", tmp_path)
@@ -85,8 +89,8 @@ def test_a_branch_of_the_likelihood_stage_equals_one_run_and_the_tables_count_it
     first, branch, whole = (experiment.describe(str(study.folder / n)) for n in (*table, "whole"))
     assert first["step"] == 8 and branch["state_sha256"] == whole["state_sha256"]
 
-    budgets = [row.split(" | ") for row in an_and_liu.budgets(study, table, CASES).splitlines()]
-    assert [row[2] for row in budgets[-2:]] == [str(8 * 32), str(11 * 32)]
-    scores = an_and_liu.scores(report, table, {("mcwgan", "oracle"): "theirs"}).splitlines()
-    assert len(scores) == 4 + 7 and scores[-1].endswith("| theirs |")
+    budgets = body(an_and_liu.budgets(study, table, CASES))
+    assert [row[2] for row in budgets] == [str(8 * 32), str(11 * 32)]
+    scores = body(an_and_liu.scores(report, table, {("mcwgan", "oracle"): "theirs"}))
+    assert [row[-1] for row in scores] == [""] * 8 + ["theirs"]
     assert (study.folder / "curves.png").read_bytes().startswith(b"\x89PNG")
