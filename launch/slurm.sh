@@ -23,6 +23,9 @@ done
 [[ $gpus =~ ^([A-Za-z0-9_.-]+:)?[1-9][0-9]*$ ]] || refuse "Give --gpus-per-node=8 or =h100:8."
 [ $# -gt 1 ] || refuse "Give the flags of pg-jax train after --."
 shift
+for flag in "$@"; do
+  [ "$flag" != --dry-run ] || refuse "Put --dry-run before --."
+done
 
 command=(
   sbatch --job-name=pg-jax --requeue --open-mode=append --signal=B:USR1@180 --cpus-per-task=4

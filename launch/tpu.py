@@ -130,6 +130,9 @@ def main(argv: list[str]) -> int:
     flags = parser().parse_args(argv[:end])
     try:
         job: Job | None
+        for word in argv[end + 1 :]:  # A --dry-run that was missed would create a slice.
+            if word.partition("=")[0] in ("--dry-run", "--spot", "--watch", "--project", "--poll"):
+                raise LaunchError(f"Put {word} before --. What follows that is for pg-jax train.")
         if flags.run is start:
             hardware = flags.zone, flags.project, flags.tpu, flags.spot
             job = Job.make(flags.name, *hardware, argv[end + 1 :])

@@ -87,6 +87,7 @@ def test_slurms_dry_run_prints_the_command_that_it_would_run(launch, checkout, t
         (["--gpus-per-node=0", "--", "--config=lm"], "Give --gpus-per-node"),
         (["--gpus-per-node=2"], "after --"),
         (["--gpus-per-node=2", "--config=lm"], "Put --config=lm after --"),
+        (["--gpus-per-node=2", "--", "--config=lm", "--dry-run"], "Put --dry-run before --"),
         (["--gpus-per-task=1"], "Leave out --gpus-per-task"),
     ],
 )

@@ -166,6 +166,8 @@ def test_only_files_that_git_does_not_ignore_travel(cloud, checkout, tmp_path):
 def test_mistakes_are_refused_before_anything_is_paid_for(cloud, monkeypatch):
     assert "gs://" in cloud.start("0", train=["--config=lm", "--workdir=runs/a"], status=1)
     assert "v5e-16" in cloud.start("0", "--tpu=h100", status=1)
+    late = ["--config=lm", "--workdir=gs://bucket/a", "--dry-run"]
+    assert "Put --dry-run before --" in cloud.start("0", train=late, status=1)
     assert "No job named" in cloud.run("status", "other", status=1)
     assert "lower-case" in cloud.run("status", "../job", status=1)
     monkeypatch.setenv("PATH", "")
