@@ -57,6 +57,18 @@ def test_shards_join_into_the_whole(pg_jax, generate, kind):
     assert all(parts) and "".join(parts) == pg_jax(*generate, f"--format={kind}")[1]
 
 
+def test_a_second_job_into_one_output_is_refused(pg_jax, generate, tmp_path):
+    first = "import sys; from pg_jax.paraphrasing.bulk.output import Output\n"
+    first += "o = Output(sys.argv[1], {}, False); o.open(); o.write('mine')\n"
+    first += "print(flush=True); input()"
+    out, pipes = tmp_path / "out.txt", {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", first, out], **pipes) as running:
+        running.stdout.readline()
+        status, _, err = pg_jax(*generate, f"--output={out}")
+        running.communicate(b"\n")
+    assert status == 2 and "Another job" in err and out.read_text() == "mine"
+
+
 def test_resuming_gives_the_same_bytes_and_guards_the_work(pg_jax, generate, tmp_path, monkeypatch):
     whole, out, source = pg_jax(*generate)[1], tmp_path / "out.txt", tmp_path / "in.txt"
     job = [*generate, f"--output={out}"]

@@ -1,6 +1,8 @@
 """A job's output, and beside it the progress file that lets a killed job go on."""
 
 import dataclasses
+import errno
+import fcntl
 import json
 import logging
 import os
@@ -81,6 +83,12 @@ class Output:
         if not self._record:
             return storage.path(self._path).open("wb")
         file = open(self._path, "ab")  # noqa: SIM115
+        try:
+            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:  # Any other says that the file system has no locks.
+            if error.errno in (errno.EACCES, errno.EAGAIN):
+                file.close()
+                raise UserError(f"Another job is writing {self._path}. Let it end first.") from None
         file.truncate(self.progress.output_bytes)
         return file
 
