@@ -1,13 +1,10 @@
-"""An and Liu's Table 2 with its missing ablations, and a language model on leak-free data."""
+"""An and Liu's Table 2 on Quora, with the two ablations that it lacks."""
 
-import random
 from collections.abc import Sequence
 
 from pg_jax.data import readers
-from pg_jax.data.examples import fold
-from pg_jax.evaluation.systems import COPY
-from studies import an_and_liu, reports
-from studies.an_and_liu import DRAW, MEASURES, VECTORS, System
+from studies import an_and_liu
+from studies.an_and_liu import VECTORS, System
 from studies.study import Study
 
 FILES = {part: f"quora/{part}.tsv.gz" for part in ("train", "withheld", "validation", "test")}
@@ -18,11 +15,6 @@ PUBLISHED = {
     ("adversarial_nmt", "first"): "30.6 / 56.0 / 31.0 / 33.6",
     ("mcwgan", "mean"): "27.5 / 56.5 / 27.8 / 28.1",
     ("mcwgan", "oracle"): "32.3 / 62.7 / 36.1 / 33.2",
-}
-DECODINGS = {
-    "sampling": (),
-    "beams": ("--beams=10",),
-    "cool": ("--temperature=0.5", "--difference=0.2"),
 }
 
 
@@ -38,35 +30,6 @@ def cases(study: Study, part: str) -> list[Sequence[str]]:
     return an_and_liu.short([pair[:2] for pair in readers.read(str(study.data / FILES[part]))])
 
 
-def leak_free(study: Study, system: System, test: Sequence[Sequence[str]]) -> list[str]:
-    """The decoding is chosen on validation pairs. Only the chosen one meets the test pairs."""
-    keys = {**system.keys, "data.train": study.data / FILES["train"]}
-    study.train("leak_free", system.config, keys)
-    tested = {fold(text) for case in test for text in case}
-    validation = [c for c in cases(study, "validation") if tested.isdisjoint(map(fold, c))]
-    study.write_cases("validation", random.Random(0).sample(validation, min(500, len(validation))))
-    for name, flags in DECODINGS.items():
-        study.draw("validation", name, "leak_free", *DRAW, *flags)
-    tried = study.score("validation", list(DECODINGS), "--lowercase")
-    best = max(DECODINGS, key=lambda name: reports.score(tried, (name, "pick"), "ibleu"))
-    study.write_cases("clean", test)
-    study.draw("clean", best, "leak_free", *DRAW, *DECODINGS[best])
-    report = study.score("clean", [best], "--lowercase")
-
-    def row(part: str, name: str) -> list[str]:
-        scored = tried if part == "Validation" else report
-        output = " ".join(DECODINGS[name]) or "The defaults"
-        return [part, output, *reports.cells(scored, (name, "pick"), MEASURES)]
-
-    rows = [["Pairs", "Decoding", *reports.titles(MEASURES)]]
-    rows += [row("Validation", name) for name in DECODINGS] + [row("Test", best)]
-    rows.append(["Test", "Copying the input", *reports.cells(report, (COPY, "first"), MEASURES)])
-    return [
-        reports.section("Without leaks, by the reference-free pick", rows, names=2),
-        an_and_liu.budgets(study, {"leak_free": system}, test),
-    ]
-
-
 def main() -> None:
     study = Study.from_flags(__doc__, [*FILES.values(), VECTORS])
     table, test = systems(study), cases(study, "test")
@@ -79,8 +42,7 @@ def main() -> None:
         an_and_liu.samples(study, test),
     ]
     study.write("tables.md", "\n\n".join(sections))
-    study.write("leak_free.md", "\n\n".join(leak_free(study, table["lm"], test)))
-    print(*(study.folder / name for name in ("tables.md", "curves.png", "leak_free.md")), sep="\n")
+    print(*(study.folder / name for name in ("tables.md", "curves.png")), sep="\n")
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import sacrebleu
 from pg_jax import config, experiment, methods
 from pg_jax.data import readers, toy
 from pg_jax.evaluation.systems import COPY
-from studies import an_and_liu, coco, curves, quora, reports
+from studies import an_and_liu, coco, curves, leak_free, quora, reports
 from studies.an_and_liu import System
 from studies.study import Study
 
@@ -59,6 +59,15 @@ def test_captions_are_split_by_image_once_with_one_case_for_each(study):
     trained = {e.source.split()[-1] for e in readers.read(str(study.folder / "parts/train.tsv"))}
     assert len(cases) == len(set.union(*things) - trained) == 6
     assert coco.split(study) == cases
+
+
+def test_decoding_is_not_tuned_on_a_sentence_of_the_test(study):
+    (study.data / "quora").mkdir(parents=True)
+    text = "source\ttarget\nWhy?\tWhat for?\nWhen?\tAt what time?\n"
+    (study.data / quora.FILES["validation"]).write_bytes(gzip.compress(text.encode()))
+    assert leak_free.tuning_cases(study, [("what for", "How come?")]) == [
+        ("When?", "At what time?")
+    ]
 
 
 def test_cells_and_differences_are_those_of_the_named_systems(study):
