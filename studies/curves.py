@@ -9,12 +9,15 @@ from matplotlib.figure import Figure
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.util.tensor_util import make_ndarray
 
+from pg_jax.data.quiet_tensorflow import import_tensorflow
+
 Curve = dict[int, float]
 
 FLAT = 0.01  # The most that a flat curve falls over its last quarter.
 
 
 def validation_loss(workdir: Path) -> Curve:
+    import_tensorflow()  # Or TensorBoard would, with its start-up messages.
     events = EventAccumulator(str(workdir / "events"), size_guidance={"tensors": 0}).Reload()
     return {e.step: make_ndarray(e.tensor_proto).item() for e in events.Tensors("validation/loss")}
 
