@@ -79,6 +79,20 @@ def run(study: Study, table: Mapping[str, System], cases: Sequence[Sequence[str]
     return study.score("test", list(table), "--lowercase")
 
 
+def publish(
+    study: Study,
+    table: Mapping[str, System],
+    cases: Sequence[Sequence[str]],
+    report: Report,
+    published: Mapping[Row, str],
+    about: str,
+) -> None:
+    sections = [about, scores(report, table, published), differences(report, table)]
+    sections += [budgets(study, table, cases), samples(study, cases)]
+    study.write("tables.md", "\n\n".join(sections))
+    print(study.folder / "tables.md", study.folder / "curves.png", sep="\n")
+
+
 def scores(report: Report, table: Mapping[str, System], published: Mapping[Row, str]) -> str:
     rows = [["System", "Output", *reports.titles(MEASURES), "Published"]]
     rows.append(["Copying the input", "", *reports.cells(report, (COPY, "first"), MEASURES), ""])
@@ -96,11 +110,11 @@ def scores(report: Report, table: Mapping[str, System], published: Mapping[Row, 
     return reports.section(f"Scores on {report['inputs']:,} test inputs", rows, 2, legend)
 
 
-def differences(report: Report, table: Mapping[str, System], more: Sequence[str] = ()) -> str:
-    """MC-WGAN against the baselines, its likelihood stage and `more`, on like rows."""
+def differences(report: Report, table: Mapping[str, System]) -> str:
+    """MC-WGAN against the baselines and its ablations, on like rows."""
     baselines = "residual_lstm", "vae_svg", "adversarial_nmt"
     pairs = [(name, choice) for choice in ("oracle", "pick") for name in baselines]
-    pairs += [(name, "mean") for name in ("vae_svg", "likelihood", *more)]
+    pairs += [(name, "mean") for name in ("vae_svg", "likelihood", "beta_0") if name in table]
     measures = "bleu", "ibleu", "rouge1"
     rows = [["MC-WGAN less", "Output", *reports.titles(measures)]] + [
         [table[name].title, _CHOICES[choice]]

@@ -34,15 +34,8 @@ def main() -> None:
     study = Study.from_flags(__doc__, [CAPTIONS, VECTORS])
     test = split(study)
     table = an_and_liu.systems(study, "parts/train.tsv", "parts/validation.tsv")
-    report = an_and_liu.run(study, table, test)
-    sections = [
-        an_and_liu.scores(report, table, PUBLISHED),
-        an_and_liu.differences(report, table),
-        an_and_liu.budgets(study, table, test),
-        an_and_liu.samples(study, test),
-    ]
-    study.write("tables.md", "\n\n".join(sections))
-    print(*(study.folder / name for name in ("tables.md", "curves.png")), sep="\n")
+    about = "Split by image. The negative pairs are captions of two images, drawn at random."
+    an_and_liu.publish(study, table, test, an_and_liu.run(study, table, test), PUBLISHED, about)
 
 
 if __name__ == "__main__":

@@ -33,16 +33,8 @@ def cases(study: Study, part: str) -> list[Sequence[str]]:
 def main() -> None:
     study = Study.from_flags(__doc__, [*FILES.values(), VECTORS])
     table, test = systems(study), cases(study, "test")
-    report = an_and_liu.run(study, table, test)
-    sections = [
-        "Trained on `train` and `withheld`, less the pairs with a validation sentence.",
-        an_and_liu.scores(report, table, PUBLISHED),
-        an_and_liu.differences(report, table, ["beta_0"]),
-        an_and_liu.budgets(study, table, test),
-        an_and_liu.samples(study, test),
-    ]
-    study.write("tables.md", "\n\n".join(sections))
-    print(*(study.folder / name for name in ("tables.md", "curves.png")), sep="\n")
+    about = "Trained on `train` and `withheld`, less the pairs with a validation sentence."
+    an_and_liu.publish(study, table, test, an_and_liu.run(study, table, test), PUBLISHED, about)
 
 
 if __name__ == "__main__":
