@@ -3,7 +3,6 @@
 import json
 import random
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 import jax
 
@@ -15,20 +14,13 @@ from pg_jax.tokenizers import Words
 from pg_jax.training.workdir import Workdir
 from studies import curves, reports
 from studies.reports import Row
-from studies.study import Report, Study
+from studies.study import Report, Study, System
 
 VECTORS = "vectors/glove.6B.50d.30k.txt.gz"
 DRAW = "--raw", "--n=10", "--batch-size=160"
 MEASURES = "bleu", "ibleu", "rouge1", "rouge2", "meteor_nltk", "copy_rate"
 _MAX_WORDS = 20
 _CHOICES = {"first": "First", "mean": "Mean", "pick": "Pick", "oracle": "Oracle"}
-
-
-class System(NamedTuple):
-    title: str
-    config: str
-    keys: Mapping[str, object]
-    after: str = ""
 
 
 def systems(study: Study, train: str, validation: str) -> dict[str, System]:

@@ -1,6 +1,5 @@
 """An and Liu's Table 3: captions of one image as paraphrases, with random pairs as negatives."""
 
-import shutil
 from collections.abc import Sequence
 
 from pg_jax.data import readers
@@ -21,11 +20,7 @@ PUBLISHED = {
 
 def split(study: Study) -> list[Sequence[str]]:
     """By image, into `parts`. The test cases are one pair of each test image."""
-    if not (parts := study.folder / "parts").exists():
-        shutil.rmtree(draft := study.folder / "parts.splitting", ignore_errors=True)
-        sizes = "--validation=0.01", "--test=0.06"
-        study.pg_jax("data", "split", study.data / CAPTIONS, f"--output={draft}", *sizes)
-        draft.rename(parts)
+    parts = study.split([CAPTIONS], "--validation=0.01", "--test=0.06")
     by_image = {pair.image_id: pair[:2] for pair in readers.read(str(parts / "test.tsv"))}
     return an_and_liu.short(list(by_image.values()))
 

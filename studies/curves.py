@@ -31,6 +31,11 @@ def late_fall(curve: Curve, end: int) -> float | None:
     return float(1 - after / before)
 
 
+def late_fall_cell(curve: Curve) -> str:
+    fall = late_fall(curve, max(curve))
+    return "-" if fall is None else f"{fall:.1%}"
+
+
 def plot(curves: Mapping[str, Curve], path: Path) -> None:
     """A panel for each, as a loss a word, a loss a subword and a VAE's bound share no scale."""
     rows = math.ceil(len(curves) / 3)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from pg_jax.data import readers
 from studies import an_and_liu
-from studies.an_and_liu import VECTORS, System
-from studies.study import Study
+from studies.an_and_liu import VECTORS
+from studies.study import Study, System
 
 FILES = {part: f"quora/{part}.tsv.gz" for part in ("train", "withheld", "validation", "test")}
 # BLEU / ROUGE-1 / ROUGE-2 / METEOR 1.5

@@ -13,18 +13,20 @@ def score(report: Report, row: Row, measure: str) -> float:
     return _row(report, row)["scores"][measure]
 
 
-def cells(report: Report, row: Row, measures: Sequence[str]) -> list[str]:
+def cells(report: Report, row: Row, measures: Sequence[str], digits: int = 1) -> list[str]:
     scores, intervals = (_row(report, row)[kind] for kind in ("scores", "intervals"))
-    return [with_interval(scores[m], intervals[m], 1) if m in scores else "-" for m in measures]
+    return [
+        with_interval(scores[m], intervals[m], digits) if m in scores else "-" for m in measures
+    ]
 
 
-def difference(report: Report, first: Row, second: Row, measure: str) -> str:
+def difference(report: Report, first: Row, second: Row, measure: str, digits: int = 1) -> str:
     """The first row's score less the second's, with the paired test's p."""
     for test in report["comparisons"]:
         rows = [(test[end]["system"], test[end]["choice"]) for end in "ab"]
         if sorted(rows) == sorted([first, second]):
             value = test["differences"][measure] * (1 if rows[0] == first else -1)
-            return f"{value:+.1f} (p={test['p_values'][measure]:.3f})"
+            return f"{value:+.{digits}f} (p={test['p_values'][measure]:.3f})"
     raise KeyError(f"The report does not compare {first} with {second}.")
 
 

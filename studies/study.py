@@ -10,9 +10,16 @@ import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 Report = dict[str, Any]  # The JSON of `pg-jax score`.
+
+
+class System(NamedTuple):
+    title: str
+    config: str
+    keys: Mapping[str, object]
+    after: str = ""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,6 +60,15 @@ class Study:
             sys.exit(done.returncode)
         return done.stdout
 
+    def split(self, files: Sequence[str], *flags: str) -> Path:
+        """Splits them once, and gives the folder of the parts."""
+        if not (parts := self.folder / "parts").exists():
+            shutil.rmtree(draft := self.folder / "parts.splitting", ignore_errors=True)
+            paths = [self.data / name for name in files]
+            self.pg_jax("data", "split", *paths, f"--output={draft}", *flags)
+            draft.rename(parts)
+        return parts
+
     def train(self, name: str, config: str, keys: Mapping[str, object], after: str = "") -> None:
         """With `after`, the run goes on from a copy of that one."""
         if after and not (self.folder / name).exists():
@@ -72,6 +88,9 @@ class Study:
         files = f"--input={part}.txt", f"--output={part}.{name}.jsonl", "--format=jsonl", "--resume"
         self.pg_jax("generate", f"--model={model}", *files, *flags)
 
+    def inputs(self, part: str) -> list[str]:
+        return (self.folder / f"{part}.txt").read_text(encoding="utf-8").split("\n")[:-1]
+
     def outputs(self, part: str, name: str) -> list[list[str]]:
         with (self.folder / f"{part}.{name}.jsonl").open(encoding="utf-8") as lines:
             return [[p["text"] for p in json.loads(line)["paraphrases"]] for line in lines]
@@ -79,8 +98,9 @@ class Study:
     def score(self, part: str, names: Sequence[str], *flags: str) -> Report:
         """In the report, each system has the name that `draw` got."""
         files = {f"{part}.{name}.jsonl": name for name in names}
-        given = [f"--source={part}.txt", f"--reference={part}.reference-*.txt"]
-        given += [f"--hypothesis={file}" for file in files]
+        given = [f"--source={part}.txt", *(f"--hypothesis={file}" for file in files)]
+        if (self.folder / f"{part}.reference-1.txt").exists():
+            given.append(f"--reference={part}.reference-*.txt")
         report = json.loads(self.pg_jax("score", *given, "--format=json", *flags))
         for row in report["rows"] + [test[end] for test in report["comparisons"] for end in "ab"]:
             row["system"] = files.get(row["system"], row["system"])

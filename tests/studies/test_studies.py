@@ -9,8 +9,7 @@ from pg_jax import config, experiment, methods
 from pg_jax.data import readers, toy
 from pg_jax.evaluation.systems import COPY
 from studies import an_and_liu, coco, curves, leak_free, quora, reports
-from studies.an_and_liu import System
-from studies.study import Study
+from studies.study import Study, System
 
 CASES = [pair[:2] for pair in toy.pairs(60, seed=1) if pair.label == "1"]
 

@@ -1,0 +1,150 @@
+"""Guo et al.'s Figure 3 and Table 2, their language embeddings, and time against a round trip."""
+
+import gzip
+import json
+import statistics
+import time
+from collections.abc import Mapping
+
+from pg_jax import Paraphraser
+from pg_jax.data.examples import fold
+from pg_jax.evaluation.systems import COPY
+from studies import curves, guo, reports, wikitext
+from studies.an_and_liu import VECTORS
+from studies.study import Study, System
+from studies.zero_shot_scores import COLUMNS, LEGEND, cells, of_system
+
+DRAW = "--raw", "--batch-size=256"
+TOP_3 = "--top-k=3", "--temperature=1"
+# Table 2's rows, with its figures without and with pre-training: bilingual, then multilingual.
+FLUENCY = {
+    "greedy": (("--temperature=0",), "-0.1484 / -0.1472", "-0.1428 / -0.1427"),
+    "top_3": (TOP_3, "-0.1502 / -0.1487", "-0.1448 / -0.1425"),
+    "top_3_hot": (("--top-k=3", "--temperature=1.5"), "-0.1506 / -0.1461", "-0.1425 / -0.1420"),
+}
+
+
+def systems(study: Study) -> dict[str, System]:
+    """A third of `lm:small`'s weights, on shorter sentences, so that ten runs fit an afternoon."""
+    shared = guo.DATA | {"data.store": "store", "data.max_tokens": 16, "tokenizer.vocab_size": 4096}
+    shared |= {"model.width": 128, "model.inner_width": 352, "train.real_token_share": 0.7}
+    shared |= {"train.steps": study.steps(1400), "train.eval_every": study.steps(175)}
+    shared |= {"train.eval_sentences": 0, "noise.deletion": 0.01, "noise.reordering": 0.01}
+    quiet = {"noise.deletion": 0, "noise.reordering": 0}
+    pretrained = {"train.monolingual_steps": study.steps(200)}
+    # All read the text, so that pre-training does not also change the vocabulary.
+    multilingual = shared | {"data.languages": guo.PAPER_LANGUAGES, "data.monolingual": "wiki.txt"}
+    bilingual = multilingual | {"data.languages": "en,zh"}
+    trip, softmax = shared | {"data.languages": "en,zh"}, {"model.language_at_input": False}
+    return {
+        "multilingual": System("Multilingual", "lm:small", multilingual),
+        "bilingual": System("Bilingual", "lm:small", bilingual),
+        "round_trip": System("Round trip", "nmt:small", trip),
+        "multilingual_quiet": System("Multilingual, no noise", "lm:small", multilingual | quiet),
+        "bilingual_quiet": System("Bilingual, no noise", "lm:small", bilingual | quiet),
+        "round_trip_quiet": System("Round trip, no noise", "nmt:small", trip | quiet),
+        "multilingual_wiki": System(
+            "Multilingual, pre-trained", "lm:small", multilingual | pretrained
+        ),
+        "bilingual_wiki": System("Bilingual, pre-trained", "lm:small", bilingual | pretrained),
+        "at_softmax": System("Embeddings at the softmax only", "lm:small", multilingual | softmax),
+        "no_embeddings": System(
+            "No embeddings", "lm:small", multilingual | softmax | {"model.language_width": 0}
+        ),
+    }
+
+
+def write_texts(study: Study) -> None:
+    with gzip.open(study.data / wikitext.FILE, "rt", encoding="utf-8") as lines:
+        study.write("wiki.txt", "\n".join(wikitext.clauses(lines)))
+    english = list(guo.sides(study, "train", "en"))
+    trained = {fold(text) for text, _, lang in english if lang in guo.PAPER_LANGUAGES.split(",")}
+    unread = {text for text, *_ in english if fold(text) not in trained}
+    study.write("fluency.txt", "\n".join(sorted(unread)))
+    study.write_cases("test", [[text] for text in guo.everyday(study, "test", "en", 500, most=7)])
+
+
+def figure_3(study: Study, table: Mapping[str, System]) -> str:
+    names = list(table)[:6]
+    if not (found := study.folder / "figure-3/sweep.json").exists():
+        models = [flag for n in names for flag in (f"--model={n}", f"--label={table[n].title}")]
+        flags = "--data=test.txt", "--limit=300", "--top-k=3", "--temperatures=0.4,0.7,1,1.5,2.5"
+        scoring = f"--vectors={study.data / VECTORS}", "--encoder", "--output=figure-3"
+        study.pg_jax("sweep", *models, *flags, *scoring, "--batch-size=256")
+    report = json.loads(found.read_text(encoding="utf-8"))
+    measures = "vector_extrema", "meaning", "distinct_2", "inverse_self_bleu"
+    rates = "copy_rate", "wrong_language_rate"
+    rows = [["System", *reports.titles(measures + rates)]]
+    for name in names:
+        row = f"{name} at 1.0", "mean"
+        scores = reports.cells(report, row, measures, digits=3) + reports.cells(report, row, rates)
+        rows.append([table[name].title, *scores])
+    return reports.section("Figure 3 at temperature 1", rows, names=1)
+
+
+def table_2(study: Study) -> str:
+    pairs = [(model, way) for model in ("bilingual", "multilingual") for way in FLUENCY]
+    drawn = {f"{m}{end}.{way}": (m + end, way) for m, way in pairs for end in ("", "_wiki")}
+    for name, (model, way) in drawn.items():
+        study.draw("test", name, model, "--n=1", *DRAW, *FLUENCY[way][0])
+    report = study.score("test", list(drawn), "--fluency=fluency.txt")
+    rows = [["Model", "Decoding", "From nothing", "Pre-trained", "Gain", "Published"]]
+    for model, way in pairs:
+        plain, wiki = ((f"{model}{end}.{way}", "first") for end in ("", "_wiki"))
+        scores = [reports.cells(report, row, ["fluency"], digits=3)[0] for row in (plain, wiki)]
+        gain = reports.difference(report, wiki, plain, "fluency", digits=3)
+        flags, *published = FLUENCY[way]
+        rows.append([model, " ".join(flags), *scores, gain, published[model == "multilingual"]])
+    (own,) = reports.cells(report, (COPY, "first"), ["fluency"], digits=3)
+    return reports.section("Table 2", rows, 2, f"The inputs score {own}.")
+
+
+def embeddings(study: Study, table: Mapping[str, System]) -> str:
+    rows = [["System", *COLUMNS.values()]]
+    rows.append(["Copying the input", *cells(of_system(study, "test", None, "en"))])
+    for name in ("multilingual", "at_softmax", "no_embeddings", "bilingual", "round_trip"):
+        study.draw("test", f"{name}.top_3", name, "--n=1", *DRAW, *TOP_3)
+        rows.append([table[name].title, *cells(of_system(study, "test", f"{name}.top_3", "en"))])
+    return reports.section("Language embeddings", rows, 1, LEGEND)
+
+
+def speed(study: Study) -> str:
+    """Greedy and warm. The systems take turns, so that a busy moment touches them alike."""
+    lm, trip = (Paraphraser.load(study.folder / name) for name in ("bilingual", "round_trip"))
+    ways = {"Bilingual": (lm, None), "Round trip": (trip, "zh"), "Bilingual, via zh": (lm, "zh")}
+    inputs, seconds = study.inputs("test"), {name: list[float]() for name in ways}
+    for _ in range(6):
+        for name, (model, via) in ways.items():
+            start = time.perf_counter()
+            model.paraphrase(inputs, n=1, raw=True, temperature=0, via=via, batch_size=64)
+            seconds[name].append(time.perf_counter() - start)
+    rows = [["System", "Milliseconds a line", "Against the first, median of 5 (range)"]]
+    for name, own in seconds.items():
+        ratios = sorted(a / b for a, b in zip(own[1:], seconds["Bilingual"][1:], strict=True))
+        each = 1000 * statistics.median(own[1:]) / len(inputs)
+        rows.append([name, f"{each:.2f}", f"{ratios[2]:.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"])
+    return reports.section("Time", rows, names=1)
+
+
+def budgets(study: Study, table: Mapping[str, System]) -> str:
+    found = {s.title: curves.validation_loss(study.folder / name) for name, s in table.items()}
+    curves.plot(found, study.folder / "curves.png")
+    rows = [["System", "Last loss", "Late fall"]]
+    rows += [[title, f"{c[max(c)]:.3f}", curves.late_fall_cell(c)] for title, c in found.items()]
+    return reports.section("Validation", rows, names=1)
+
+
+def main() -> None:
+    study = Study.from_flags(__doc__, [*guo.FILES, wikitext.FILE, VECTORS])
+    guo.split(study)
+    write_texts(study)
+    table = systems(study)
+    for name, system in table.items():
+        study.train(name, system.config, system.keys)
+    sections = [figure_3(study, table), table_2(study), embeddings(study, table), speed(study)]
+    study.write("tables.md", "\n\n".join([*sections, budgets(study, table)]))
+    print(study.folder / "tables.md", study.folder / "figure-3/sweep.png", sep="\n")
+
+
+if __name__ == "__main__":
+    main()

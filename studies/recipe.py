@@ -1,0 +1,112 @@
+"""Seeks the best zero-shot recipe on validation sentences, and then tests `lm:small`."""
+
+from collections.abc import Mapping
+
+from studies import curves, guo, reports
+from studies.study import Study
+from studies.zero_shot_scores import COLUMNS, LEGEND, cells, of_system
+
+DRAW = "--n=1", "--batch-size=128"
+JUDGE = "cross-encoder/nli-MiniLM2-L6-H768"
+FINAL = guo.DATA | {"data.languages": guo.PAPER_LANGUAGES}
+TRAININGS: dict[str, tuple[str, Mapping[str, object]]] = {
+    "default": ("Six languages", {}),
+    "causal_source": ("The source is read left to right", {"model.visible_source": False}),
+    "source_loss": ("That, with the paper's loss on the source", guo.PAPER_OBJECTIVE),
+    "four_languages": ("Without de and fr", {"data.languages": guo.PAPER_LANGUAGES}),
+}
+SAMPLED = "--temperature=0.8", "--difference=0"
+DECODINGS = {
+    "greedy": ("--raw", "--temperature=0"),
+    "raw": ("--raw", "--temperature=0.8"),
+    "sampled": SAMPLED,
+    "sampled_apart": ("--temperature=0.8", "--difference=0.3"),
+    "cool_apart": ("--temperature=0.5", "--difference=0.3"),
+    "beams": ("--beams=8", "--difference=0"),
+    "beams_apart": ("--beams=8", "--difference=0.3"),
+    "beams_far": ("--beams=8", "--difference=0.6"),
+}
+
+
+def trainings(study: Study) -> dict[str, dict[str, object]]:
+    short = {"train.steps": study.steps(800), "train.eval_every": study.steps(200)}
+    short |= {"train.eval_sentences": 0}
+    return {name: {**guo.DATA, **short, **keys} for name, (_, keys) in TRAININGS.items()}
+
+
+def sentences(study: Study, part: str, language: str, count: int) -> str:
+    study.write_cases(
+        name := f"{part}.{language}",
+        [[text] for text in guo.everyday(study, part, language, count)],
+    )
+    return name
+
+
+def paraphrased(study: Study, part: str, name: str, model: str, *flags: str) -> list[str]:
+    language = part.rpartition(".")[2]
+    study.draw(part, name, model, f"--lang={language}", *DRAW, *flags)
+    return cells(of_system(study, part, name, language))
+
+
+def translation_bleu(study: Study, part: str, model: str, source: str, target: str) -> str:
+    cases = f"{part}.{source}-{target}"
+    study.write_cases(cases, guo.translations(study, part, source, target))
+    flags = f"--lang={source}", f"--to={target}", "--raw", "--temperature=0"
+    study.draw(cases, model, model, *DRAW, *flags)
+    report = study.score(cases, [model], f"--lang={target}")
+    return reports.cells(report, (model, "first"), ["bleu"])[0]
+
+
+def late_fall(study: Study, model: str) -> str:
+    return curves.late_fall_cell(curves.validation_loss(study.folder / model))
+
+
+def compare_trainings(study: Study, part: str) -> str:
+    rows = [["Training", "es-en BLEU", "Late fall", *COLUMNS.values()]]
+    for name, keys in trainings(study).items():
+        study.train(name, "lm:small", keys)
+        bleu = translation_bleu(study, "validation", name, "es", "en")
+        scores = paraphrased(study, part, name, name, *SAMPLED)
+        rows.append([TRAININGS[name][0], bleu, late_fall(study, name), *scores])
+    return reports.section("Training, on validation sentences", rows, 1, LEGEND)
+
+
+def compare_decodings(study: Study, part: str, keys: Mapping[str, object]) -> str:
+    rows = [["Decoding", *COLUMNS.values()]]
+    for name, flags in DECODINGS.items():
+        rows.append([" ".join(flags), *paraphrased(study, part, name, "small", *flags)])
+    study.train("judged", "lm:small", {**keys, "decode.judge": JUDGE}, after="small")
+    rows.append(["The defaults, with a judge", *paraphrased(study, part, "judged", "judged")])
+    return reports.section("Decoding, on validation sentences", rows, names=1)
+
+
+def test(study: Study) -> str:
+    rows, samples = [["Sentences", "Output", *COLUMNS.values()]], [["Input", "Output"]]
+    for language, shown in {"en": 12, "es": 6}.items():
+        part = sentences(study, "test", language, 1000)
+        inputs, copies = study.inputs(part), cells(of_system(study, part, None, language))
+        rows.append([f"{len(inputs):,} {language}", "Copying the input", *copies])
+        rows.append(["", "The defaults", *paraphrased(study, part, "small", "small")])
+        outputs = map("".join, study.outputs(part, "small"))
+        samples += list(map(list, zip(inputs, outputs, strict=True)))[:shown]
+    directions = [("es", "en"), ("ru", "en"), ("zh", "en"), ("en", "es")]
+    bleus = [f"{a}-{b} {translation_bleu(study, 'test', 'small', a, b)}" for a, b in directions]
+    about = f"Translation BLEU: {', '.join(bleus)}. Late fall: {late_fall(study, 'small')}."
+    sections = reports.section("Test", rows, 2, about), reports.section("Samples", samples, 2)
+    return "\n\n".join(sections)
+
+
+def main() -> None:
+    study = Study.from_flags(__doc__, guo.FILES)
+    guo.split(study)
+    tuning = sentences(study, "validation", "en", 400)
+    sections = [compare_trainings(study, tuning)]
+    keys = FINAL | {"train.steps": study.steps(4800), "train.eval_every": study.steps(1000)}
+    study.train("small", "lm:small", keys)
+    sections += [compare_decodings(study, tuning, keys), test(study)]
+    study.write("tables.md", "\n\n".join(sections))
+    print(study.folder / "tables.md")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,71 @@
+import gzip
+
+import numpy as np
+import pytest
+
+from pg_jax import config, methods
+from pg_jax.evaluation.measures import means
+from studies import guo, guo_claims, recipe, wikitext, zero_shot_scores
+from studies.study import Study
+
+HEADER = "source\ttarget\tsource_lang\ttarget_lang"
+
+
+@pytest.fixture
+def study(tmp_path):
+    (tmp_path / "parts").mkdir()
+    return Study(tmp_path, tmp_path)
+
+
+@pytest.mark.parametrize("scale", [0.0001, 1])
+def test_every_system_has_a_valid_config(tmp_path, scale):
+    study = Study(tmp_path, tmp_path, scale)
+    runs = [(system.config, system.keys) for system in guo_claims.systems(study).values()]
+    runs += [("lm:small", keys) for keys in recipe.trainings(study).values()]
+    for name, keys in runs:
+        methods.validate(config.load(name, {key: str(value) for key, value in keys.items()}))
+
+
+def test_wikitext_becomes_plain_clauses():
+    lines = [
+        " = = A heading of words = = ",
+        " It cost 1 @,@ 000 pounds , the club 's 17th @-@ best deal . A <unk> was there . So , ",
+    ]
+    assert list(wikitext.clauses(lines)) == ["It cost 1,000 pounds,", "the club's 17th-best deal."]
+
+
+def test_sentences_come_from_either_side_of_a_pair(study):
+    rows = [
+        "I am here.\tEstoy aquí.\ten\tes",
+        "Ya me voy.\tI am leaving.\tes\ten",
+        "Go.\tVe.\ten\tes",
+    ]
+    study.write("parts/test.tsv", "\n".join([HEADER, *rows]))
+    assert sorted(guo.everyday(study, "test", "en", 9)) == ["I am here.", "I am leaving."]
+    assert ("Estoy aquí.", "I am here.") in guo.translations(study, "test", "es", "en")
+
+
+def test_the_fluency_model_reads_nothing_that_a_system_trained_on(study):
+    rows = [
+        "Both have it.\tLos dos.\ten\tes",
+        "both have it\tBeide.\ten\tde",
+        "Mine.\tMeins.\ten\tde",
+    ]
+    for part in ("train", "test"):
+        study.write(f"parts/{part}.tsv", "\n".join([HEADER, *rows]))
+    (study.data / "wikitext2").mkdir()
+    (study.data / wikitext.FILE).write_bytes(gzip.compress(b"A line of text ."))
+    guo_claims.write_texts(study)
+    assert study.inputs("fluency") == ["Mine."]
+
+
+def test_only_a_close_output_in_known_words_that_is_no_copy_is_sound(monkeypatch):
+    cosines = {"We must leave.": 0.9, "we must go": 1.0, "We must leeve.": 0.9, "We leave.": 0.6}
+    monkeypatch.setattr(
+        zero_shot_scores.meaning,
+        "meaning",
+        lambda outputs, _: means(meaning=[cosines.get(text, 0) for _, text in outputs]),
+    )
+    scores = zero_shot_scores.score(["We must go."] * 5, [*cosines, ""], "en", frozenset({"leave"}))
+    found = [scores[name][0] for name in ("paraphrased", "copy_rate", "known", "meaning", "sound")]
+    np.testing.assert_allclose(found, [60, 25, 75, 0.85, 20])
