@@ -75,7 +75,7 @@ def small() -> ConfigDict:
     config.tokenizer.update(vocab_size=6144, sample=200_000)
     config.model.update(blocks="llama", layers=4, width=192, heads=4, inner_width=512)
     config.model.update(max_length=128, dropout=0.0, language_width=32)
-    config.model.update(language_at_input=True, visible_source=True)
+    config.model.update(language_at_input=True)
     config.loss.source_weight = 0.0
     config.optimizer.update(name="muon", learning_rate=3e-3, warmup_steps=100, b2=0.98)
     config.optimizer.weight_decay = 0.05
@@ -91,6 +91,7 @@ def tiny() -> ConfigDict:
     config.data.update(train="toy:translations", pivot="", holdout=200)
     config.tokenizer.vocab_size = 1024
     config.model.update(layers=2, width=64, inner_width=192, language_width=16)
+    config.model.visible_source = True
     # With Muon, this model translates as well, but whether it paraphrases depends on the seed.
     config.optimizer.update(name="adamw", learning_rate=6e-3, warmup_steps=50, weight_decay=0.2)
     config.train.update(

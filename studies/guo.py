@@ -13,7 +13,6 @@ FILES = [
 PAPER_LANGUAGES = "en,es,ru,zh"
 LANGUAGES = f"{PAPER_LANGUAGES},de,fr"
 DATA = {"data.train": "parts/train.tsv", "data.validation": "parts/validation.tsv"}
-PAPER_OBJECTIVE = {"loss.source_weight": 1, "model.visible_source": False}
 
 
 def split(study: Study) -> None:

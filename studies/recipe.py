@@ -3,19 +3,14 @@
 from collections.abc import Mapping
 
 from studies import curves, guo, reports
-from studies.study import Study
+from studies.study import Study, System
 from studies.zero_shot_scores import COLUMNS, LEGEND, cells, of_system
 
 DRAW = "--n=1", "--batch-size=128"
 JUDGE = "cross-encoder/nli-MiniLM2-L6-H768"
 FINAL = guo.DATA | {"data.languages": guo.PAPER_LANGUAGES}
-TRAININGS: dict[str, tuple[str, Mapping[str, object]]] = {
-    "default": ("Six languages", {}),
-    "causal_source": ("The source is read left to right", {"model.visible_source": False}),
-    "source_loss": ("That, with the paper's loss on the source", guo.PAPER_OBJECTIVE),
-    "four_languages": ("Without de and fr", {"data.languages": guo.PAPER_LANGUAGES}),
-}
-SAMPLED = "--temperature=0.8", "--difference=0"
+SOURCE_LOSS = {"loss.source_weight": 1}
+SAMPLED = "--temperature=0.8", "--top-k=10", "--difference=0"
 DECODINGS = {
     "greedy": ("--raw", "--temperature=0"),
     "raw": ("--raw", "--temperature=0.8"),
@@ -28,10 +23,22 @@ DECODINGS = {
 }
 
 
-def trainings(study: Study) -> dict[str, dict[str, object]]:
-    short = {"train.steps": study.steps(800), "train.eval_every": study.steps(200)}
-    short |= {"train.eval_sentences": 0}
-    return {name: {**guo.DATA, **short, **keys} for name, (_, keys) in TRAININGS.items()}
+def trainings(study: Study) -> dict[str, System]:
+    """The warm start takes about as long as the others, so it reads far less."""
+    shared = guo.DATA | {"train.eval_sentences": 0}
+    short = shared | {"train.steps": study.steps(800), "train.eval_every": study.steps(200)}
+    visible = short | {"model.visible_source": True}
+    four = visible | {"data.languages": guo.PAPER_LANGUAGES}
+    warm = shared | {"train.steps": study.steps(300), "train.eval_every": study.steps(75)}
+    # Its vocabulary spells Russian and Chinese out nearly letter by letter.
+    warm |= {"data.languages": "en,es,de,fr", "data.max_tokens": 32, "decode.judge": ""}
+    return {
+        "six": System("Six languages", "lm:small", short),
+        "source_loss": System("With a loss on the source", "lm:small", short | SOURCE_LOSS),
+        "visible": System("With a visible source", "lm:small", visible),
+        "four": System("A visible source, without de and fr", "lm:small", four),
+        "warm": System("SmolLM2-135M-Instruct, without ru and zh", "lm:quickstart", warm),
+    }
 
 
 def sentences(study: Study, part: str, language: str, count: int) -> str:
@@ -63,11 +70,11 @@ def late_fall(study: Study, model: str) -> str:
 
 def compare_trainings(study: Study, part: str) -> str:
     rows = [["Training", "es-en BLEU", "Late fall", *COLUMNS.values()]]
-    for name, keys in trainings(study).items():
-        study.train(name, "lm:small", keys)
+    for name, system in trainings(study).items():
+        study.train(name, system.config, system.keys)
         bleu = translation_bleu(study, "validation", name, "es", "en")
         scores = paraphrased(study, part, name, name, *SAMPLED)
-        rows.append([TRAININGS[name][0], bleu, late_fall(study, name), *scores])
+        rows.append([system.title, bleu, late_fall(study, name), *scores])
     return reports.section("Training, on validation sentences", rows, 1, LEGEND)
 
 

@@ -20,9 +20,10 @@ def study(tmp_path):
 @pytest.mark.parametrize("scale", [0.0001, 1])
 def test_every_system_has_a_valid_config(tmp_path, scale):
     study = Study(tmp_path, tmp_path, scale)
-    runs = [(system.config, system.keys) for system in guo_claims.systems(study).values()]
-    runs += [("lm:small", keys) for keys in recipe.trainings(study).values()]
-    for name, keys in runs:
+    for _, name, keys, _ in [
+        *guo_claims.systems(study).values(),
+        *recipe.trainings(study).values(),
+    ]:
         methods.validate(config.load(name, {key: str(value) for key, value in keys.items()}))
 
 
