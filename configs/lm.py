@@ -81,7 +81,7 @@ def small() -> ConfigDict:
     config.optimizer.weight_decay = 0.05
     config.train.update(monolingual_steps=0, steps=4800, batch_tokens=4096, row_multiple=8)
     config.train.update(log_every=50, eval_every=1000, checkpoint_every=250)
-    config.decode.update(top_k=10, temperature=0.8)
+    config.decode.update(top_k=10, temperature=0.8, beams=8)
     return config
 
 
@@ -97,6 +97,7 @@ def tiny() -> ConfigDict:
     config.train.update(
         steps=2000, batch_tokens=1024, eval_every=1000, checkpoint_every=400, log_every=200
     )
+    config.decode.beams = 0
     return config
 
 

@@ -32,7 +32,7 @@ def systems(study: Study, train: str, validation: str) -> dict[str, System]:
     staged = words | {"train.likelihood_steps": first, "train.steps": second}
     lm = data | {"data.max_tokens": 2 * _MAX_WORDS, "train.steps": study.steps(2350)}
     lm |= {"noise.deletion": 0, "noise.reordering": 0, "train.eval_every": study.steps(250)}
-    lm |= {"model.visible_source": True}
+    lm |= {"model.visible_source": True, "decode.beams": 0}
     return {
         "likelihood": System(
             "MC-WGAN, likelihood only", "mcwgan:small", staged | {"train.steps": 0}

@@ -30,6 +30,7 @@ def systems(study: Study) -> dict[str, System]:
     shared |= {"model.width": 128, "model.inner_width": 352, "train.real_token_share": 0.7}
     shared |= {"train.steps": study.steps(1400), "train.eval_every": study.steps(175)}
     shared |= {"train.eval_sentences": 0, "noise.deletion": 0.01, "noise.reordering": 0.01}
+    shared |= {"decode.beams": 0}
     quiet = {"noise.deletion": 0, "noise.reordering": 0}
     pretrained = {"train.monolingual_steps": study.steps(200)}
     # All read the text, so that pre-training does not also change the vocabulary.
