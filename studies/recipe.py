@@ -29,7 +29,8 @@ def trainings(study: Study) -> dict[str, System]:
     short = shared | {"train.steps": study.steps(800), "train.eval_every": study.steps(200)}
     visible = short | {"model.visible_source": True}
     four = visible | {"data.languages": guo.PAPER_LANGUAGES}
-    warm = shared | {"train.steps": study.steps(300), "train.eval_every": study.steps(75)}
+    warm = shared | {"train.steps": study.steps(180), "train.eval_every": study.steps(45)}
+    warm |= {"data.validation": "few.tsv"}  # The whole file would take longer than the training.
     # Its vocabulary spells Russian and Chinese out nearly letter by letter.
     warm |= {"data.languages": "en,es,de,fr", "data.max_tokens": 32, "decode.judge": ""}
     return {
@@ -70,6 +71,8 @@ def late_fall(study: Study, model: str) -> str:
 
 def compare_trainings(study: Study, part: str) -> str:
     rows = [["Training", "es-en BLEU", "Late fall", *COLUMNS.values()]]
+    lines = (study.folder / "parts/validation.tsv").read_text(encoding="utf-8").split("\n")
+    study.write("few.tsv", "\n".join(lines[:-1:30]))
     for name, system in trainings(study).items():
         study.train(name, system.config, system.keys)
         bleu = translation_bleu(study, "validation", name, "es", "en")
