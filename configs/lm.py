@@ -126,5 +126,15 @@ def quickstart_360m() -> ConfigDict:
     return config
 
 
+def warm() -> ConfigDict:
+    """Zero-shot from a pretrained model, on your translations, in a quarter of an hour."""
+    config = quickstart()
+    config.data.update(train="", holdout=200, max_tokens=32)
+    config.train.update(steps=180, eval_every=45)
+    config.decode.update(top_k=10, temperature=0.8, difference=0.0, judge="")
+    return config
+
+
 def get_config(variant: str = "small") -> ConfigDict:
-    return pg_config.choose_variant(variant, [tiny, small, paper, quickstart, quickstart_360m])
+    variants = [tiny, small, paper, warm, quickstart, quickstart_360m]
+    return pg_config.choose_variant(variant, variants)

@@ -1,4 +1,4 @@
-"""Seeks the best zero-shot recipe on validation sentences, and then tests `lm:small`."""
+"""Seeks the best zero-shot recipe on validation sentences, and then tests `lm:small` and `lm:warm`."""
 
 from collections.abc import Mapping
 
@@ -9,6 +9,7 @@ from studies.zero_shot_scores import COLUMNS, LEGEND, cells, of_system
 DRAW = "--n=1", "--batch-size=128"
 JUDGE = "cross-encoder/nli-MiniLM2-L6-H768"
 FINAL = guo.DATA | {"data.languages": guo.PAPER_LANGUAGES}
+TESTED = "small", "warm"
 SOURCE_LOSS = {"loss.source_weight": 1}
 SAMPLED = "--temperature=0.8", "--top-k=10", "--difference=0"
 DECODINGS = {
@@ -32,13 +33,13 @@ def trainings(study: Study) -> dict[str, System]:
     warm = shared | {"train.steps": study.steps(180), "train.eval_every": study.steps(45)}
     warm |= {"data.validation": "few.tsv"}  # The whole file would take longer than the training.
     # Its vocabulary spells Russian and Chinese out nearly letter by letter.
-    warm |= {"data.languages": "en,es,de,fr", "data.max_tokens": 32, "decode.judge": ""}
+    warm |= {"data.languages": "en,es,de,fr"}
     return {
         "six": System("Six languages", "lm:small", short),
         "source_loss": System("With a loss on the source", "lm:small", short | SOURCE_LOSS),
         "visible": System("With a visible source", "lm:small", visible),
         "four": System("A visible source, without de and fr", "lm:small", four),
-        "warm": System("SmolLM2-135M-Instruct, without ru and zh", "lm:quickstart", warm),
+        "warm": System("A warm start, without ru and zh", "lm:warm", warm),
     }
 
 
@@ -91,18 +92,20 @@ def compare_decodings(study: Study, part: str, keys: Mapping[str, object]) -> st
 
 
 def test(study: Study) -> str:
-    rows, samples = [["Sentences", "Output", *COLUMNS.values()]], [["Input", "Output"]]
-    for language, shown in {"en": 12, "es": 6}.items():
-        part = sentences(study, "test", language, 1000)
-        inputs, copies = study.inputs(part), cells(of_system(study, part, None, language))
-        rows.append([f"{len(inputs):,} {language}", "Copying the input", *copies])
-        rows.append(["", "The defaults", *paraphrased(study, part, "small", "small")])
-        outputs = map("".join, study.outputs(part, "small"))
-        samples += list(map(list, zip(inputs, outputs, strict=True)))[:shown]
+    """The warm start is slow on a CPU, so the sentences are few."""
+    rows, samples = [["Sentences", "Model", *COLUMNS.values()]], [["Input", *TESTED]]
+    for language, (count, shown) in {"en": (400, 12), "es": (200, 6)}.items():
+        part = sentences(study, "test", language, count)
+        inputs = study.inputs(part)
+        for model in TESTED:
+            scores = paraphrased(study, part, model, model)
+            rows.append([f"{len(inputs):,} {language}", model, *scores])
+        outputs = [map("".join, study.outputs(part, model)) for model in TESTED]
+        samples += list(map(list, zip(inputs, *outputs, strict=True)))[:shown]
     directions = [("es", "en"), ("ru", "en"), ("zh", "en"), ("en", "es")]
     bleus = [f"{a}-{b} {translation_bleu(study, 'test', 'small', a, b)}" for a, b in directions]
-    about = f"Translation BLEU: {', '.join(bleus)}. Late fall: {late_fall(study, 'small')}."
-    sections = reports.section("Test", rows, 2, about), reports.section("Samples", samples, 2)
+    about = f"small translates at BLEU {', '.join(bleus)}. Late fall: {late_fall(study, 'small')}."
+    sections = reports.section("Test", rows, 2, about), reports.section("Samples", samples, 3)
     return "\n\n".join(sections)
 
 
