@@ -1,4 +1,4 @@
-"""Seeks the best zero-shot recipe on validation sentences, and then tests `lm:small` and `lm:warm`."""
+"""Seeks the best zero-shot recipe on validation sentences, and then tests the shipped two."""
 
 from collections.abc import Mapping
 
