@@ -25,12 +25,12 @@ FLUENCY = {
 
 
 def systems(study: Study) -> dict[str, System]:
-    """A third of `lm:small`'s weights, on shorter sentences, so that ten runs fit an afternoon."""
+    """Half of `lm:small`'s weights and an eighth of its tokens, so that ten runs fit two hours."""
     shared = guo.DATA | {"data.store": "store", "data.max_tokens": 16, "tokenizer.vocab_size": 4096}
     shared |= {"model.width": 128, "model.inner_width": 352, "train.real_token_share": 0.7}
-    shared |= {"train.steps": study.steps(1400), "train.eval_every": study.steps(175)}
+    shared |= {"train.steps": study.steps(1200), "train.eval_every": study.steps(150)}
     shared |= {"train.eval_sentences": 0, "noise.deletion": 0.01, "noise.reordering": 0.01}
-    shared |= {"decode.beams": 0}
+    shared |= {"train.batch_tokens": 2048, "decode.beams": 0}
     quiet = {"noise.deletion": 0, "noise.reordering": 0}
     pretrained = {"train.monolingual_steps": study.steps(200)}
     # All read the text, so that pre-training does not also change the vocabulary.
