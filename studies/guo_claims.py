@@ -4,16 +4,18 @@ import gzip
 import json
 import statistics
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from pg_jax import Paraphraser
 from pg_jax.data.examples import fold
 from pg_jax.evaluation.systems import COPY
+from pg_jax.training.workdir import Workdir
 from studies import curves, guo, reports, wikitext
 from studies.an_and_liu import VECTORS
 from studies.study import Study, System
 from studies.zero_shot_scores import COLUMNS, LEGEND, cells, of_system
 
+MAX_TOKENS = 16
 DRAW = "--raw", "--batch-size=256"
 TOP_3 = "--top-k=3", "--temperature=1"
 # Table 2's rows, with its figures without and with pre-training: bilingual, then multilingual.
@@ -25,29 +27,33 @@ FLUENCY = {
 
 
 def systems(study: Study) -> dict[str, System]:
-    """Half of `lm:small`'s weights and an eighth of its tokens, so that ten runs fit two hours."""
-    shared = guo.DATA | {"data.store": "store", "data.max_tokens": 16, "tokenizer.vocab_size": 4096}
+    """Half of `lm:small`'s weights and an eighth of its tokens, so that eleven runs fit two hours."""
+    shared = guo.DATA | {"data.store": "store", "data.max_tokens": MAX_TOKENS}
+    shared |= {"tokenizer.vocab_size": 4096}
     shared |= {"model.width": 128, "model.inner_width": 352, "train.real_token_share": 0.7}
     shared |= {"train.steps": study.steps(1200), "train.eval_every": study.steps(150)}
     shared |= {"train.eval_sentences": 0, "noise.deletion": 0.01, "noise.reordering": 0.01}
     shared |= {"train.batch_tokens": 2048, "decode.beams": 0}
     quiet = {"noise.deletion": 0, "noise.reordering": 0}
     pretrained = {"train.monolingual_steps": study.steps(200)}
-    # All read the text, so that pre-training does not also change the vocabulary.
-    multilingual = shared | {"data.languages": guo.PAPER_LANGUAGES, "data.monolingual": "wiki.txt"}
-    bilingual = multilingual | {"data.languages": "en,zh"}
-    trip, softmax = shared | {"data.languages": "en,zh"}, {"model.language_at_input": False}
+    # The text also shapes the vocabulary, so each control for pre-training is given it too.
+    text, softmax = {"data.monolingual": "wiki.txt"}, {"model.language_at_input": False}
+    multilingual = shared | text | {"data.languages": guo.PAPER_LANGUAGES}
+    bilingual = shared | {"data.languages": "en,zh"}
     return {
         "multilingual": System("Multilingual", "lm:small", multilingual),
         "bilingual": System("Bilingual", "lm:small", bilingual),
-        "round_trip": System("Round trip", "nmt:small", trip),
+        "round_trip": System("Round trip", "nmt:small", bilingual),
         "multilingual_quiet": System("Multilingual, no noise", "lm:small", multilingual | quiet),
         "bilingual_quiet": System("Bilingual, no noise", "lm:small", bilingual | quiet),
-        "round_trip_quiet": System("Round trip, no noise", "nmt:small", trip | quiet),
+        "round_trip_quiet": System("Round trip, no noise", "nmt:small", bilingual | quiet),
         "multilingual_wiki": System(
             "Multilingual, pre-trained", "lm:small", multilingual | pretrained
         ),
-        "bilingual_wiki": System("Bilingual, pre-trained", "lm:small", bilingual | pretrained),
+        "bilingual_control": System("Bilingual, its control", "lm:small", bilingual | text),
+        "bilingual_wiki": System(
+            "Bilingual, pre-trained", "lm:small", bilingual | text | pretrained
+        ),
         "at_softmax": System("Embeddings at the softmax only", "lm:small", multilingual | softmax),
         "no_embeddings": System(
             "No embeddings", "lm:small", multilingual | softmax | {"model.language_width": 0}
@@ -62,7 +68,15 @@ def write_texts(study: Study) -> None:
     trained = {fold(text) for text, _, lang in english if lang in guo.PAPER_LANGUAGES.split(",")}
     unread = {text for text, *_ in english if fold(text) not in trained}
     study.write("fluency.txt", "\n".join(sorted(unread)))
-    study.write_cases("test", [[text] for text in guo.everyday(study, "test", "en", 500, most=7)])
+
+
+def write_inputs(study: Study, names: Iterable[str]) -> None:
+    """A sentence too long for a model would come back as it is, and so score as fully relevant."""
+    texts = guo.everyday(study, "test", "en", 1000, most=7)
+    for name in names:
+        lengths = map(len, Workdir(study.folder / name).tokenizer().encode(texts))
+        texts = [text for text, length in zip(texts, lengths, strict=True) if length <= MAX_TOKENS]
+    study.write_cases("test", [[text] for text in texts[:500]])
 
 
 def figure_3(study: Study, table: Mapping[str, System]) -> str:
@@ -84,18 +98,22 @@ def figure_3(study: Study, table: Mapping[str, System]) -> str:
 
 
 def table_2(study: Study) -> str:
-    pairs = [(model, way) for model in ("bilingual", "multilingual") for way in FLUENCY]
-    drawn = {f"{m}{end}.{way}": (m + end, way) for m, way in pairs for end in ("", "_wiki")}
+    runs = {
+        "Bilingual": ("bilingual_control", "bilingual_wiki"),
+        "Multilingual": ("multilingual", "multilingual_wiki"),
+    }
+    pairs = [(model, way) for model in runs for way in FLUENCY]
+    drawn = {f"{run}.{way}": (run, way) for model, way in pairs for run in runs[model]}
     for name, (model, way) in drawn.items():
         study.draw("test", name, model, "--n=1", *DRAW, *FLUENCY[way][0])
     report = study.score("test", list(drawn), "--fluency=fluency.txt")
     rows = [["Model", "Decoding", "From nothing", "Pre-trained", "Gain", "Published"]]
     for model, way in pairs:
-        plain, wiki = ((f"{model}{end}.{way}", "first") for end in ("", "_wiki"))
+        plain, wiki = ((f"{run}.{way}", "first") for run in runs[model])
         scores = [reports.cells(report, row, ["fluency"], digits=3)[0] for row in (plain, wiki)]
         gain = reports.difference(report, wiki, plain, "fluency", digits=3)
         flags, *published = FLUENCY[way]
-        rows.append([model, " ".join(flags), *scores, gain, published[model == "multilingual"]])
+        rows.append([model, " ".join(flags), *scores, gain, published[model == "Multilingual"]])
     (own,) = reports.cells(report, (COPY, "first"), ["fluency"], digits=3)
     return reports.section("Table 2", rows, 2, f"The inputs score {own}.")
 
@@ -142,6 +160,7 @@ def main() -> None:
     table = systems(study)
     for name, system in table.items():
         study.train(name, system.config, system.keys)
+    write_inputs(study, table)
     sections = [figure_3(study, table), table_2(study), embeddings(study, table), speed(study)]
     study.write("tables.md", "\n\n".join([*sections, budgets(study, table)]))
     print(study.folder / "tables.md", study.folder / "figure-3/sweep.png", sep="\n")
