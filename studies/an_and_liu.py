@@ -4,15 +4,12 @@ import json
 import random
 from collections.abc import Mapping, Sequence
 
-import jax
-
 from pg_jax import methods
-from pg_jax.data.share import WHOLE
 from pg_jax.evaluation import leaks
 from pg_jax.evaluation.systems import COPY
 from pg_jax.tokenizers import Words
 from pg_jax.training.workdir import Workdir
-from studies import curves, reports
+from studies import budget, curves, reports
 from studies.reports import Row
 from studies.study import Report, Study, System
 
@@ -141,17 +138,11 @@ def samples(study: Study, cases: Sequence[Sequence[str]]) -> str:
 def _budget(study: Study, name: str, cases: Sequence[Sequence[str]]) -> list[str]:
     workdir = Workdir(study.folder / name)
     tokenizer, stores = workdir.tokenizer(), workdir.stores()
-    method, pairs = methods.build(workdir.config(), tokenizer), 0
-    for stage in method.stages:
-        if stage.name != "adversary":  # That one leaves the generator as it is.
-            for batch in map(stage.feed(stores, WHOLE).training, range(stage.steps)):
-                pairs += len(jax.tree.leaves(batch)[0])
+    method = methods.build(workdir.config(), tokenizer)
     seen = leaks.seen({text for case in cases for text in case}, tokenizer, [stores["train"]])
     touched = sum(not seen.isdisjoint(case) for case in cases)
     curve = curves.validation_loss(study.folder / name)
     fall = curves.late_fall(curve, method.stages[0].steps)
     verdict = ["-", "-"] if fall is None else [f"{fall:.1%}", "yes" if fall < curves.FLAT else "no"]
-    params = jax.eval_shape(method.init, jax.random.key(0)).params
-    weights = sum(array.size for array in jax.tree.leaves(params.get("generator", params)))
-    counts = f"{weights / 1e6:.1f}M", f"{pairs:,}", f"{touched:,}"
+    counts = *budget.weights_and_pairs(study.folder / name), f"{touched:,}"
     return [*counts, f"{curve[max(curve)]:.3f}", *verdict]

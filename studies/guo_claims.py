@@ -10,12 +10,13 @@ from pg_jax import Paraphraser
 from pg_jax.data.examples import fold
 from pg_jax.evaluation.systems import COPY
 from pg_jax.training.workdir import Workdir
-from studies import curves, guo, reports, wikitext
+from studies import budget, curves, guo, reports, wikitext
 from studies.an_and_liu import VECTORS
 from studies.study import Study, System
-from studies.zero_shot_scores import COLUMNS, LEGEND, cells, of_system
+from studies.zero_shot_scores import COLUMNS, LEGEND, cells, of_system, translation_bleu
 
 MAX_TOKENS = 16
+RIVALS = "multilingual", "bilingual", "round_trip"
 DRAW = "--raw", "--batch-size=256"
 TOP_3 = "--top-k=3", "--temperature=1"
 # Table 2's rows, with its figures without and with pre-training: bilingual, then multilingual.
@@ -27,7 +28,7 @@ FLUENCY = {
 
 
 def systems(study: Study) -> dict[str, System]:
-    """Half of `lm:small`'s weights and an eighth of its tokens, so that eleven runs fit two hours."""
+    """Half of `lm:small`'s weights and an eighth of its tokens, to fit two hours of training."""
     shared = guo.DATA | {"data.store": "store", "data.max_tokens": MAX_TOKENS}
     shared |= {"tokenizer.vocab_size": 4096}
     shared |= {"model.width": 128, "model.inner_width": 352, "train.real_token_share": 0.7}
@@ -80,10 +81,10 @@ def write_inputs(study: Study, names: Iterable[str]) -> None:
 
 
 def figure_3(study: Study, table: Mapping[str, System]) -> str:
-    names = list(table)[:6]
+    names = [*RIVALS, *(f"{name}_quiet" for name in RIVALS)]
     if not (found := study.folder / "figure-3/sweep.json").exists():
         models = [flag for n in names for flag in (f"--model={n}", f"--label={table[n].title}")]
-        flags = "--data=test.txt", "--limit=300", "--top-k=3", "--temperatures=0.4,0.7,1,1.5,2.5"
+        flags = "--data=test.txt", "--limit=200", "--top-k=3", "--temperatures=0.25,0.5,1,2"
         scoring = f"--vectors={study.data / VECTORS}", "--encoder", "--output=figure-3"
         study.pg_jax("sweep", *models, *flags, *scoring, "--batch-size=256")
     report = json.loads(found.read_text(encoding="utf-8"))
@@ -124,6 +125,9 @@ def embeddings(study: Study, table: Mapping[str, System]) -> str:
     for name in ("multilingual", "at_softmax", "no_embeddings", "bilingual", "round_trip"):
         study.draw("test", f"{name}.top_3", name, "--n=1", *DRAW, *TOP_3)
         rows.append([table[name].title, *cells(of_system(study, "test", f"{name}.top_3", "en"))])
+    # If this row does well, the bilingual model can read and write, and only the one step fails.
+    study.draw("test", "via", "bilingual", "--n=1", "--via=zh", *DRAW, *TOP_3)
+    rows.append(["Bilingual, via zh", *cells(of_system(study, "test", "via", "en"))])
     return reports.section("Language embeddings", rows, 1, LEGEND)
 
 
@@ -148,9 +152,12 @@ def speed(study: Study) -> str:
 def budgets(study: Study, table: Mapping[str, System]) -> str:
     found = {s.title: curves.validation_loss(study.folder / name) for name, s in table.items()}
     curves.plot(found, study.folder / "curves.png")
-    rows = [["System", "Last loss", "Late fall"]]
-    rows += [[title, f"{c[max(c)]:.3f}", curves.late_fall_cell(c)] for title, c in found.items()]
-    return reports.section("Validation", rows, names=1)
+    rows = [["System", "Weights", "Pairs read", "Last loss", "Late fall", "zh-en BLEU"]]
+    for name, (title, curve) in zip(table, found.items(), strict=True):
+        bleu = translation_bleu(study, "validation", name, "zh", "en") if name in RIVALS else ""
+        loss = f"{curve[max(curve)]:.3f}", curves.late_fall_cell(curve)
+        rows.append([title, *budget.weights_and_pairs(study.folder / name), *loss, bleu])
+    return reports.section("Budgets, and scores on validation pairs", rows, names=1)
 
 
 def main() -> None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from studies import curves, guo, reports
 from studies.study import Study, System
-from studies.zero_shot_scores import COLUMNS, LEGEND, cells, of_system
+from studies.zero_shot_scores import COLUMNS, LEGEND, cells, of_system, translation_bleu
 
 DRAW = "--n=1", "--batch-size=128"
 JUDGE = "cross-encoder/nli-MiniLM2-L6-H768"
@@ -55,15 +55,6 @@ def paraphrased(study: Study, part: str, name: str, model: str, *flags: str) -> 
     language = part.rpartition(".")[2]
     study.draw(part, name, model, f"--lang={language}", *DRAW, *flags)
     return cells(of_system(study, part, name, language))
-
-
-def translation_bleu(study: Study, part: str, model: str, source: str, target: str) -> str:
-    cases = f"{part}.{source}-{target}"
-    study.write_cases(cases, guo.translations(study, part, source, target))
-    flags = f"--lang={source}", f"--to={target}", "--raw", "--temperature=0"
-    study.draw(cases, model, model, *DRAW, *flags)
-    report = study.score(cases, [model], f"--lang={target}")
-    return reports.cells(report, (model, "first"), ["bleu"])[0]
 
 
 def late_fall(study: Study, model: str) -> str:

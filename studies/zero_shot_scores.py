@@ -12,7 +12,7 @@ from pg_jax.evaluation.measures.bleu import Bleu
 from pg_jax.evaluation.measures.words import words
 from pg_jax.evaluation.systems import Case, Output
 from pg_jax.evaluation.tables import with_interval
-from studies import guo
+from studies import guo, reports
 from studies.study import Study
 
 CLOSE = 0.8
@@ -74,6 +74,15 @@ def cells(scores: Scores) -> list[str]:
         with_interval(own[0], bootstrap.interval(own[1:]), 3 if name == "meaning" else 1)
         for name, own in ((name, scores[name]) for name in COLUMNS)
     ]
+
+
+def translation_bleu(study: Study, part: str, model: str, source: str, target: str) -> str:
+    cases = f"{part}.{source}-{target}"
+    study.write_cases(cases, guo.translations(study, part, source, target))
+    greedy = "--n=1", "--batch-size=128", "--raw", "--temperature=0"
+    study.draw(cases, model, model, f"--lang={source}", f"--to={target}", *greedy)
+    report = study.score(cases, [model], f"--lang={target}")
+    return reports.cells(report, (model, "first"), ["bleu"])[0]
 
 
 def _resampled(measured: Measured, counted_Nx1: np.ndarray | int) -> Scores:
