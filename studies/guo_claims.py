@@ -5,7 +5,7 @@ import gzip
 import json
 import statistics
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from pg_jax import Paraphraser
 from pg_jax.data.examples import fold
@@ -18,6 +18,7 @@ from studies.zero_shot_scores import COLUMNS, LEGEND, cells, of_system, translat
 
 MAX_TOKENS = 16
 RIVALS = "multilingual", "bilingual", "round_trip"
+QUIET_RIVALS = tuple(f"{name}_quiet" for name in RIVALS)
 DRAW = "--raw", "--batch-size=256"
 TOP_3 = "--top-k=3", "--temperature=1"
 # Table 2's rows, with its figures without and with pre-training: bilingual, then multilingual.
@@ -82,7 +83,7 @@ def write_inputs(study: Study, names: Iterable[str]) -> None:
 
 
 def figure_3(study: Study, table: Mapping[str, System]) -> str:
-    names = [*RIVALS, *(f"{name}_quiet" for name in RIVALS)]
+    names = RIVALS + QUIET_RIVALS
     if not (found := study.folder / "figure-3/sweep.json").exists():
         models = [flag for n in names for flag in (f"--model={n}", f"--label={table[n].title}")]
         flags = "--data=test.txt", "--limit=200", "--top-k=3", "--temperatures=0.25,0.5,1,2"
@@ -162,16 +163,33 @@ def budgets(study: Study, table: Mapping[str, System]) -> str:
     return reports.section("Budgets, and scores on validation pairs", rows, names=1)
 
 
+def each_table(study: Study, table: Mapping[str, System]) -> Iterator[str]:
+    """Trains a model only when a table needs it, so that a study cut short has some tables."""
+
+    def train(*names: str) -> None:
+        for name in names:
+            study.train(name, table[name].config, table[name].keys)
+
+    train(*RIVALS, "bilingual_control")  # Between them, every vocabulary of the study.
+    write_inputs(study, [*RIVALS, "bilingual_control"])
+    yield speed(study)
+    train(*QUIET_RIVALS)
+    yield figure_3(study, table)
+    train("at_softmax", "no_embeddings")
+    yield embeddings(study, table)
+    train("multilingual_wiki", "bilingual_wiki")
+    yield table_2(study)
+    yield budgets(study, table)
+
+
 def main() -> None:
     study = Study.from_flags(__doc__, [*guo.FILES, wikitext.FILE, VECTORS])
     guo.split(study)
     write_texts(study)
-    table = systems(study)
-    for name, system in table.items():
-        study.train(name, system.config, system.keys)
-    write_inputs(study, table)
-    sections = [figure_3(study, table), table_2(study), embeddings(study, table), speed(study)]
-    study.write("tables.md", "\n\n".join([*sections, budgets(study, table)]))
+    sections = []
+    for section in each_table(study, systems(study)):
+        sections.append(section)
+        study.write("tables.md", "\n\n".join(sections))
     print(study.folder / "tables.md", study.folder / "figure-3/sweep.png", sep="\n")
 
 
