@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pg_jax import Paraphraser
 from pg_jax.data.examples import fold
 from pg_jax.evaluation.systems import COPY
+from pg_jax.paraphrasing import sentences
 from pg_jax.training.workdir import Workdir
 from studies import budget, curves, guo, reports, wikitext
 from studies.an_and_liu import VECTORS
@@ -76,6 +77,8 @@ def write_texts(study: Study) -> None:
 def write_inputs(study: Study, names: Iterable[str]) -> None:
     """A sentence too long for a model would come back as it is, and so score as fully relevant."""
     texts = guo.everyday(study, "test", "en", 1000, most=7)
+    # A text is held out whole, so one of its two sentences may still be in a training pair.
+    texts = [text for text in texts if len(sentences.split(text, "en")) == 1]
     for name in names:
         lengths = map(len, Workdir(study.folder / name).tokenizer().encode(texts))
         texts = [text for text, length in zip(texts, lengths, strict=True) if length <= MAX_TOKENS]

@@ -82,7 +82,9 @@ def plot(points: Sequence[Point]) -> Figure:
             bars = {"color": colour, "linewidth": 0.6, "alpha": 0.5}
             axes.hlines(ys, *([p[f"{x}_{end}"] for p in own] for end in ("low", "high")), **bars)
             axes.vlines(xs, *([p[f"{y}_{end}"] for p in own] for end in ("low", "high")), **bars)
-            for point in own[:1] + own[1:][-1:]:
+            # All lines have the same temperatures, and the labels of close lines would collide.
+            labelled = own if name == names[0] else []
+            for point in labelled[:1] + labelled[1:][-1:]:
                 look = {"xytext": (4, 3), "textcoords": "offset points", "size": 6, "color": colour}
                 axes.annotate(f"T={point['temperature']:g}", (point[x], point[y]), **look)
         axes.set(xlabel=TITLES[x], ylabel=_RELEVANCE[y] if x == _DIVERSITY[0] else None)

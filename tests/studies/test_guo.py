@@ -46,6 +46,13 @@ def test_sentences_come_from_either_side_of_a_pair(study):
     assert ("Estoy aquí.", "I am here.") in guo.translations(study, "test", "es", "en")
 
 
+def test_an_input_is_one_sentence(study):
+    rows = ["Tom left. He went home.\tSe fue.\ten\tes", "I have climbed it.\tLo subí.\ten\tes"]
+    study.write("parts/test.tsv", "\n".join([HEADER, *rows]))
+    guo_claims.write_inputs(study, [])
+    assert study.inputs("test") == ["I have climbed it."]
+
+
 def test_the_fluency_model_reads_nothing_that_a_system_trained_on(study):
     rows = [
         "Both have it.\tLos dos.\ten\tes",
