@@ -20,6 +20,7 @@ from studies.zero_shot_scores import COLUMNS, LEGEND, cells, of_system, translat
 MAX_TOKENS = 16
 RIVALS = "multilingual", "bilingual", "round_trip"
 QUIET_RIVALS = tuple(f"{name}_quiet" for name in RIVALS)
+VARIANTS = "at_softmax", "no_embeddings", "bilingual_paper"
 DRAW = "--raw", "--batch-size=256"
 TOP_3 = "--top-k=3", "--temperature=1"
 # Table 2's rows, with its figures without and with pre-training: bilingual, then multilingual.
@@ -31,7 +32,7 @@ FLUENCY = {
 
 
 def systems(study: Study) -> dict[str, System]:
-    """Half of `lm:small`'s weights and an eighth of its tokens, to fit two hours of training."""
+    """Half of `lm:small`'s weights and an eighth of its tokens, as there are twelve runs."""
     shared = guo.DATA | {"data.store": "store", "data.max_tokens": MAX_TOKENS}
     shared |= {"tokenizer.vocab_size": 4096}
     shared |= {"model.width": 128, "model.inner_width": 352, "train.real_token_share": 0.7}
@@ -61,6 +62,11 @@ def systems(study: Study) -> dict[str, System]:
         "at_softmax": System("Embeddings at the softmax only", "lm:small", multilingual | softmax),
         "no_embeddings": System(
             "No embeddings", "lm:small", multilingual | softmax | {"model.language_width": 0}
+        ),
+        "bilingual_paper": System(
+            "Bilingual, the paper's way",
+            "lm:small",
+            bilingual | softmax | {"loss.source_weight": 1},
         ),
     }
 
@@ -127,7 +133,7 @@ def table_2(study: Study) -> str:
 def embeddings(study: Study, table: Mapping[str, System]) -> str:
     rows = [["System", *COLUMNS.values()]]
     rows.append(["Copying the input", *cells(of_system(study, "test", None, "en"))])
-    for name in ("multilingual", "at_softmax", "no_embeddings", "bilingual", "round_trip"):
+    for name in ("multilingual", *VARIANTS, "bilingual", "round_trip"):
         study.draw("test", f"{name}.top_3", name, "--n=1", *DRAW, *TOP_3)
         rows.append([table[name].title, *cells(of_system(study, "test", f"{name}.top_3", "en"))])
     # If this row does well, the bilingual model can read and write, and only the one step fails.
@@ -178,7 +184,7 @@ def each_table(study: Study, table: Mapping[str, System]) -> Iterator[str]:
     yield speed(study)
     train(*QUIET_RIVALS)
     yield figure_3(study, table)
-    train("at_softmax", "no_embeddings")
+    train(*VARIANTS)
     yield embeddings(study, table)
     train("multilingual_wiki", "bilingual_wiki")
     yield table_2(study)
