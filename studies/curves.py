@@ -22,13 +22,18 @@ def validation_loss(workdir: Path) -> Curve:
     return {e.step: make_ndarray(e.tensor_proto).item() for e in events.Tensors("validation/loss")}
 
 
+def after(curve: Curve, start: int) -> Curve:
+    """Without an earlier stage, whose loss is on other data."""
+    return {step - start: loss for step, loss in curve.items() if step > start}
+
+
 def late_fall(curve: Curve, end: int) -> float | None:
     """The share of the loss that went in the last quarter before `end`, if the curve shows it."""
     steps = sorted(curve)
     if steps[0] > 0.75 * end:
         return None
-    before, after = np.interp([0.75 * end, end], steps, [curve[step] for step in steps])
-    return float(1 - after / before)
+    before, last = np.interp([0.75 * end, end], steps, [curve[step] for step in steps])
+    return float(1 - last / before)
 
 
 def late_fall_cell(curve: Curve) -> str:

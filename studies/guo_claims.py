@@ -15,7 +15,14 @@ from pg_jax.training.workdir import Workdir
 from studies import budget, curves, guo, reports, wikitext
 from studies.an_and_liu import VECTORS
 from studies.study import Study, System
-from studies.zero_shot_scores import COLUMNS, LEGEND, cells, of_system, translation_bleu
+from studies.zero_shot_scores import (
+    COLUMNS,
+    LEGEND,
+    cells,
+    of_system,
+    other_script,
+    translation_bleu,
+)
 
 MAX_TOKENS = 16
 RIVALS = "multilingual", "bilingual", "round_trip"
@@ -32,7 +39,7 @@ FLUENCY = {
 
 
 def systems(study: Study) -> dict[str, System]:
-    """Half of `lm:small`'s weights and an eighth of its tokens, as there are twelve runs."""
+    """Half of `lm:small`'s weights, and fewer tokens, as there are twelve runs."""
     shared = guo.DATA | {"data.store": "store", "data.max_tokens": MAX_TOKENS}
     shared |= {"tokenizer.vocab_size": 4096}
     shared |= {"model.width": 128, "model.inner_width": 352, "train.real_token_share": 0.7}
@@ -119,49 +126,61 @@ def table_2(study: Study) -> str:
     for name, (model, way) in drawn.items():
         study.draw("test", name, model, "--n=1", *DRAW, *FLUENCY[way][0])
     report = study.score("test", list(drawn), "--fluency=fluency.txt")
-    rows = [["Model", "Decoding", "From nothing", "Pre-trained", "Gain", "Published"]]
+    rows = [
+        ["Model", "Decoding", "From nothing", "Pre-trained", "Gain", "Other script %", "Published"]
+    ]
     for model, way in pairs:
         plain, wiki = ((f"{run}.{way}", "first") for run in runs[model])
         scores = [reports.cells(report, row, ["fluency"], digits=3)[0] for row in (plain, wiki)]
         gain = reports.difference(report, wiki, plain, "fluency", digits=3)
         flags, *published = FLUENCY[way]
-        rows.append([model, " ".join(flags), *scores, gain, published[model == "Multilingual"]])
+        mixed = " / ".join(other_script(study.first_outputs("test", n)) for n, _ in (plain, wiki))
+        theirs = published[model == "Multilingual"]
+        rows.append([model, " ".join(flags), *scores, gain, mixed, theirs])
     (own,) = reports.cells(report, (COPY, "first"), ["fluency"], digits=3)
     return reports.section("Table 2", rows, 2, f"The inputs score {own}.")
 
 
 def embeddings(study: Study, table: Mapping[str, System]) -> str:
-    rows = [["System", *COLUMNS.values()]]
-    rows.append(["Copying the input", *cells(of_system(study, "test", None, "en"))])
-    for name in ("multilingual", *VARIANTS, "bilingual", "round_trip"):
+    names = "multilingual", *VARIANTS, "bilingual", "round_trip"
+    drawn = {f"{name}.top_3": table[name].title for name in names}
+    for name in names:
         study.draw("test", f"{name}.top_3", name, "--n=1", *DRAW, *TOP_3)
-        rows.append([table[name].title, *cells(of_system(study, "test", f"{name}.top_3", "en"))])
     # If this row does well, the bilingual model can read and write, and only the one step fails.
     study.draw("test", "via", "bilingual", "--n=1", "--via=zh", *DRAW, *TOP_3)
-    rows.append(["Bilingual, via zh", *cells(of_system(study, "test", "via", "en"))])
+    rows = [["System", "Other script %", *COLUMNS.values()]]
+    for name, title in (drawn | {"via": "Bilingual, via zh"}).items():
+        mixed = other_script(study.first_outputs("test", name))
+        rows.append([title, mixed, *cells(of_system(study, "test", name, "en"))])
     return reports.section("Language embeddings", rows, 1, LEGEND)
 
 
 def speed(study: Study) -> str:
     """Greedy and warm. The systems take turns, so that a busy moment touches them alike."""
-    lm, trip = (Paraphraser.load(study.folder / name) for name in ("bilingual", "round_trip"))
-    ways = {"Bilingual": (lm, None), "Round trip": (trip, "zh"), "Bilingual, via zh": (lm, "zh")}
-    inputs, seconds = study.inputs("test"), {name: list[float]() for name in ways}
+    lm, trip = (Paraphraser.load(study.folder / name) for name in ("multilingual", "round_trip"))
+    ways = {"Multilingual": (lm, None), "Round trip": (trip, "zh")}
+    ways["Multilingual, via zh"] = lm, "zh"
+    inputs, seconds, words = study.inputs("test"), {name: list[float]() for name in ways}, {}
     for _ in range(6):
         for name, (model, via) in ways.items():
             start = time.perf_counter()
-            model.paraphrase(inputs, n=1, raw=True, temperature=0, via=via, batch_size=64)
+            found = model.paraphrase(inputs, n=1, raw=True, temperature=0, via=via, batch_size=64)
             seconds[name].append(time.perf_counter() - start)
-    rows = [["System", "Milliseconds a line", "Against the first, median of 5 (range)"]]
+            words[name] = statistics.mean(len("".join(own).split()) for own in found)
+    rows = [["System", "Words an output", "Milliseconds a line", "Against the first"]]
     for name, own in seconds.items():
-        ratios = sorted(a / b for a, b in zip(own[1:], seconds["Bilingual"][1:], strict=True))
+        ratios = sorted(a / b for a, b in zip(own[1:], seconds["Multilingual"][1:], strict=True))
         each = 1000 * statistics.median(own[1:]) / len(inputs)
-        rows.append([name, f"{each:.2f}", f"{ratios[2]:.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"])
-    return reports.section("Time", rows, names=1)
+        ratio = f"{ratios[2]:.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"
+        rows.append([name, f"{words[name]:.1f}", f"{each:.2f}", ratio])
+    return reports.section("Time, as the median and range of 5 rounds", rows, names=1)
 
 
 def budgets(study: Study, table: Mapping[str, System]) -> str:
-    found = {s.title: curves.validation_loss(study.folder / name) for name, s in table.items()}
+    found = {}
+    for name, system in table.items():
+        start = Workdir(study.folder / name).config().train.get("monolingual_steps", 0)
+        found[system.title] = curves.after(curves.validation_loss(study.folder / name), start)
     curves.plot(found, study.folder / "curves.png")
     rows = [["System", "Weights", "Pairs read", "Last loss", "Late fall", "zh-en BLEU"]]
     for name, (title, curve) in zip(table, found.items(), strict=True):

@@ -95,6 +95,10 @@ class Study:
         with (self.folder / f"{part}.{name}.jsonl").open(encoding="utf-8") as lines:
             return [[p["text"] for p in json.loads(line)["paraphrases"]] for line in lines]
 
+    def first_outputs(self, part: str, name: str) -> list[str]:
+        """An input with no output gets an empty one."""
+        return ["".join(own[:1]) for own in self.outputs(part, name)]
+
     def score(self, part: str, names: Sequence[str], *flags: str) -> Report:
         """In the report, each system has the name that `draw` got."""
         files = {f"{part}.{name}.jsonl": name for name in names}

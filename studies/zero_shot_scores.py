@@ -1,6 +1,7 @@
 """Scores for paraphrases with no reference. A cosine alone would reward a misspelling."""
 
 import functools
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -65,7 +66,7 @@ def score(
 def of_system(study: Study, part: str, name: str | None, language: str) -> Scores:
     """Of its first outputs. With no name, of the inputs themselves."""
     inputs = study.inputs(part)
-    texts = ["".join(own[:1]) for own in study.outputs(part, name)] if name else inputs
+    texts = study.first_outputs(part, name) if name else inputs
     return score(inputs, texts, language, training_words(study, language))
 
 
@@ -74,6 +75,16 @@ def cells(scores: Scores) -> list[str]:
         with_interval(own[0], bootstrap.interval(own[1:]), 3 if name == "meaning" else 1)
         for name, own in ((name, scores[name]) for name in COLUMNS)
     ]
+
+
+def other_script(texts: Sequence[str]) -> str:
+    """The share with a letter that is not Latin. The identifier lets one foreign word pass."""
+    mixed = [
+        100 * any(c.isalpha() and "LATIN" not in unicodedata.name(c, "") for c in text)
+        for text in texts
+    ]
+    (rate,) = _resampled(means(mixed=mixed), 1).values()
+    return with_interval(rate[0], bootstrap.interval(rate[1:]), 1)
 
 
 def translation_bleu(study: Study, part: str, model: str, source: str, target: str) -> str:

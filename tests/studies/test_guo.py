@@ -5,7 +5,7 @@ import pytest
 
 from pg_jax import config, methods
 from pg_jax.evaluation.measures import means
-from studies import guo, guo_claims, recipe, wikitext, zero_shot_scores
+from studies import curves, guo, guo_claims, recipe, wikitext, zero_shot_scores
 from studies.study import Study
 
 HEADER = "source\ttarget\tsource_lang\ttarget_lang"
@@ -51,6 +51,15 @@ def test_an_input_is_one_sentence(study):
     study.write("parts/test.tsv", "\n".join([HEADER, *rows]))
     guo_claims.write_inputs(study, [])
     assert study.inputs("test") == ["I have climbed it."]
+
+
+def test_one_foreign_letter_makes_an_output_mixed():
+    texts = ["I хочу tea.", "She应该s go.", "A café, 3 €.", ""]
+    assert zero_shot_scores.other_script(texts).startswith("50.0 ")
+
+
+def test_a_curve_starts_after_pre_training():
+    assert curves.after({100: 5.0, 200: 4.0, 300: 4.5, 500: 3.0}, 200) == {100: 4.5, 300: 3.0}
 
 
 def test_the_fluency_model_reads_nothing_that_a_system_trained_on(study):
