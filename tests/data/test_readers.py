@@ -41,7 +41,8 @@ def read(tmp_path):
         ("a.jsonl", json.dumps({"trg": B, "src": A, "label": 0.0, "more": [1]})),
         ("lines.json", json.dumps({"source": A, "target": B, "label": False}) + "\n{}"),
         ("list.jsonl", json.dumps([{"source": A, "target": B, "label": 0}], indent=1)),
-        ("a.tsv.gz", gzip.compress(f"Label\tTARGET\tSource\r0\t{B}\t{A}\r".encode())),
+        # The bytes are part of the test's name, on which all workers must agree.
+        ("a.tsv.gz", gzip.compress(f"Label\tTARGET\tSource\r0\t{B}\t{A}\r".encode(), mtime=0)),
     ],
 )
 def test_each_format_of_pairs_gives_the_same_example(read, name, content):
