@@ -7,7 +7,6 @@ import sacrebleu
 from pg_jax import Paraphraser, UserError
 from pg_jax.data import toy
 from pg_jax.data.examples import fold
-from tests.methods.test_lm_learns import meaning
 
 TEXT = "My dad buys a boat again."
 OTHER = "The kid wants a car."
@@ -74,10 +73,12 @@ def test_a_sentence_repeated_40_times_comes_back_40_times(model):
 
 
 def test_steering_finds_paraphrases_that_keep_a_term(model):
-    free, kept = (model.paraphrase([TEXT], n=4, keep=keep)[0] for keep in ([], ["dad", "buys"]))
-    assert kept and all("dad buys" in text for text in kept)
+    (free,) = model.paraphrase([TEXT], n=4)
     assert not all("dad buys" in text for text in free)
-    assert {meaning(text, "en") for text in kept} == {meaning(TEXT, "en")}
+    # The toy language has just these three, so a fourth could only be wrong.
+    endings = ["a boat once more", "a ship again", "a ship once more"]
+    (kept,) = model.paraphrase([TEXT], n=3, keep=["dad", "buys"])
+    assert sorted(kept) == [f"My dad buys {ending}." for ending in endings]
 
 
 def test_overlap_falls_as_difference_rises(model):
