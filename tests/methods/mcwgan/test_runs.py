@@ -18,6 +18,7 @@ def run(tmp_path_factory):
     return workdir
 
 
+@pytest.mark.slow
 def test_tiny_paraphrases_held_out_sentences_and_z_matters(run):
     inputs = sorted({e.source for e in readers.read(str(run / "data/validation.tsv"))})
     outputs = Paraphraser.load(run).paraphrase(inputs, n=5, raw=True)
@@ -29,6 +30,7 @@ def test_tiny_paraphrases_held_out_sentences_and_z_matters(run):
     assert np.mean([len(set(drawn)) for drawn in outputs]) >= 2
 
 
+@pytest.mark.slow
 def test_tinys_critic_separates_the_classes(run):
     """Output i learns to be high on real pairs of class i, so the difference is a classifier."""
     gan, params = Gan(Workdir(run).config(), Workdir(run).tokenizer()), Paraphraser.load(run).params
@@ -49,6 +51,7 @@ def test_tinys_critic_separates_the_classes(run):
     assert area_under_roc > 0.7  # Chance gives 0.5, give or take 0.03.
 
 
+@pytest.mark.slow
 def test_tensorboard_shows_the_game(run):
     events = read_events(run)
     names = "wasserstein/1 wasserstein/0 penalty critic_input_gradient_norm hinge_active"
