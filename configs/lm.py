@@ -34,10 +34,20 @@ def paper() -> ConfigDict:
         "width": 768,
         "heads": 12,
         "kv_heads": 0,
+        "head_width": 0,
+        "attention_scale": 0.0,
+        "tied_output": True,
+        "window": 0,
+        "global_every": 0,
         "inner_width": 3072,
         "max_length": 512,  # *
         "norm_epsilon": 1e-5,
         "rotary_base": 10_000.0,
+        "rotary_scaling": 1.0,
+        "rotary_trained_length": 0,
+        "window_rotary_base": 0.0,
+        "lora_rank": 0,
+        "base_sha256": "",
         "dropout": 0.1,  # *
         "language_width": 64,  # *
         "language_at_input": False,
@@ -126,6 +136,25 @@ def quickstart_360m() -> ConfigDict:
     return config
 
 
+def lora() -> ConfigDict:
+    """An adapter on a frozen base, from your pairs. One GPU holds a base of up to 8B weights."""
+    config = quickstart()
+    config.data.update(train="", holdout=200)
+    config.model.update(pretrained="HuggingFaceTB/SmolLM2-1.7B-Instruct", lora_rank=16)
+    config.optimizer.update(learning_rate=5e-4, warmup_steps=20, weight_decay=0.0)
+    config.train.update(steps=1000, batch_tokens=2048, row_multiple=8, real_token_share=0.8)
+    config.train.update(eval_every=250, checkpoint_every=100, keep_best="loss")
+    return config
+
+
+def lora_zero_shot() -> ConfigDict:
+    """The same from your translations, on a base that knows many languages."""
+    config = lora()
+    config.model.pretrained = "Qwen/Qwen3-1.7B-Base"
+    config.decode.update(warm().decode.to_dict())
+    return config
+
+
 def warm() -> ConfigDict:
     """Zero-shot from a pretrained model, on your translations, in a quarter of an hour."""
     config = quickstart()
@@ -136,5 +165,5 @@ def warm() -> ConfigDict:
 
 
 def get_config(variant: str = "small") -> ConfigDict:
-    variants = [tiny, small, paper, warm, quickstart, quickstart_360m]
+    variants = [tiny, small, paper, warm, quickstart, quickstart_360m, lora, lora_zero_shot]
     return pg_config.choose_variant(variant, variants)

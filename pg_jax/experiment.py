@@ -53,15 +53,14 @@ def train(
 def _run(config: Config, workdir: Workdir, mesh: jax.sharding.Mesh, path: str) -> None:
     tokenizer, seed = workdir.tokenizer(), config.seed
     method = methods.build(config, tokenizer)
-    shardings = sharding.state_shardings(method.state_shapes, mesh, config.train.sharding)
+    shardings = sharding.state_shardings(method.state_shapes, mesh)
     unused_keys = functools.partial(methods.later_keys, config, config)
     state = first_state.restore(workdir.checkpoints, method, shardings, seed, unused_keys)
-    state = state or first_state.start(
-        method, shardings, seed, first_state.first_weights(config, method)
-    )
+    state = first_state.completed(state, config, method, shardings)
     if (step := int(state.step)) >= method.last_step:
-        # A finished run takes new `decode` keys, and keeps the rest as it was trained.
-        trained = Config(workdir.config().to_dict() | {"decode": config.decode.to_dict()})
+        # A finished run takes new `decode` keys and its base's new place, and keeps the rest.
+        taken = {section: config[section].to_dict() for section in ("decode", "model")}
+        trained = Config(workdir.config().to_dict() | taken)
         hosts.on_first_host(lambda: workdir.update_config(trained))
         log.info(f"{path} is already at step {step}. Raise config.train.steps to train on.")
         return
@@ -72,13 +71,13 @@ def _run(config: Config, workdir: Workdir, mesh: jax.sharding.Mesh, path: str) -
     stores = data.stores()
     open_once = functools.cache(lambda feed: feed(stores, sharding.own_slice(mesh)))
     feeds = [open_once(stage.feed) for stage in method.stages]
-    paraphraser = Paraphraser(config, tokenizer, method, params=None)
+    paraphraser = Paraphraser(config, tokenizer, method, params=None, mesh=mesh)
     validation = Validation(stores, tokenizer, paraphraser, config.train, workdir.best)
     hosts.on_first_host(lambda: workdir.update_config(config))
 
     log.info(
-        f"Training {method.count_parameters():,} parameters ({description.supervision(stores)}) "
-        f"on {mesh.size} x {jax.devices()[0].device_kind}."
+        f"Training {method.count_parameters(frozen=False):,} parameters "
+        f"({description.supervision(stores)}) on {mesh.size} x {jax.devices()[0].device_kind}."
     )
     if step:
         log.info(f"Resuming from step {step}.")

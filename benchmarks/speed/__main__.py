@@ -29,14 +29,15 @@ def works(flags: argparse.Namespace) -> Works:
             "long-rows": partial(accelerator.long_rows, *paper),
         }
     small_gan = partial(adversarial, f"mcwgan:{variant('small')}", rows=64, target=1.5)
-    count = 2 if flags.tiny else flags.sentences
+    count, sample = 2 if flags.tiny else flags.sentences, "sample:paraphrases"
     return {
         "checked": lambda: checked.measure(
             flags.model, flags.inputs, generation.sentences(flags.pairs)[:count]
         ),
         "raw": partial(generation.measure, **given, count=count),
         "lm": partial(lm.measure, f"lm:{variant('small')}", flags.translations, flags.rounds, 8),
-        "tuning": partial(lm.measure, "lm:quickstart", "sample:paraphrases", flags.rounds, 2),
+        "tuning": partial(lm.measure, "lm:quickstart", sample, flags.rounds, 2),
+        "lora": partial(lm.measure, "lm:quickstart", sample, flags.rounds, 2, lora_rank=16),
         "gan-likelihood": partial(small_gan, stage="likelihood"),
         "gan-adversarial": small_gan,
     }

@@ -15,14 +15,18 @@ from speed.race import Row, Run, compare, median, peer, race
 from speed.training import Trainer, set_up
 
 
-def measure(name: str, pairs: str, rounds: int, steps: int) -> Iterator[Row]:
+def measure(name: str, pairs: str, rounds: int, steps: int, lora_rank: int = 0) -> Iterator[Row]:
+    """With a `lora_rank`, the peer is PEFT."""
     # Where the processor has no fast bfloat16, PyTorch takes minutes for a step in it.
     types = [False, True] if use_bfloat16("auto") else [False]
     ways = {
         ("bfloat16" if bfloat16 else "float32") + ", compiled" * compiled: (bfloat16, compiled)
         for bfloat16, compiled in itertools.product(types, [False, True])
     }
-    with set_up(name, pairs, {}) as setup, contextlib.ExitStack() as running:
+    with (
+        set_up(name, pairs, {"model.lora_rank": lora_rank}) as setup,
+        contextlib.ExitStack() as running,
+    ):
         model = setup.config.model
         sizes = {
             "vocab_size": setup.tokenizer.vocab_size,
@@ -33,20 +37,23 @@ def measure(name: str, pairs: str, rounds: int, steps: int) -> Iterator[Row]:
             "intermediate_size": model.inner_width,
         }
         batches = [list(_rows(setup.batch_at(step), setup.tokenizer)) for step in range(steps)]
+        same = {"sizes": sizes, "batches": batches, "lora_rank": lora_rank}
         rivals = {
-            way: peer("torch_lm.py", sizes=sizes, batches=batches, bfloat16=low, compiled=compiled)
+            way: peer("torch_lm.py", **same, bfloat16=low, compiled=compiled)
             for way, (low, compiled) in ways.items()
         }
-        rivals["release"] = release.as_peer(
-            "release_training.py", name=name, pairs=pairs, steps=steps
-        )
+        if not lora_rank:
+            rivals["release"] = release.as_peer(
+                "release_training.py", name=name, pairs=pairs, steps=steps
+            )
         peers = {way: running.enter_context(rival) for way, rival in rivals.items()}
         rates = race({"ours": Trainer(setup, steps), "matmul": products(), **peers}, rounds)
-    work, ours = f"training {name}", rates["ours"]
+    work, ours = f"training {name}" + " with LoRA" * bool(lora_rank), rates["ours"]
     best = max(ways, key=lambda way: median(rates[way], "tokens"))
     yield compare(work, f"PyTorch's best: {best}", ours, rates[best], "tokens", 1.2)
     target = 2 if "amx_bf16" in cpu_features() else 1
-    yield compare(work, f"pg-jax {release.COMMIT}", ours, rates["release"], "tokens", target)
+    if not lora_rank:
+        yield compare(work, f"pg-jax {release.COMMIT}", ours, rates["release"], "tokens", target)
     yield compare(work, "float32 matmul rate", ours, rates["matmul"], "flops", 0.65)
 
 

@@ -49,7 +49,7 @@ class Trainer:
     def __init__(self, setup: Setup, count: int):
         self._batch_at, self._count, train = setup.batch_at, count, setup.config.train
         self._mesh = sharding.make_mesh(train)
-        shardings = sharding.state_shardings(setup.method.state_shapes, self._mesh, train.sharding)
+        shardings = sharding.state_shardings(setup.method.state_shapes, self._mesh)
         self._step = train_step(setup.method.stages[-1], self._mesh, shardings)
         self.key = jax.random.key(0)
         self.state = jax.jit(setup.method.init, out_shardings=shardings)(self.key)

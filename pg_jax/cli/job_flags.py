@@ -52,6 +52,7 @@ def add_for_decoding(parser: argparse.ArgumentParser) -> None:
         default="auto",
         help="of the weights and the cache (default: the fastest here)",
     )
+    add("--split-weights", action="store_true", help="for a model too large for one device")
 
 
 def job(arguments: argparse.Namespace) -> "Job":
@@ -64,7 +65,7 @@ def job(arguments: argparse.Namespace) -> "Job":
     options = {name: getattr(arguments, name) for name in _OPTIONS.split()}
     options["keep"] = ",".join(options["keep"] or [])
     output = arguments.output, arguments.resume, arguments.shard
-    return Job(arguments.model, options, *output, arguments.precision)
+    return Job(arguments.model, options, *output, arguments.precision, arguments.split_weights)
 
 
 def input_file(name: str) -> epath.Path:

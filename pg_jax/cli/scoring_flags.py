@@ -74,7 +74,7 @@ def for_models(arguments: argparse.Namespace) -> tuple[list["Case"], "Settings",
     arguments.default_language = arguments.default_language or language
     examples = reading_flags.examples(arguments)
     cases = datasets.cases(examples, language, arguments.references, arguments.limit)
-    names = "n seed difference via top_k top_p batch_size precision"
+    names = "n seed difference via top_k top_p batch_size precision split_weights"
     options = {name: getattr(arguments, name) for name in names.split()}
     job_flags.keep_compiled_programs()
     return cases, settings(arguments, language), options | {"raw": not arguments.checked}

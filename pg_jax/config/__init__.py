@@ -96,6 +96,7 @@ _COMMON: dict[str, tuple[Any, Rule]] = {
     "train.row_multiple": (8, integer(1)),
     "train.accumulate": (1, integer(1)),
     "train.sharding": ("data_parallel", choice("data_parallel", "fully_sharded")),
+    "train.weight_axis": (0, integer(0)),
     "train.remat": (False, boolean),
     "train.precision": ("auto", choice("auto", "float32", "bfloat16")),
     "train.log_every": (50, integer(1)),

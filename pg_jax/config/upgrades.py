@@ -15,7 +15,21 @@ class AddedKey(NamedTuple):
 
 
 # Every key that the first release lacked. A test fails when one is missing here.
-ADDED_KEYS = (AddedKey("train.init_from", ""), AddedKey("decode.beams_first", 0))
+ADDED_KEYS = (
+    AddedKey("train.init_from", ""),
+    AddedKey("train.weight_axis", 0),
+    AddedKey("decode.beams_first", 0),
+    AddedKey("model.head_width", 0, ("lm",)),
+    AddedKey("model.attention_scale", 0.0, ("lm",)),
+    AddedKey("model.tied_output", True, ("lm",)),
+    AddedKey("model.window", 0, ("lm",)),
+    AddedKey("model.global_every", 0, ("lm",)),
+    AddedKey("model.rotary_scaling", 1.0, ("lm",)),
+    AddedKey("model.rotary_trained_length", 0, ("lm",)),
+    AddedKey("model.window_rotary_base", 0.0, ("lm",)),
+    AddedKey("model.lora_rank", 0, ("lm",)),
+    AddedKey("model.base_sha256", "", ("lm",)),
+)
 
 
 def upgraded(values: Values) -> Values:

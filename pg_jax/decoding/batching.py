@@ -15,7 +15,7 @@ _WIDEST_IN_STEPS = 128
 
 
 def by_width(
-    lengths: Sequence[int], limit: int, rows_each: int, step: int = 0
+    lengths: Sequence[int], limit: int, size: int, step: int = 0
 ) -> dict[int, list[list[int]]]:
     """Batches of rows, the longest first, so that a job ends on its quickest ones.
 
@@ -23,7 +23,6 @@ def by_width(
     With `step`, the narrow widths are its multiples.
     """
     found: dict[int, list[list[int]]] = defaultdict(lambda: [[]])
-    size = rows_each * jax.local_device_count()
     for row in sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True):
         width = 1 << (max(lengths[row], _NARROWEST) - 1).bit_length()
         if step and width <= _WIDEST_IN_STEPS:
@@ -35,8 +34,8 @@ def by_width(
     return found
 
 
-def filled(rows: list[int], rows_each: int) -> list[int]:
-    return rows + rows[:1] * (rows_each * jax.local_device_count() - len(rows))
+def filled(rows: list[int], size: int) -> list[int]:
+    return rows + rows[:1] * (size - len(rows))
 
 
 def in_batches(
@@ -45,12 +44,17 @@ def in_batches(
     rows_each: int,
     run: Callable[[list[int], int], Any],
     step: int = 0,
+    parts: int = 0,
 ) -> list[Any]:
-    """Calls `run(rows, width)` on rows of similar length; returns its result for each row."""
+    """Calls `run(rows, width)` on rows of similar length; returns its result for each row.
+
+    A batch has `rows_each` for each of `parts`, which are by default the local devices.
+    """
+    size = rows_each * (parts or jax.local_device_count())
     results: list[Any] = [None] * len(lengths)
-    for width, batches in by_width(lengths, limit, rows_each, step).items():
+    for width, batches in by_width(lengths, limit, size, step).items():
         for rows in batches:
-            batch = jax.device_get(run(filled(rows, rows_each), width))
+            batch = jax.device_get(run(filled(rows, size), width))
             each = zip(*batch, strict=True) if isinstance(batch, tuple) else batch
             for row, result in zip(rows, each, strict=False):
                 results[row] = result
@@ -64,7 +68,7 @@ def padded(sentences: Sequence[Sequence[int]], width: int) -> tuple[np.ndarray, 
 
 
 def spread(batch: Any) -> Any:
-    return jax.device_put(batch, sharding.by_row(sharding.local_mesh()))
+    return sharding.row_layout().put(batch)
 
 
 def everywhere(params: Any) -> Any:

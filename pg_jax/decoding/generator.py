@@ -11,7 +11,7 @@ import numpy as np
 
 from pg_jax.data.store import Pairs
 from pg_jax.decoding import beam, sampling
-from pg_jax.decoding.batching import by_width, filled, in_batches, padded, spread
+from pg_jax.decoding.batching import by_width, filled, in_batches, padded
 from pg_jax.decoding.refilling import UnderWay, is_few, refilled
 from pg_jax.decoding.sampling import Sampling
 from pg_jax.decoding.search import Outputs, Search, SharedPrompt
@@ -64,13 +64,21 @@ class Prompts(NamedTuple):
 
 
 class Generator:
-    def __init__(self, method: Decoder, tokenizer: Tokenizer, max_tokens: int, shrinks: bool):
+    def __init__(
+        self,
+        method: Decoder,
+        tokenizer: Tokenizer,
+        max_tokens: int,
+        shrinks: bool,
+        layout: sharding.RowLayout | None = None,
+    ):
         """With `shrinks`, a few inputs are decoded in a small batch and not in a padded one.
 
         That is for int8 on a CPU, where a row's results are the same in a batch of any size.
         """
         self._method, self._tokenizer, self._max_tokens = method, tokenizer, max_tokens
-        self._shrinks, rows = shrinks, sharding.by_row(sharding.local_mesh())
+        self._shrinks, self._layout = shrinks, layout or sharding.row_layout()
+        rows = self._layout.sharding
         self._begin = jax.jit(self._first_tokens, out_shardings=rows, static_argnames="beams")
         self._extend = jax.jit(
             self._more_tokens,
@@ -101,6 +109,7 @@ class Generator:
         # A prompt is many tokens, so a few make a large enough batch. Where the batch may shrink,
         # each is read alone, as attention over a prompt rounds differently in another shape.
         read_at_once = copies * (1 if self._shrinks else max(places // 4 // copies, 1))
+        read_at_once, spread = read_at_once * self._layout.parts, self._layout.put
 
         # Only a prompt that was read alone comes again in the same company.
         kept = already_read if self._shrinks and already_read is not None else None
@@ -129,7 +138,7 @@ class Generator:
 
         batches = by_width([len(ids) for ids in sources], self._max_tokens, read_at_once)
         groups = [batches] if self._method.shared_prompt else [{w: batches[w]} for w in batches]
-        sizes = [size * jax.local_device_count() for size in sizes]
+        sizes = [size * self._layout.parts for size in sizes]
         found = dict(pair for group in groups for pair in refilled(begun(group), extend, sizes))
         return [self._draws(found[row]) for row in range(len(sources))]
 
@@ -145,11 +154,11 @@ class Generator:
 
         def run(rows: list[int], width: int) -> jax.Array:
             batch = [sources[i] for i in rows], [targets[i] for i in rows]
-            return self._log_prob(params, spread(self._pairs(*batch, direction, width)))
+            return self._log_prob(params, self._layout.put(self._pairs(*batch, direction, width)))
 
         lengths = [max(len(s), len(t)) for s, t in zip(sources, targets, strict=True)]
         rows_each = _FEWEST_ROWS if self._shrinks else max(batch_size // 4, 1)
-        totals = in_batches(lengths, self._max_tokens, rows_each, run)
+        totals = in_batches(lengths, self._max_tokens, rows_each, run, parts=self._layout.parts)
         return [float(total) / (len(ids) + 1) for total, ids in zip(totals, targets, strict=True)]
 
     def _batch_sizes(self, inputs: int, how: Decoding) -> list[int]:

@@ -9,7 +9,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from pg_jax.decoding.search import Outputs, is_done
-from pg_jax.parallel import sharding
 
 UnderWay = Any  # `Samples` or `Beams`: arrays with a row for each place, `outputs` among them.
 
@@ -37,12 +36,13 @@ def refilled(
                 waiting, fresh = next(later, ({}, None))
             if not (count := min(len(free), len(waiting))):
                 break
+            layout = jax.tree.leaves(fresh)[0].sharding
             moves_Bx2 = np.zeros((size, 2), np.int32)
             for move in moves_Bx2[:count]:
                 (row, number), place = waiting.popitem(), free.pop()
                 move[:], input_at[place] = (row, place), number
-            batch = batch or _jitted(_idle)(fresh, moves_Bx2)
-            batch = _jitted(_moved, 0)(batch, fresh, moves_Bx2, count)
+            batch = batch or _jitted(_idle, layout)(fresh, moves_Bx2)
+            batch = _jitted(_moved, layout, 0)(batch, fresh, moves_Bx2, count)
         if free and len(input_at) <= few:
             yield from refilled([(input_at, batch)], extend, smaller) if input_at else ()
             return
@@ -59,10 +59,11 @@ def is_few(inputs: int, size: int) -> bool:
 
 
 @functools.cache
-def _jitted(function: Callable[..., UnderWay], donated: Any = ()) -> Callable[..., UnderWay]:
-    """Every result is laid out by row, or `extend` would compile again."""
-    by_row = sharding.by_row(sharding.local_mesh())
-    return jax.jit(function, donate_argnums=donated, out_shardings=by_row)
+def _jitted(
+    function: Callable[..., UnderWay], layout: Any, donated: Any = ()
+) -> Callable[..., UnderWay]:
+    """Every result is laid out as the fresh rows are, or `extend` would compile again."""
+    return jax.jit(function, donate_argnums=donated, out_shardings=layout)
 
 
 def _idle(like: UnderWay, moves_Bx2: jax.Array) -> UnderWay:

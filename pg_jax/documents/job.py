@@ -36,6 +36,7 @@ class Job:
     resume: bool = False
     shard: str | None = None
     precision: str = "auto"
+    split_weights: bool = False
 
     def run(
         self,
@@ -56,7 +57,7 @@ class Job:
         progress = output.progress
         _skip_done(items, progress, self.output)
         items, ahead = itertools.tee(items)
-        model = Paraphraser.load(self.model, self._precision(progress))
+        model = Paraphraser.load(self.model, self._precision(progress), self.split_weights)
         progress.settings["precision"] = model.precision
         results = model.generate((i.text for i in ahead), **self.options)
 

@@ -52,7 +52,7 @@ class Validation:
     def evaluate_and_sample(
         self, writer: Writer, stage: Stage, step: int, state: State, metrics: dict[str, float]
     ) -> None:
-        self._model.params = sharding.on_this_host(state.params)
+        self._model.params = sharding.for_decoding(state.params)
         self._write_samples(writer, step)
         scores = self._scores() if stage.on_pairs and self._scored else {}
         self._model.params = None  # The next step needs the memory.

@@ -15,6 +15,8 @@ from pg_jax.paraphrasing.options import Options
 from pg_jax.paraphrasing.paraphraser import Paraphraser
 from pg_jax.saved.model import SavedModel, open_model
 
+_FOR_LOADING = ("precision", "split_weights")  # These are the same in every variant.
+
 log = logging.getLogger(__name__)
 
 
@@ -26,16 +28,15 @@ def evaluate(
 ) -> dict[str, Any]:
     """Each model with each of the `generate` options in `variants`, whose names follow its own."""
     systems.require_distinct(paths, "--model")
-    # The precision is chosen when a model is loaded, and is the same in every variant.
-    precision = next(iter(variants.values())).get("precision", "auto")
-    variants = {name: _without_precision(options) for name, options in variants.items()}
+    loading = {k: v for k, v in next(iter(variants.values())).items() if k in _FOR_LOADING}
+    variants = {name: _for_decoding(options) for name, options in variants.items()}
     models = {path: open_model(path) for path in paths}
     settings = _fitted(settings, models, variants)
     scoring.require_files(settings)
     found, warnings, decoding = [], list[str](), {}
     for path, saved in models.items():
         warnings += _leaks(path, saved, cases)
-        model = Paraphraser.load(path, precision)
+        model = Paraphraser.load(path, **loading)
         for suffix, options in variants.items():
             name, notes = path + suffix, Counter[str]()
             decoding[name] = _decoding(saved, settings.language, options)
@@ -56,8 +57,8 @@ def evaluate(
     return scoring.score(cases, found, settings) | {"decoding": decoding, "warnings": warnings}
 
 
-def _without_precision(options: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if name != "precision"}
+def _for_decoding(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if name not in _FOR_LOADING}
 
 
 def _decoding(model: SavedModel, language: str, options: Mapping[str, Any]) -> dict[str, Any]:

@@ -23,6 +23,7 @@ from pg_jax.config import Config
 from pg_jax.data.store import Pairs, TokenStore
 from pg_jax.decoding.search import SharedPrompt
 from pg_jax.errors import UserError
+from pg_jax.models.lora import FROZEN
 from pg_jax.parallel.host_slice import HostSlice
 from pg_jax.text.tokenizers import Tokenizer
 
@@ -40,6 +41,10 @@ class State(NamedTuple):
     step: jax.Array
     params: Params
     optimizer: Any
+
+    def without_frozen(self) -> "State":
+        """What a run stores. A base model's weights, under `params["frozen"]`, are read again."""
+        return self._replace(params={k: v for k, v in self.params.items() if k != FROZEN})
 
 
 class Feed(NamedTuple):
@@ -89,8 +94,9 @@ class Method:
     def state_shapes(self) -> State:
         return jax.eval_shape(self.init, jax.random.key(0))
 
-    def count_parameters(self) -> int:
-        return sum(array.size for array in jax.tree.leaves(self.state_shapes.params))
+    def count_parameters(self, frozen: bool = True) -> int:
+        state = self.state_shapes if frozen else self.state_shapes.without_frozen()
+        return sum(array.size for array in jax.tree.leaves(state.params))
 
 
 def average(total: Any, count: Any = 1) -> Average:

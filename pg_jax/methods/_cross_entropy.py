@@ -65,7 +65,7 @@ def _with_gradient(
     output_FxV: jax.Array,
     labels: jax.Array,
     weights: jax.Array,
-) -> tuple[tuple[jax.Array, jax.Array], tuple[jax.Array, jax.Array]]:
+) -> tuple[tuple[jax.Array, jax.Array], tuple[jax.Array, jax.Array | None]]:
     """Takes each chunk's gradient while its logits are at hand, so that none are stored."""
 
     def chunk_loss(features_GxCxF: jax.Array, output_FxV: jax.Array, i: jax.Array) -> Any:
@@ -78,14 +78,16 @@ def _with_gradient(
         gradient = jax.grad(chunk_loss, (0, 1), has_aux=True)
         (by_features, by_output), losses_GxC = gradient(features[i], output_FxV, i)
         losses, features_grad = losses.at[i].set(losses_GxC), features_grad.at[i].set(by_features)
-        return i + 1, losses, features_grad, output_grad + by_output
+        return i + 1, losses, features_grad, None if frozen else output_grad + by_output
 
     def chunks_remain(carry: Any) -> jax.Array:
         i, *_ = carry
         # The first bound follows from the second, but `pg-jax plan` can only read a constant.
         return (i < _CHUNKS) & (i < chunks_with_a_loss)
 
-    start = 0, jnp.zeros(labels.shape), jnp.zeros_like(features), jnp.zeros_like(output_FxV)
+    frozen = output_FxV.dtype == jnp.bfloat16
+    no_grad_yet = None if frozen else jnp.zeros_like(output_FxV)
+    start = 0, jnp.zeros(labels.shape), jnp.zeros_like(features), no_grad_yet
     chunks_with_a_loss = jnp.any(weights != 0, axis=(1, 2)).sum()
     _, losses, features_grad, output_grad = jax.lax.while_loop(chunks_remain, add_chunk, start)
     return (jnp.sum(weights * losses), losses), (features_grad, output_grad)
@@ -98,8 +100,8 @@ def _chunked(bfloat16: bool, *arrays: jax.Array) -> tuple[jax.Array, jax.Array]:
 
 
 def _backward(bfloat16: bool, gradients: Any, cotangents: Any) -> Any:
-    (features_grad, output_grad), (total_grad, _) = gradients, cotangents
-    return total_grad * features_grad, total_grad * output_grad, None, None
+    total_grad, _ = cotangents
+    return *jax.tree.map(lambda gradient: total_grad * gradient, gradients), None, None
 
 
 _chunked.defvjp(_with_gradient, _backward)

@@ -26,23 +26,34 @@ from pg_jax.methods import (
     repeat_rows,
 )
 from pg_jax.methods._cross_entropy import weighted_cross_entropy
-from pg_jax.models import layout, packing
+from pg_jax.models import layout, lora, packing
 from pg_jax.models.layout import Part
 from pg_jax.models.precision import use_bfloat16
-from pg_jax.models.transformer import LayerCache, Transformer, TransformerConfig, check_heads
+from pg_jax.models.transformer import LayerCache, Transformer
+from pg_jax.models.transformer_config import BLOCKS, TransformerConfig, check_heads
 from pg_jax.text.tokenizers import Tokenizer
 
 RULES = {
     "model.pretrained": text,
-    "model.blocks": choice("gpt2", "llama"),
+    "model.blocks": choice(*BLOCKS),
     "model.layers": integer(1),
     "model.width": integer(1),
     "model.heads": integer(1),
     "model.kv_heads": integer(0),
+    "model.head_width": integer(0),
+    "model.attention_scale": number(0),
+    "model.tied_output": boolean,
+    "model.window": integer(0),
+    "model.global_every": integer(0),
     "model.inner_width": integer(1),
     "model.max_length": integer(1),
     "model.norm_epsilon": number(0, above=True),
     "model.rotary_base": number(1),
+    "model.rotary_scaling": number(1),
+    "model.rotary_trained_length": integer(0),
+    "model.window_rotary_base": number(0),
+    "model.lora_rank": integer(0, 1024),
+    "model.base_sha256": text,
     "model.dropout": number(0, 1, below=True),
     "model.language_width": integer(0),
     "model.language_at_input": boolean,
@@ -54,12 +65,14 @@ RULES = {
     **_feeding.NOISE_RULES,
     **_optimization.rules("optimizer"),
 }
-_PACKED = ("token_embedding", "*/kernel")
+_PACKED = ("token_embedding", "output_embedding", "*/kernel")
 
 
 def check(config: Config) -> None:
     model = config.model
-    check_heads(model.blocks, model.width, model.heads)
+    check_heads(model.blocks, model.width, model.heads, model.head_width)
+    if model.lora_rank and not model.pretrained:
+        raise UserError("config.model.lora_rank adapts a base model: give config.model.pretrained.")
     if model.kv_heads and model.heads % model.kv_heads:
         raise UserError(f"config.model.kv_heads must divide config.model.heads={model.heads}.")
     markers = 16 if model.pretrained else 4  # A pretrained vocabulary spells them out.
@@ -139,7 +152,7 @@ class LanguageModel:
     def __init__(self, config: Config, tokenizer: Tokenizer):
         self.config, self.tokenizer = config, tokenizer
         sizes = config.model.to_dict()
-        del sizes["visible_source"], sizes["pretrained"]
+        del sizes["visible_source"], sizes["pretrained"], sizes["base_sha256"]
         self.sizes = TransformerConfig(tokenizer.vocab_size, len(tokenizer.languages), **sizes)
         # This one decodes and ranks, in the precision of the weights that it is given.
         self.model = Transformer(self.sizes)
@@ -153,11 +166,15 @@ class LanguageModel:
         self.stage_steps = {"parallel": config.train.steps}
         if config.train.monolingual_steps:
             self.stage_steps = {"monolingual": config.train.monolingual_steps, **self.stage_steps}
-        self.optimizer = _optimization.Optimizer(config.optimizer, list(self.stage_steps.values()))
+        trained = lora.ADAPTER if self.sizes.lora_rank else ""
+        self.optimizer = _optimization.Optimizer(
+            config.optimizer, list(self.stage_steps.values()), network=trained
+        )
 
     def init(self, key: jax.Array) -> State:
         token = jnp.zeros((1, 1), jnp.int32)
         params = self.model.init(key, token, token, token, token[None] == 0)["params"]
+        params = lora.split(params) if self.sizes.lora_rank else params
         return State(jnp.zeros((), jnp.int32), params, self.optimizer.init(params))
 
     def stage(self, name: str, steps: int) -> Stage:
@@ -203,7 +220,7 @@ class LanguageModel:
         length = row.inputs_BxL.shape[1]
         mask_BxLxK = layout.attention_mask(row.input_parts_BxL, self.config.model.visible_source)
         return model.apply(
-            {"params": params},
+            self.variables(params, decoding=model is self.model),
             row.inputs_BxL,
             jnp.arange(length)[None],
             jnp.where(row.in_target_BxL, row.language_BxL, -1),
@@ -248,7 +265,11 @@ class LanguageModel:
     def step(
         self, parallel: bool, state: State, pairs: Pairs, key: jax.Array
     ) -> tuple[State, Metrics]:
-        loss, parts = partial(self.loss, parallel), self.config.train.accumulate
+        def loss(trained: Params, pairs: Pairs, key: jax.Array) -> tuple[jax.Array, Metrics]:
+            params = state.params | {lora.ADAPTER: trained} if self.sizes.lora_rank else trained
+            return self.loss(parallel, params, pairs, key)
+
+        parts = self.config.train.accumulate
         state, metrics = self.optimizer.train_step(loss, state, pairs, key, parts)
         tokens = metrics["real_token_share"].total
         length = pairs.target_BxT.shape[1] + self.markers(parallel)
@@ -313,7 +334,7 @@ class LanguageModel:
         """Reads the prompt of Eq. 4. With one language on both sides, it asks for a paraphrase."""
         row = self.lay_out(sources, sources.source_BxS.shape[1])
         states_BxLxD, layers = self.states(self.model, params, row)
-        precision = packing.precision_of(params["token_embedding"])
+        precision = packing.precision_of_tree(self.variables(params))
         layers = jax.tree.map(lambda x: packing.pack(x, precision), layers)
         length_B = jnp.sum(row.input_parts_BxL < Part.TARGET, axis=1)
         last_BxD = states_BxLxD[jnp.arange(len(length_B)), length_B - 1]
@@ -343,7 +364,7 @@ class LanguageModel:
     ) -> tuple[jax.Array, Cache]:
         """Reads N tokens in each row, which are rivals for one position, into the next N places."""
         result: Any = self.model.apply(
-            {"params": params},
+            self.variables(params),
             token_BxN,
             (cache.prompt_length_B + step_B)[:, None],
             cache.language_B[:, None],
@@ -356,7 +377,15 @@ class LanguageModel:
         return logits_BxNxV, cache._replace(layers=layers)
 
     def readout(self, params: Params, states: jax.Array, language: jax.Array) -> Any:
-        return self.model.apply({"params": params}, states, language, method=Transformer.readout)
+        variables = self.variables(params, decoding=False)
+        return self.model.apply(variables, states, language, method=Transformer.readout)
 
     def logits(self, params: Params, states: jax.Array, language: jax.Array) -> Any:
-        return self.model.apply({"params": params}, states, language, method=Transformer.logits)
+        return self.model.apply(self.variables(params), states, language, method=Transformer.logits)
+
+    def variables(self, params: Params, decoding: bool = True) -> dict[str, Any]:
+        """Decoding takes frozen matrices as packed, so that its loop holds no float32 copies."""
+        if not self.sizes.lora_rank:
+            return {"params": params}
+        params = lora.joined(params)
+        return {"params": packing.as_packed(params, _PACKED) if decoding else params}

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pg_jax.config import Config, choice, integer, number
 from pg_jax.methods import Method, _feeding, _seq2seq
 from pg_jax.models.precision import use_bfloat16
-from pg_jax.models.transformer import TransformerConfig, check_heads
+from pg_jax.models.transformer_config import TransformerConfig, check_heads
 from pg_jax.models.translator import Translator
 from pg_jax.text.tokenizers import Tokenizer
 

@@ -1,8 +1,9 @@
 """Weights and caches that are kept in bfloat16 or int8, for decoding, ranking and judging."""
 
+import fnmatch
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -64,6 +65,20 @@ def pack_weights(weights_FxD: np.ndarray, precision: str) -> Any:
     return jax.tree.map(lambda *parts: np.concatenate(parts), *blocks)
 
 
+def is_among(name: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatch.fnmatch(name, pattern) for pattern in patterns)
+
+
+def as_packed(params: Any, patterns: Sequence[str]) -> Any:
+    """Marks the matrices of those names, which are in bfloat16 already, as packed."""
+
+    def mark(path: Any, array: jax.Array) -> Any:
+        name = jax.tree_util.keystr(path, simple=True, separator="/")
+        return Packed(array) if is_among(name, patterns) else array
+
+    return jax.tree.map_with_path(mark, params)
+
+
 def weight(module: nn.Module, name: str, init: Callable[..., Any], shape: tuple[int, ...]) -> Any:
     """`module.param` for a matrix that may have been packed, whose shape Flax would refuse."""
     found: Any = module.get_variable("params", name)
@@ -72,7 +87,7 @@ def weight(module: nn.Module, name: str, init: Callable[..., Any], shape: tuple[
 
 def look_up(embedding_VxD: Any, ids: jax.Array) -> jax.Array:
     if not isinstance(embedding_VxD, Packed):
-        return embedding_VxD[ids]
+        return embedding_VxD[ids].astype(float)
     values, scales = jax.tree.map(lambda array: array[ids], embedding_VxD)
     return values.astype(float) if scales is None else _rotated(values * scales)
 

@@ -2,6 +2,7 @@
 
 import functools
 from pathlib import Path
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -27,7 +28,9 @@ def cpu_features() -> frozenset[str]:
 
 
 def matmul(x: jax.Array, weights_DxF: jax.Array, bfloat16: bool = False) -> jax.Array:
-    return _matmul(x.reshape(-1, x.shape[-1]), weights_DxF, bfloat16).reshape(*x.shape[:-1], -1)
+    """Weights that are kept in bfloat16 are frozen, and get no gradient."""
+    product = _frozen_matmul if weights_DxF.dtype == jnp.bfloat16 else _matmul
+    return product(x.reshape(-1, x.shape[-1]), weights_DxF, bfloat16).reshape(*x.shape[:-1], -1)
 
 
 def _rounded(x: jax.Array, bfloat16: bool) -> jax.Array:
@@ -59,6 +62,31 @@ def _backward(
 
 
 _matmul.defvjp(_forward, _backward)
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _frozen_matmul(x_NxD: jax.Array, weights_DxF: jax.Array, bfloat16: bool) -> jax.Array:
+    if not bfloat16:
+        weights_DxF = _widened_for(x_NxD, weights_DxF.T).T
+    return _matmul(x_NxD, weights_DxF, bfloat16)
+
+
+def _frozen_forward(x_NxD: jax.Array, weights_DxF: jax.Array, bfloat16: bool) -> Any:
+    return _frozen_matmul(x_NxD, weights_DxF, bfloat16), weights_DxF.T
+
+
+def _frozen_backward(bfloat16: bool, weights_FxD: jax.Array, grad_NxF: jax.Array) -> Any:
+    if not bfloat16:
+        weights_FxD = _widened_for(grad_NxF, weights_FxD)
+    return _matmul(grad_NxF, weights_FxD, bfloat16), None
+
+
+_frozen_matmul.defvjp(_frozen_forward, _frozen_backward)
+
+
+def _widened_for(x: jax.Array, weights: jax.Array) -> jax.Array:
+    """A float32 copy that waits for `x`, or XLA would make and hold every layer's at the start."""
+    return weights.astype(jnp.float32) + 0 * x[0, 0]
 
 
 def _transposed(x: jax.Array) -> jax.Array:

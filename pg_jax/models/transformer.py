@@ -1,10 +1,9 @@
-"""A decoder-only Transformer, with GPT-2 or Llama blocks.
+"""A decoder-only Transformer, whose `Traits` make it GPT-2, Llama, Mistral, Qwen or Gemma.
 
 Shapes: B batch, L new tokens, K tokens attended to, D width, H heads, G key-value heads,
 E head width, V vocabulary.
 """
 
-import dataclasses
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -13,9 +12,9 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from pg_jax.errors import UserError
-from pg_jax.models import packing
+from pg_jax.models import lora, packing
 from pg_jax.models.precision import written_out
+from pg_jax.models.transformer_config import TransformerConfig
 
 # One layer's keys and values, each BxGxKxE, and packed if the weights are.
 LayerCache = tuple[Any, Any]
@@ -23,58 +22,9 @@ LayerCache = tuple[Any, Any]
 INIT = nn.initializers.normal(0.02)
 
 
-@dataclasses.dataclass(frozen=True)
-class TransformerConfig:
-    vocab_size: int
-    languages: int
-    blocks: str  # "gpt2": LayerNorm, learned positions, GELU. "llama": RMSNorm, rotary, SwiGLU.
-    layers: int
-    width: int
-    heads: int
-    inner_width: int
-    max_length: int
-    kv_heads: int = 0  # 0 means as many as `heads`.
-    dropout: float = 0.0
-    language_width: int = 0  # Of a in Eq. 5; 0 leaves it out.
-    language_at_input: bool = False
-    rotary_base: float = 10_000.0
-    norm_epsilon: float = 1e-5
-    bfloat16: bool = False
-    remat: bool = False  # Keep only each block's input for the backward pass.
-    fused_attention: bool = False  # Causal, whatever the mask, and with no cache.
-
-    @property
-    def llama(self) -> bool:
-        return self.blocks == "llama"
-
-    @property
-    def head_width(self) -> int:
-        return self.width // self.heads
-
-    @property
-    def key_heads(self) -> int:
-        return self.kv_heads or self.heads
-
-    def empty_cache(self, rows: int, length: int) -> list[LayerCache]:
-        zeros = jnp.zeros((rows, self.key_heads, length, self.head_width))
-        return [(zeros, zeros)] * self.layers
-
-    def training_flops_per_token(self, length: int) -> int:
-        """6 for each weight in a product, plus attention (Chowdhery et al. 2022, appendix B)."""
-        attention = 2 * self.width * (self.width + self.key_heads * self.head_width)
-        mlp = (3 if self.llama else 2) * self.width * self.inner_width
-        output = (self.width + self.language_width) * self.vocab_size
-        return (
-            6 * (self.layers * (attention + mlp) + output) + 12 * self.layers * self.width * length
-        )
-
-
-def check_heads(blocks: str, width: int, heads: int) -> None:
-    if width % (multiple := heads * (2 if blocks == "llama" else 1)):  # Rotation takes pairs.
-        raise UserError(
-            f"config.model.width is {width}, but with config.model.heads={heads} "
-            f"must be a multiple of {multiple}."
-        )
+def empty_cache(config: TransformerConfig, rows: int, length: int) -> list[LayerCache]:
+    zeros = jnp.zeros((rows, config.key_heads, length, config.key_width))
+    return [(zeros, zeros)] * config.layers
 
 
 class Transformer(nn.Module):
@@ -85,7 +35,12 @@ class Transformer(nn.Module):
         self.token_embedding = packing.weight(
             self, "token_embedding", INIT, (c.vocab_size, c.width)
         )
-        if not c.llama:
+        self.output_embedding = (
+            self.token_embedding
+            if c.tied_output
+            else packing.weight(self, "output_embedding", INIT, (c.vocab_size, c.width))
+        )
+        if not c.traits.rotary:
             self.position_embedding = self.param(
                 "position_embedding", INIT, (c.max_length, c.width)
             )
@@ -101,7 +56,7 @@ class Transformer(nn.Module):
             )
         self.dropout = nn.Dropout(c.dropout)
         block = nn.remat(Block, static_argnums=(6,)) if c.remat else Block  # 6 is `train`.
-        self.block = [block(c) for _ in range(c.layers)]
+        self.block = [block(c.of_layer(layer)) for layer in range(c.layers)]
         self.final_norm = norm(c)
 
     def __call__(
@@ -121,7 +76,9 @@ class Transformer(nn.Module):
         """
         c = self.config
         x_BxLxD = packing.look_up(self.token_embedding, tokens_BxL)
-        if not c.llama:
+        if c.traits.scaled_embedding:
+            x_BxLxD *= c.width**0.5
+        if not c.traits.rotary:
             x_BxLxD += self.position_embedding[positions_BxL]
         if c.language_at_input:
             x_BxLxD += jax.nn.one_hot(writing_BxL, c.languages) @ self.target_embedding
@@ -132,7 +89,7 @@ class Transformer(nn.Module):
             run: Any = block
             if not train and not self.is_initializing():
                 params: Any = self.get_variable("params", f"block_{layer}")
-                run = functools.partial(_traced_once, c, params)
+                run = functools.partial(_traced_once, block.config, params)
             x_BxLxD, present = run(x_BxLxD, positions_BxL, mask_BxLxK, past, cache_index, train)
             new_cache.append(present)
         return self.final_norm(x_BxLxD), new_cache
@@ -140,18 +97,18 @@ class Transformer(nn.Module):
     def readout(self, states: jax.Array, language: jax.Array) -> tuple[jax.Array, jax.Array]:
         """Guo et al., Eq. 5: [h, a] and W_o, whose product is the logits.
 
-        `language` is that of the token to predict. W_o's part for h is the token embedding.
+        `language` is that of the token to predict.
         """
         if not self.config.language_width:
-            return states, self.token_embedding
+            return states, self.output_embedding
         return (
             jnp.concatenate([states, self.language_embedding[language]], axis=-1),
-            jnp.concatenate([self.token_embedding, self.language_output], axis=-1),
+            jnp.concatenate([self.output_embedding, self.language_output], axis=-1),
         )
 
     def logits(self, states: jax.Array, language: jax.Array) -> jax.Array:
         """The product of `readout`, for weights in any precision."""
-        logits = packing.project(states, self.token_embedding)
+        logits = packing.project(states, self.output_embedding)
         if not self.config.language_width:
             return logits
         return logits + (self.language_embedding @ self.language_output.T)[language]
@@ -172,11 +129,15 @@ class Block(nn.Module):
     ) -> tuple[jax.Array, LayerCache]:
         c = self.config
         dropout = nn.Dropout(c.dropout, deterministic=not train)
+
+        def added(name: str, y_BxLxD: jax.Array) -> jax.Array:
+            return dropout(norm(c, name)(y_BxLxD) if c.traits.output_norms else y_BxLxD)
+
         attended_BxLxD, cache = Attention(c, name="attention")(
             norm(c, "attention_norm")(x_BxLxD), positions_BxL, mask_BxLxK, cache, cache_index
         )
-        x_BxLxD += dropout(attended_BxLxD)
-        x_BxLxD += dropout(Mlp(c, name="mlp")(norm(c, "mlp_norm")(x_BxLxD)))
+        x_BxLxD += added("attention_output_norm", attended_BxLxD)
+        x_BxLxD += added("mlp_output_norm", Mlp(c, name="mlp")(norm(c, "mlp_norm")(x_BxLxD)))
         return x_BxLxD, cache
 
 
@@ -201,12 +162,16 @@ class Attention(nn.Module):
         c = self.config
 
         def project(name: str, heads: int) -> jax.Array:
-            return split_heads(Linear(c, heads * c.head_width, name=name)(x_BxLxD), heads)
+            return split_heads(Linear(c, heads * c.key_width, name=name)(x_BxLxD), heads)
 
         query = project("query", c.heads)
         key, value = project("key", c.key_heads), project("value", c.key_heads)
-        if c.llama:
-            query, key = (rotate(x, positions_BxL, c.rotary_base) for x in (query, key))
+        if c.traits.query_key_norm:
+            query, key = norm(c, "query_norm")(query), norm(c, "key_norm")(key)
+        if c.traits.rotary:
+            query, key = (rotate(x, positions_BxL, rotary_speeds(c)) for x in (query, key))
+        if c.attention_scale:  # Attention itself divides by the root of the head's width.
+            query *= c.attention_scale * c.key_width**0.5
         if cache is not None:
             old_keys, old_values = cache
             key, value = (
@@ -214,9 +179,9 @@ class Attention(nn.Module):
                 written(old_values, value, cache_index),
             )
         if c.fused_attention:
-            attended_BxLxD = attend_fused(query, key, value, c.bfloat16)
+            attended_BxLxD = attend_fused(query, key, value, c.window, c.bfloat16)
         else:
-            attended_BxLxD = attend(query, key, value, mask_BxLxK)
+            attended_BxLxD = attend(query, key, value, within_window(mask_BxLxK, c.window))
         return Linear(c, c.width, name="output")(attended_BxLxD), (key, value)
 
 
@@ -227,10 +192,11 @@ class Mlp(nn.Module):
     def __call__(self, x_BxLxD: jax.Array) -> jax.Array:
         c = self.config
         inner = Linear(c, c.inner_width, name="up")(x_BxLxD)
-        if c.llama:
-            inner *= nn.silu(Linear(c, c.inner_width, name="gate")(x_BxLxD))
+        activation = nn.gelu if c.traits.gelu else nn.silu
+        if c.traits.gated:
+            inner *= activation(Linear(c, c.inner_width, name="gate")(x_BxLxD))
         else:
-            inner = nn.gelu(inner)
+            inner = activation(inner)
         return Linear(c, c.width, name="down")(inner)
 
 
@@ -243,7 +209,9 @@ class Linear(nn.Module):
         # Outputs by inputs: a CPU multiplies a few rows by this layout faster.
         kernel = packing.weight(self, "kernel", INIT, (self.features, x.shape[-1]))
         y = packing.project(x, kernel, self.config.bfloat16)
-        if self.config.llama:
+        if self.config.lora_rank:
+            y += lora.correction(self, x, self.features, self.config.lora_rank)
+        if self.name not in self.config.traits.biased:
             return y
         return y + self.param("bias", nn.initializers.zeros, (self.features,))
 
@@ -259,6 +227,13 @@ def written(cache_BxGxKxE: Any, new_BxGxLxE: jax.Array, index: jax.Array | int) 
 
 def split_heads(x_BxLxD: jax.Array, heads: int) -> jax.Array:
     return x_BxLxD.reshape(*x_BxLxD.shape[:2], heads, -1).swapaxes(1, 2)
+
+
+def within_window(mask_BxLxK: jax.Array, window: int) -> jax.Array:
+    """Keeps the last keys that a query sees. They are counted, as beams leave gaps in a cache."""
+    if not 0 < window < mask_BxLxK.shape[-1]:
+        return mask_BxLxK
+    return mask_BxLxK & (jax.lax.cumsum(mask_BxLxK.astype(int), axis=2, reverse=True) <= window)
 
 
 def attend(
@@ -286,24 +261,41 @@ def attend_packed(
     return attended.reshape(query_BxHxLxE.shape).swapaxes(1, 2).reshape(rows, length, -1)
 
 
-def attend_fused(query: jax.Array, key: jax.Array, value: jax.Array, bfloat16: bool) -> jax.Array:
+def attend_fused(
+    query: jax.Array, key: jax.Array, value: jax.Array, window: int, bfloat16: bool
+) -> jax.Array:
     """On a GPU, cuDNN's kernel never stores the scores. It takes only bfloat16."""
     arrays = (
         x.swapaxes(1, 2).astype(jnp.bfloat16 if bfloat16 else x.dtype) for x in (query, key, value)
     )
     kernel: Any = "cudnn" if bfloat16 and jax.default_backend() == "gpu" else "xla"
-    attended_BxLxHxE = jax.nn.dot_product_attention(*arrays, is_causal=True, implementation=kernel)
+    reach = (window - 1, 0) if 0 < window < query.shape[2] else None
+    attended_BxLxHxE = jax.nn.dot_product_attention(
+        *arrays, is_causal=True, local_window_size=reach, implementation=kernel
+    )
     return attended_BxLxHxE.reshape(*attended_BxLxHxE.shape[:2], -1).astype(query.dtype)
 
 
-def rotate(x_BxHxLxE: jax.Array, positions_BxL: jax.Array, base: float) -> jax.Array:
+def rotary_speeds(c: TransformerConfig) -> jax.Array:
+    """The angle by which each pair of features turns from one position to the next."""
+    half = c.key_width // 2
+    speeds = c.rotary_base ** (-jnp.arange(half) / half)
+    if c.rotary_scaling == 1:
+        return speeds
+    # Llama 3 slows a pair that made under one turn in its trained length, and none that made four.
+    turns = speeds * c.rotary_trained_length / (2 * jnp.pi)
+    kept = jnp.clip((turns - 1) / 3, 0, 1)
+    return speeds * (kept + (1 - kept) / c.rotary_scaling)
+
+
+def rotate(x_BxHxLxE: jax.Array, positions_BxL: jax.Array, speeds: jax.Array) -> jax.Array:
     """Rotary positions (Su et al. 2021). As in Llama, feature i is paired with i + E/2."""
     first, second = jnp.split(x_BxHxLxE, 2, axis=-1)
-    half = first.shape[-1]
-    angles = positions_BxL[:, None, :, None] * base ** (-jnp.arange(half) / half)
+    angles = positions_BxL[:, None, :, None] * speeds
     cos, sin = written_out(jnp.cos(angles)), written_out(jnp.sin(angles))
     return jnp.concatenate([first * cos - second * sin, second * cos + first * sin], axis=-1)
 
 
 def norm(config: TransformerConfig, name: str | None = None) -> nn.Module:
-    return (nn.RMSNorm if config.llama else nn.LayerNorm)(epsilon=config.norm_epsilon, name=name)
+    kind = nn.RMSNorm if config.traits.rms_norm else nn.LayerNorm
+    return kind(epsilon=config.norm_epsilon, name=name)

@@ -18,11 +18,12 @@ from pg_jax.models.transformer import (
     LayerCache,
     Linear,
     Mlp,
-    TransformerConfig,
     attend,
+    empty_cache,
     norm,
     split_heads,
 )
+from pg_jax.models.transformer_config import TransformerConfig
 
 
 class TranslatorState(NamedTuple):
@@ -39,7 +40,7 @@ class DecoderBlock(nn.Module):
         c = self.config
         self.attention, self.mlp = Attention(c), Mlp(c)
         self.query, self.output = Linear(c, c.width), Linear(c, c.width)
-        self.key, self.value = (Linear(c, c.key_heads * c.head_width) for _ in range(2))
+        self.key, self.value = (Linear(c, c.key_heads * c.key_width) for _ in range(2))
         self.norms = [norm(c) for _ in range(3)]
         self.dropout = nn.Dropout(c.dropout, deterministic=False)
 
@@ -92,7 +93,7 @@ class Translator(EncoderDecoder):
             x_BxSxD, _ = block(x_BxSxD, positions_1xS, real_BxS[:, None], None, 0, True)
         x_BxSxD = self.encoder_norm(x_BxSxD)
         source = [block.read(x_BxSxD) for block in self.decoder]
-        empty = self.config.empty_cache(rows, steps)
+        empty = empty_cache(self.config, rows, steps)
         return TranslatorState(source, real_BxS, empty, jnp.zeros(rows, int))
 
     def decode(

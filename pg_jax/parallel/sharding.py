@@ -1,17 +1,22 @@
-"""Where arrays live: batches are split by row, and state is replicated or split."""
+"""Where arrays live on a mesh of two axes.
+
+Batches are split by row over both. The state is split along the weight axis, and copied along the
+data axis.
+"""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax.experimental import mesh_utils
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from pg_jax.config import Config
 from pg_jax.errors import UserError, nearest_multiples
 from pg_jax.parallel.host_slice import HostSlice
 
-_AXIS = "data"
+_AXES = _DATA, _WEIGHTS = "data", "weights"
 _SMALLEST_TO_SPLIT = 4096  # Gathering a smaller array costs more than holding it whole.
 
 
@@ -24,15 +29,44 @@ def make_mesh(train: Config, devices: Sequence[Any] | None = None) -> Mesh:
             f"{len(devices)} devices times config.train.accumulate={train.accumulate}. "
             f"Set config.train.row_multiple={nearest_multiples(train.row_multiple, parts)}."
         )
-    return _mesh(devices)
+    return _mesh(devices, _weight_axis(train, len(devices)))
 
 
-def local_mesh() -> Mesh:
-    return _mesh(jax.local_devices())
+def local_mesh(split_weights: bool = False) -> Mesh:
+    return _mesh(jax.local_devices(), jax.local_device_count() if split_weights else 1)
+
+
+def splits_weights(mesh: Mesh) -> bool:
+    return mesh.shape[_WEIGHTS] > 1
+
+
+class RowLayout(NamedTuple):
+    """Where the rows of a batch go when they are decoded or scored."""
+
+    sharding: NamedSharding
+    parts: int  # The devices that each have rows of their own.
+
+    def put(self, batch: Any) -> Any:
+        if self.sharding.is_fully_addressable:
+            return jax.device_put(batch, self.sharding)
+        return jax.tree.map(
+            lambda x: x if isinstance(x, jax.Array) else from_every_host(x, self.sharding), batch
+        )
+
+
+def row_layout(weights_mesh: Mesh | None = None) -> RowLayout:
+    """Whole weights decode rows of their own on each local device.
+
+    Split weights stay where they are, and all of their devices, on every host, work on the same
+    rows. Rows of their own would have each device gather the whole model for every token.
+    """
+    if weights_mesh and splits_weights(weights_mesh):
+        return RowLayout(replicated(weights_mesh), 1)
+    return RowLayout(by_row(local_mesh()), jax.local_device_count())
 
 
 def by_row(mesh: Mesh) -> NamedSharding:
-    return NamedSharding(mesh, PartitionSpec(_AXIS))
+    return NamedSharding(mesh, PartitionSpec(_AXES))
 
 
 def replicated(mesh: Mesh) -> NamedSharding:
@@ -60,6 +94,13 @@ def on_this_host(tree: Any) -> Any:
     )
 
 
+def for_decoding(params: Any) -> Any:
+    """A trainer's weights where `row_layout` expects them. Nothing is copied."""
+    return (
+        params if splits_weights(jax.tree.leaves(params)[0].sharding.mesh) else on_this_host(params)
+    )
+
+
 def from_every_host(tree: Any, shardings: Any) -> Any:
     """Places arrays of which every host has the same whole copy."""
 
@@ -70,21 +111,40 @@ def from_every_host(tree: Any, shardings: Any) -> Any:
     return jax.tree.map(place, tree, shardings)
 
 
-def state_shardings(shapes: Any, mesh: Mesh, strategy: str) -> Any:
-    """When fully sharded, each large array is split on its largest axis that divides evenly."""
+def state_shardings(shapes: Any, mesh: Mesh) -> Any:
+    """Each large array is split along the weight axis, on its largest axis that divides evenly."""
+    parts = mesh.shape[_WEIGHTS]
 
     def place(array: jax.ShapeDtypeStruct) -> NamedSharding:
-        axes = [axis for axis, size in enumerate(array.shape) if size % mesh.size == 0]
-        if strategy == "data_parallel" or array.size < _SMALLEST_TO_SPLIT or not axes:
+        axes = [axis for axis, size in enumerate(array.shape) if size % parts == 0]
+        if parts == 1 or array.size < _SMALLEST_TO_SPLIT or not axes:
             return replicated(mesh)
         largest = max(axes, key=array.shape.__getitem__)
-        return NamedSharding(mesh, PartitionSpec(*[None] * largest, _AXIS))
+        return NamedSharding(mesh, PartitionSpec(*[None] * largest, _WEIGHTS))
 
     return jax.tree.map(place, shapes)
 
 
-def _mesh(devices: Sequence[Any]) -> Mesh:
+def _weight_axis(train: Config, devices: int) -> int:
+    fully_sharded, asked = train.sharding == "fully_sharded", train.weight_axis
+    if fully_sharded and asked not in (0, devices):
+        raise UserError(
+            f"config.train.weight_axis={asked}, but config.train.sharding=fully_sharded splits "
+            f"the weights over all {devices} devices. Give only one of them."
+        )
+    if asked and devices % asked:
+        raise UserError(f"config.train.weight_axis={asked} must divide the {devices} devices.")
+    return asked or (devices if fully_sharded else 1)
+
+
+def _mesh(devices: Sequence[Any], weight_axis: int) -> Mesh:
+    shape, types = (len(devices) // weight_axis, weight_axis), (AxisType.Auto,) * 2
     if len({getattr(device, "slice_index", 0) for device in devices}) > 1:
-        # Each GPU machine counts as a slice, and `make_mesh` refuses more than one.
-        return Mesh(np.array(devices), (_AXIS,), axis_types=(AxisType.Auto,))
-    return jax.make_mesh((len(devices),), (_AXIS,), axis_types=(AxisType.Auto,), devices=devices)
+        # Each GPU machine counts as a slice, and `make_mesh` refuses more than one. Neighbours in
+        # this order share a machine, and so the weight axis gets the fast links.
+        return Mesh(np.reshape(devices, shape), _AXES, axis_types=types)
+    if 1 in shape:  # The order of one axis, which suits a ring of all the devices.
+        ring = jax.make_mesh((len(devices),), (_DATA,), axis_types=types[:1], devices=devices)
+        return Mesh(ring.devices.reshape(shape), _AXES, axis_types=types)
+    grid = mesh_utils.create_device_mesh(shape, devices, allow_split_physical_axes=True)
+    return Mesh(grid, _AXES, axis_types=types)

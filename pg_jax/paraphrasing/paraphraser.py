@@ -1,7 +1,6 @@
 """Paraphrases and translates text with a trained model."""
 
 import dataclasses
-import fnmatch
 import functools
 import os
 import statistics
@@ -15,11 +14,11 @@ from flax import traverse_util
 
 from pg_jax import methods
 from pg_jax.config import Config, choice
-from pg_jax.decoding.batching import everywhere
 from pg_jax.decoding.generator import Generator
 from pg_jax.errors import UserError, nearest
 from pg_jax.judging.judge import Judge
 from pg_jax.models import packing
+from pg_jax.parallel import sharding
 from pg_jax.paraphrasing.options import Options
 from pg_jax.paraphrasing.results import Paraphrase, Result, refusal
 from pg_jax.paraphrasing.rewriter import Rewriter, reason_to_skip_prose
@@ -44,26 +43,34 @@ class Paraphraser:
         method: methods.Method,
         params: methods.Params,
         load_judge: Callable[[], Judge] | None = None,
+        mesh: jax.sharding.Mesh | None = None,
     ):
+        """`mesh` is that of the weights, and matters only if it splits them."""
         self.languages = tokenizer.languages
         self.params = params
         self._defaults = config.decode
         self._load_judge = load_judge and functools.cache(load_judge)
         self.precision = packing.precision_of_tree(params)
         on_a_cpu, limit = jax.default_backend() == "cpu", config.data.max_tokens
-        shrinks = on_a_cpu and self.precision == "int8"
+        split = mesh is not None and sharding.splits_weights(mesh)
+        shrinks = on_a_cpu and self.precision == "int8" and not split
         # A batch that cannot shrink for a lone sentence must be small where its rows are costly.
         costly = on_a_cpu and not shrinks and packing.count_weights(params) >= packing.LARGE
         self._batch_size = 16 if costly else 64
-        generator = Generator(method, tokenizer, limit, shrinks)
+        generator = Generator(method, tokenizer, limit, shrinks, sharding.row_layout(mesh))
         self._rewriter = Rewriter(generator, tokenizer, limit, config.decode)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], precision: str = "auto") -> "Paraphraser":
-        """Loads an exported model, a work directory or `DIR/best`. It changes nothing there."""
+    def load(
+        cls, path: str | os.PathLike[str], precision: str = "auto", split_weights: bool = False
+    ) -> "Paraphraser":
+        """Loads an exported model, a work directory or `DIR/best`. It changes nothing there.
+
+        With `split_weights`, this host's devices each hold a part of the model, and not a copy.
+        """
         if need := choice(*packing.PRECISIONS)(precision):
             raise UserError(f"--precision is {precision!r}, but must be {need}.")
-        model = open_model(path)
+        model = open_model(path).merged()
         method = methods.build(model.config, model.tokenizer)
         if not method.packed_weights and precision not in ("auto", "float32"):
             raise UserError(
@@ -71,13 +78,14 @@ class Paraphraser:
             )
         size = method.count_parameters() if method.packed_weights else 0
         own = packing.choose_precision(precision, size)
-        weights = {}
+        weights, mesh = {}, sharding.local_mesh(split_weights)
         for name, array in model.checked_weights(method):
-            packs = any(fnmatch.fnmatch(name, pattern) for pattern in method.packed_weights)
-            weights[name] = everywhere(packing.pack_weights(array, own) if packs else array)
+            if packing.is_among(name, method.packed_weights):
+                array = packing.pack_weights(array, own)
+            weights[name] = jax.device_put(array, sharding.state_shardings(array, mesh))
         params = traverse_util.unflatten_dict(weights, sep="/")
         load_judge = functools.partial(Judge, model.judge, own) if model.judge else None
-        return cls(model.config, model.tokenizer, method, params, load_judge)
+        return cls(model.config, model.tokenizer, method, params, load_judge, mesh)
 
     def paraphrase(
         self,

@@ -35,7 +35,7 @@ class Checkpoints:
         self._folder, self._manager = folder, ocp.CheckpointManager(folder, options=options)
 
     def save(self, step: int, state: State, note: dict[str, Any] | None = None) -> None:
-        trees = items(state)
+        trees = items(state.without_frozen())
         saves: dict[str, Any] = {name: ocp.args.StandardSave(tree) for name, tree in trees.items()}
         saves |= {"note": ocp.args.JsonSave(note)} if note else {}
         sums = ocp.args.JsonSave({name: _checksums(tree).tolist() for name, tree in trees.items()})
@@ -132,7 +132,7 @@ def fits(checkpoint: epath.Path, shapes: State) -> bool:
 def digest(state: State) -> str:
     """SHA-256 of every array's name, type, shape and bytes."""
     sha256 = hashlib.sha256()
-    for path, leaf in jax.tree.leaves_with_path(state):
+    for path, leaf in jax.tree.leaves_with_path(state.without_frozen()):
         stored_arrays.add_to_digest(sha256, jax.tree_util.keystr(path), np.asarray(leaf))
     return sha256.hexdigest()
 

@@ -23,16 +23,17 @@ import safetensors.numpy
 from etils import epath
 
 from pg_jax import methods, storage
-from pg_jax.config import Config, as_json, upgrades
+from pg_jax.config import Config, as_json, replace, upgrades
 from pg_jax.errors import UserError, first_line
+from pg_jax.models import lora
 from pg_jax.saved import checkpoints, safetensors_files, stored_arrays
-from pg_jax.saved.pretrained import bert, hub
+from pg_jax.saved.export_folder import new_folder
+from pg_jax.saved.pretrained import bert, hub, weights
 from pg_jax.saved.workdir import TOKENIZER, Workdir, read_tokenizer
 from pg_jax.text.tokenizers import Tokenizer
 
 FORMAT_VERSION = 1
 _RECORD, _WEIGHTS, _JUDGE = "model.json", "weights.safetensors", "judge"
-_BEGUN = "export-begun"  # Only beside this mark are files of those names ours to write over.
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +55,7 @@ class SavedModel:
         A run may have changed the sizes of a network that only a later stage trains. Those weights
         are still random, so they are left out.
         """
-        wanted = checkpoints.by_name(method.state_shapes.params)
+        wanted = checkpoints.by_name(method.state_shapes.without_frozen().params)
         may_differ, found = tuple(f"{name}/" for name in method.later_networks), set()
         for name, array in self.weights():
             if name in wanted and wanted[name].shape == array.shape:
@@ -65,6 +66,29 @@ class SavedModel:
         for name in wanted.keys() - found:
             if not name.startswith(may_differ):
                 raise UserError(f"{self.folder} lacks the weight {name}, which its config has.")
+
+    def merged(self) -> "SavedModel":
+        """The same model with its adapter, if it has one, added into its base's weights."""
+        base = self.config.model
+        if not base.get("lora_rank"):
+            return self
+        config = replace(self.config, {"model.lora_rank": 0, "model.base_sha256": ""})
+
+        def merged_weights() -> Iterator[tuple[str, np.ndarray]]:
+            own = self.checked_weights(methods.build(self.config, self.tokenizer))
+            adapter = {name.removeprefix(f"{lora.ADAPTER}/"): array for name, array in own}
+            shapes = methods.build(config, self.tokenizer).state_shapes.params
+            weights.require_base(base.pretrained, base.base_sha256)
+            with weights.opened(base.pretrained, base.blocks) as stored:
+                for name, like in checkpoints.by_name(shapes).items():
+                    yield (
+                        name,
+                        adapter[name]
+                        if name in adapter
+                        else lora.merged(name, stored.read(name, like), adapter),
+                    )
+
+        return dataclasses.replace(self, config=config, weights=merged_weights)
 
 
 def open_model(path: str | os.PathLike[str]) -> SavedModel:
@@ -93,34 +117,26 @@ def is_exported(folder: epath.Path) -> bool:
 
 
 def export(model: SavedModel, folder: epath.Path, include_judge: bool) -> None:
-    """Writes the model into a new folder, or into one where an export was cut short."""
+    """Writes the model as it is given: with an adapter, that alone."""
     if include_judge and not model.judge:
         raise UserError("This model has no judge to include. See config.decode.judge.")
-    begun = folder / _BEGUN
-    ours = (
-        ("", _BEGUN, TOKENIZER, _WEIGHTS, _JUDGE) if folder.is_dir() and begun.exists() else ("",)
-    )
-    if folder.exists() and (not folder.is_dir() or storage.has_other_files(folder, ours)):
-        raise UserError(f"{folder} exists and is not empty. Choose a new --output.")
-    judge_files = [hub.find(model.judge, name) for name in bert.FILES if include_judge]
-    weights = dict(model.checked_weights(methods.build(model.config, model.tokenizer)))
-    folder.mkdir(parents=True, exist_ok=True)
-    begun.touch()
-    storage.write_whole(folder / TOKENIZER, model.tokenizer.model)
-    storage.write_whole(folder / _WEIGHTS, safetensors.numpy.save(weights))
-    for name, file in zip(bert.FILES, judge_files, strict=False):
-        (folder / _JUDGE).mkdir(exist_ok=True)
-        with file.open("rb") as source, (folder / _JUDGE / name).open("wb") as copy:
-            shutil.copyfileobj(source, copy)
-    record = {
-        "format_version": FORMAT_VERSION,
-        "config": as_json(model.config),
-        "judge_copy_of": model.config.decode.judge if include_judge else None,
-        "tokenizer_sha256": hashlib.sha256(model.tokenizer.model).hexdigest(),
-        "checksums": {name: int(stored_arrays.checksum(array)) for name, array in weights.items()},
-    }
-    storage.write_json(folder / _RECORD, record)
-    begun.unlink()
+    with new_folder(folder, (TOKENIZER, _WEIGHTS, _JUDGE)) as write:
+        judge_files = [hub.find(model.judge, name) for name in bert.FILES if include_judge]
+        arrays = dict(model.checked_weights(methods.build(model.config, model.tokenizer)))
+        write(TOKENIZER, model.tokenizer.model)
+        write(_WEIGHTS, safetensors.numpy.save(arrays))
+        for name, file in zip(bert.FILES, judge_files, strict=False):
+            (folder / _JUDGE).mkdir(exist_ok=True)
+            with file.open("rb") as source, (folder / _JUDGE / name).open("wb") as copy:
+                shutil.copyfileobj(source, copy)
+        record = {
+            "format_version": FORMAT_VERSION,
+            "config": as_json(model.config),
+            "judge_copy_of": model.config.decode.judge if include_judge else None,
+            "tokenizer_sha256": hashlib.sha256(model.tokenizer.model).hexdigest(),
+            "checksums": {name: int(stored_arrays.checksum(x)) for name, x in arrays.items()},
+        }
+        storage.write_json(folder / _RECORD, record)
     if model.judge and not include_judge:
         log.info(
             f"The model names its judge, {model.config.decode.judge}. "

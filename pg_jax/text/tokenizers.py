@@ -9,10 +9,9 @@ from typing import Any, Protocol
 
 import regex
 import sentencepiece
-import tokenizers
-from etils import epath
 
 from pg_jax.errors import UserError
+from pg_jax.text.pretrained_tokenizer import Pretrained
 
 UNKNOWN = 1  # In the vocabularies that are learned here.
 _SPACE_MARK = "\u2581"
@@ -179,76 +178,6 @@ class Words:
     @classmethod
     def _split(cls, text: str) -> list[str]:
         return cls._PATTERN.findall(text.lower().replace("\u2019", "'"))
-
-
-class Pretrained:
-    """A pretrained model's byte-level subwords.
-
-    Its markers are plain words and its end is a line break, which the model already understands.
-    No text can be mistaken for them: sentences hold no line break.
-    """
-
-    def __init__(self, model: bytes):
-        self.model = model
-        saved = json.loads(model)
-        self.vocab_size: int = saved["vocab_size"]
-        self.languages: tuple[str, ...] = tuple(saved["markers"])
-        self._markers = saved["markers"]
-        self._tokenizer = tokenizers.Tokenizer.from_str(json.dumps(saved["tokenizer"])).compile()
-        self._added = {token["id"] for token in saved["tokenizer"]["added_tokens"]}
-        (self.eos,) = self._encode("\n")
-        self._spellings = self._spell_every_token()
-        control = regex.compile(rb"[\x00-\x1f\x7f]|^$")
-        self.never_generated = tuple(
-            i for i, piece in enumerate(self._spellings) if control.search(piece) and i != self.eos
-        )
-
-    @classmethod
-    def adopt(cls, path: epath.Path, languages: Sequence[str], vocab_size: int) -> "Pretrained":
-        """From a tokenizer.json. `vocab_size` is the model's, which may have unused rows."""
-        markers = {language: [f"{language}:", f"\n{language}:"] for language in languages}
-        if len(languages) == 1:
-            markers = {languages[0]: ["Original:", "\nIn other words:"]}
-        try:
-            theirs = json.loads(path.read_bytes())
-            byte_level = theirs["decoder"]["type"] == "ByteLevel"
-        except (ValueError, KeyError, TypeError):
-            byte_level = False
-        if not byte_level:
-            raise UserError(f"{path} is not a byte-level tokenizer, as GPT-2's and SmolLM2's are.")
-        saved = {"markers": markers, "vocab_size": vocab_size, "tokenizer": theirs}
-        return cls(json.dumps(saved).encode())
-
-    def encode(self, texts: Sequence[str]) -> list[list[int]]:
-        return [self._encode(" " + text) if text else [] for text in texts]
-
-    def decode(self, ids: Sequence[int]) -> str:
-        return self._tokenizer.decode([int(i) for i in ids]).removeprefix(" ")
-
-    def opening(self, language: str) -> list[int]:
-        return self._encode(self._markers[language][0])
-
-    def turn(self, language: str) -> list[int]:
-        return self._encode(self._markers[language][1])
-
-    def spellings(self) -> list[bytes]:
-        return self._spellings
-
-    def _spell_every_token(self) -> list[bytes]:
-        # A byte-level vocabulary writes the bytes that do not print as U+0100 and up.
-        unprintable = (*range(33), *range(127, 161), 173)
-        to_bytes = dict(enumerate(unprintable, 256))
-        pieces = (
-            None if i in self._added else self._tokenizer.id_to_token(i)
-            for i in range(self.vocab_size)
-        )
-        return [(piece or "").translate(to_bytes).encode("latin-1") for piece in pieces]
-
-    def _encode(self, text: str) -> list[int]:
-        encoding = self._tokenizer.encode(
-            text, add_special_tokens=False, encode_special_tokens=True
-        )
-        return [int(i) for i in encoding.ids]
 
 
 KINDS: dict[str, Any] = {"subwords": SentencePiece, "words": Words, "pretrained": Pretrained}

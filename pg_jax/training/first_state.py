@@ -1,6 +1,5 @@
 """The state that a run begins with: its own checkpoint, or else its first weights."""
 
-import functools
 import logging
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -8,11 +7,13 @@ from typing import Any
 import jax
 import numpy as np
 from etils import epath
+from flax.traverse_util import unflatten_dict
 
 from pg_jax import methods
 from pg_jax.config import Config
 from pg_jax.errors import UserError
-from pg_jax.methods import Method, Params, State
+from pg_jax.methods import Method, State
+from pg_jax.models.lora import ADAPTER, FROZEN
 from pg_jax.parallel import hosts, sharding
 from pg_jax.saved import checkpoints, stored_arrays
 from pg_jax.saved.model import open_model
@@ -28,19 +29,19 @@ def restore(
     seed: int,
     unused_keys: Callable[[int], tuple[str, ...]] = lambda step: (),
 ) -> State | None:
-    """The newest good checkpoint, if there is one.
+    """The newest good checkpoint, if there is one. It has no frozen weights.
 
     While a run has keys that it has not used yet, a change to them may reshape the weights and
     optimisers of a later stage. Those are then as a new run would have made them.
     """
 
     def read(checkpoint: epath.Path) -> State:
-        step, shapes = int(checkpoint.name), method.state_shapes
+        step, shapes = int(checkpoint.name), method.state_shapes.without_frozen()
         with hosts.failing_together(stored_arrays.DamagedError):
             fits = not unused_keys(step) or checkpoints.fits(checkpoint, shapes)
         if fits:
-            return checkpoints.restore(checkpoint, shapes, shardings)
-        trees = checkpoints.items(_fresh(method, shardings, seed))
+            return checkpoints.restore(checkpoint, shapes, shardings.without_frozen())
+        trees = checkpoints.items(fresh(method, shardings, seed).without_frozen())
         with hosts.failing_together(stored_arrays.DamagedError):
             for item, tree in trees.items():
                 trees[item] = _overlaid(tree, stored_arrays.read(checkpoint, item))
@@ -49,34 +50,51 @@ def restore(
     return checkpoints.restore_last_good(folder, read)
 
 
-def start(
-    method: Method, shardings: State, seed: int, first_weights: Callable[[Params], Params]
-) -> State:
-    state = _fresh(method, shardings, seed)
-    params = sharding.on_this_host(state.params)
+def completed(restored: State | None, config: Config, method: Method, shardings: State) -> State:
+    """A restored state with its frozen weights, or else the state of step 0."""
+    shapes, placed, given = method.state_shapes.params, shardings.params, {}
+    path, base, blocks = config.train.init_from, *map(config.model.get, ("pretrained", "blocks"))
     with hosts.failing_together(UserError):  # A file may be on some hosts only.
-        params = first_weights(params)
-    return state._replace(params=sharding.from_every_host(params, shardings.params))
+        if FROZEN in shapes:
+            given[FROZEN] = weights.load(base, blocks, shapes[FROZEN], placed[FROZEN])
+        if restored:
+            return restored._replace(params=restored.params | given)
+        if path:
+            log.info(f"Starting from the weights of {path}.")
+            given |= _saved(path, placed)
+        elif base and FROZEN in shapes:
+            given[ADAPTER] = weights.load(base, blocks, shapes[ADAPTER], placed[ADAPTER])
+        elif base:
+            given = weights.load(base, blocks, shapes, placed)
+    state = fresh(method, shardings, config.seed, given)
+    if path or not config.model.get("vectors"):
+        return state
+    params = sharding.on_this_host(state.params)
+    with hosts.failing_together(UserError):
+        params = method.warm_start(params)
+    return state._replace(params=sharding.from_every_host(params, placed))
 
 
-def first_weights(config: Config, method: Method) -> Callable[[Params], Params]:
-    """What takes the place of random weights: a saved model, a pretrained one, or word vectors."""
-    if path := config.train.init_from:
-        log.info(f"Starting from the weights of {path}.")
-        return functools.partial(_with_weights_of, path)
-    if name := config.model.get("pretrained"):
-        return lambda params: weights.load(name, config.model.blocks, params)
-    return method.warm_start
+def fresh(method: Method, shardings: State, seed: int, given: Any = None) -> State:
+    """Random weights but for those given, whose random values are never made."""
 
+    def init(key: jax.Array, given: Any) -> State:
+        state = method.init(key)
+        arrays = checkpoints.by_name(state.params) | checkpoints.by_name(given)
+        params = jax.tree.unflatten(jax.tree.structure(state.params), arrays.values())
+        return state._replace(params=params)
 
-def _with_weights_of(path: str, params: Params) -> Params:
-    model = open_model(path)
-    return _overlaid(params, model.checked_weights(methods.build(model.config, model.tokenizer)))
-
-
-def _fresh(method: Method, shardings: State, seed: int) -> State:
     key_for_weights, _ = jax.random.split(jax.random.key(seed))
-    return jax.jit(method.init, out_shardings=shardings)(key_for_weights)
+    return jax.jit(init, out_shardings=shardings, donate_argnums=1)(key_for_weights, given)
+
+
+def _saved(path: str, shardings: Any) -> Any:
+    model, placed = open_model(path), checkpoints.by_name(shardings)
+    model = model if FROZEN in shardings else model.merged()
+    stored = model.checked_weights(methods.build(model.config, model.tokenizer))
+    return unflatten_dict(
+        {name: sharding.from_every_host(x, placed[name]) for name, x in stored}, sep="/"
+    )
 
 
 def _overlaid(tree: Any, stored: Iterable[tuple[str, np.ndarray]]) -> Any:

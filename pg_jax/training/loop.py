@@ -140,7 +140,7 @@ class Loop:
 
     def _require_finite(self, step: int, state: State) -> None:
         # This step's loss came before its update, so it does not vouch for the state.
-        if not _all_finite(state):
+        if not _all_finite(state.without_frozen()):
             raise self._diverged(step, "state")
 
     def _diverged(self, step: int, what: str) -> DivergedError:

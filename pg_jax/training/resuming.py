@@ -21,6 +21,7 @@ _MAY_CHANGE = (
     "train.accumulate",
     "train.row_multiple",  # More devices may need it, though it changes the batches.
     "train.sharding",
+    "train.weight_axis",
     "train.remat",
     "train.precision",
     "train.peak_tflops",
@@ -42,6 +43,8 @@ def require_same_run(config: Config, workdir: Workdir, step: int) -> None:
     saved, saved_sha256 = workdir.config(), workdir.record()["data_sha256"]
     new, old = flatten(config), flatten(saved)
     later = methods.later_keys(saved, config, step) if config.method == saved.method else ()
+    if saved.model.get("base_sha256"):  # The digest tells the base, wherever it is now.
+        later += ("model.pretrained",)
     found = [
         f"config.{key}={old.get(key)!r}, not {new.get(key)!r}"
         for key in sorted(new.keys() | old.keys())

@@ -11,13 +11,13 @@ from pg_jax.errors import UserError
 from pg_jax.judging.judge import Judge
 from pg_jax.models.precision import use_bfloat16
 from pg_jax.saved.model import SavedModel, open_model
-from pg_jax.saved.pretrained import hub, settings
+from pg_jax.saved.pretrained import hub, settings, weights
 from pg_jax.saved.workdir import Workdir
 from pg_jax.text import languages
 from pg_jax.training import resuming
 
 # The keys of `config.model` that say how to train the weights, and not what they are.
-_FREE_AT_A_NEW_START = ("model.dropout", "model.vectors")
+_FREE_AT_A_NEW_START = ("model.dropout", "model.vectors", "model.base_sha256")
 
 log = logging.getLogger(__name__)
 
@@ -27,10 +27,13 @@ def settle(config: Config, workdir: Workdir) -> Config:
     if step := workdir.newest_step():
         saved = workdir.config()
         config = _with_sizes(replace(config, {"train.init_from": saved.train.init_from}), saved)
+        config = _with_base_checked(config, saved)
         resuming.require_same_run(config, workdir, step)
     else:
         config = settle_for_data(config)
         _require_first_weights(config)
+        start = config.train.init_from
+        config = _with_base_checked(config, open_model(start).config if start else config)
     config = _with_precision(config, saved if step else None)
     _require_sentences_to_score(config)
     if config.data.monolingual and not config.train.get("monolingual_steps"):
@@ -42,6 +45,8 @@ def settle_for_data(config: Config) -> Config:
     """As much as preparing the data needs, with no work directory."""
     methods.validate(config)
     start = open_model(config.train.init_from) if config.train.init_from else None
+    if start and not config.model.get("lora_rank"):
+        start = start.merged()
     config = _with_sizes(config, start.config if start else None)
     if start:
         _require_same_model(config, start)
@@ -52,12 +57,28 @@ def settle_for_data(config: Config) -> Config:
 
 def _with_sizes(config: Config, earlier: Config | None) -> Config:
     """A pretrained model sets the sizes, and `train.init_from` the vocabulary's."""
+    if config.model.get("lora_rank"):  # The base is needed later, from any directory.
+        config = replace(config, {"model.pretrained": _whole_path(config.model.pretrained)})
     config = settings.resolve(config, earlier)
     if earlier and config.train.init_from:
         learned = {f"tokenizer.{key}": earlier.tokenizer[key] for key in ("vocab_size", "sample")}
         config = replace(config, learned)
     methods.validate(config)
     return config
+
+
+def _with_base_checked(config: Config, earlier: Config) -> Config:
+    """An adapter records its base's digest, and goes on only from a base that has it."""
+    if not config.model.get("lora_rank"):
+        return config
+    digest = weights.require_base(config.model.pretrained, earlier.model.get("base_sha256", ""))
+    return replace(config, {"model.base_sha256": digest})
+
+
+def _whole_path(name: str) -> str:
+    """A folder's absolute path. A hub's name comes back as it is."""
+    folder = os.path.abspath(os.path.expanduser(name))
+    return folder if name and os.path.isdir(folder) else name
 
 
 def _with_precision(config: Config, saved: Config | None) -> Config:
@@ -72,6 +93,11 @@ def _with_precision(config: Config, saved: Config | None) -> Config:
 
 def _require_same_model(config: Config, start: SavedModel) -> None:
     ours, theirs = flatten(config), flatten(start.config)
+    if ours.get("model.lora_rank") and theirs.get("model.lora_rank") == 0:
+        raise UserError(
+            f"config.train.init_from: {config.train.init_from} has no adapter to train on. To give "
+            "it one, export it with --format=huggingface, and name that in config.model.pretrained."
+        )
     patterns = ["method"]
     if config.method == start.config.method:
         patterns += "model.*", "tokenizer.kind", *methods.size_keys(config)
@@ -108,7 +134,7 @@ def _require_first_weights(config: Config) -> None:
         if not (file := storage.path(vectors)).exists() or file.is_dir():
             raise UserError(f"config.model.vectors: there is no file {vectors}.")
     elif pretrained := config.model.get("pretrained"):
-        hub.find(pretrained, "model.safetensors")
+        hub.weight_files(pretrained)
 
 
 def _require_sentences_to_score(config: Config) -> None:

@@ -4,6 +4,7 @@ import jax
 import pytest
 from jax.sharding import AbstractMesh, PartitionSpec
 
+from pg_jax import UserError
 from pg_jax.parallel.sharding import make_mesh, state_shardings
 from tests.helpers import read_events, run_pg_jax, tiny_config, train_flags, write_toy_files
 
@@ -29,10 +30,10 @@ steps.train_step = watched
 
 def test_full_sharding_splits_the_largest_axis_that_divides():
     shapes = [jax.ShapeDtypeStruct(s, "float32") for s in [(64, 256), (64, 601), (64,), (99, 99)]]
-    mesh = AbstractMesh((8,), ("data",))
-    specs = [sharding.spec for sharding in state_shardings(shapes, mesh, "fully_sharded")]
-    assert specs == [PartitionSpec(*axes) for axes in [(None, "data"), ("data",), (), ()]]
-    assert all(s.spec == PartitionSpec() for s in state_shardings(shapes, mesh, "data_parallel"))
+    split, whole = (AbstractMesh(shape, ("data", "weights")) for shape in [(2, 8), (16, 1)])
+    specs = [sharding.spec for sharding in state_shardings(shapes, split)]
+    assert specs == [PartitionSpec(*axes) for axes in [(None, "weights"), ("weights",), (), ()]]
+    assert all(s.spec == PartitionSpec() for s in state_shardings(shapes, whole))
 
 
 def test_gpus_on_several_machines_make_one_mesh():
@@ -43,12 +44,21 @@ def test_gpus_on_several_machines_make_one_mesh():
             self.id, self.slice_index, self.process_index = number, number // 4, number
 
     gpus = list(map(Gpu, range(8)))
-    assert list(make_mesh(tiny_config().train, gpus).devices) == gpus
+
+    def mesh(**train):
+        return make_mesh(tiny_config({f"train.{k}": v for k, v in train.items()}).train, gpus)
+
+    assert mesh().devices.T.tolist() == mesh(sharding="fully_sharded").devices.tolist() == [gpus]
+    assert mesh(weight_axis=4).devices.tolist() == [gpus[:4], gpus[4:]]
+    with pytest.raises(UserError, match="must divide the 8 devices"):
+        mesh(weight_axis=3)
+    with pytest.raises(UserError, match="only one of them"):
+        mesh(weight_axis=4, sharding="fully_sharded")
 
 
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
-    """By devices and strategy: the work directory, and the last line of `PRINT_SHARDS`."""
+    """By devices and weight axis: the work directory, and the last line of `PRINT_SHARDS`."""
     folder, found = tmp_path_factory.mktemp("runs"), {}
     common = {
         "data.train": write_toy_files(folder)["data.train"],
@@ -60,12 +70,17 @@ def runs(tmp_path_factory):
         "model.layers": 1,
         "model.dropout": 0.1,
     }
-    for devices, sharding in [(1, "data_parallel"), (8, "data_parallel"), (8, "fully_sharded")]:
-        workdir = folder / f"{devices}-{sharding}"
-        flags = train_flags(workdir, common | {"train.sharding": sharding})
+    for devices, parts, mesh in [
+        (1, 1, {}),
+        (8, 1, {}),
+        (8, 4, {"train.weight_axis": 4}),
+        (8, 8, {"train.sharding": "fully_sharded"}),
+    ]:
+        workdir = folder / f"{devices}-{parts}"
+        flags = train_flags(workdir, common | mesh)
         done = run_pg_jax(*flags, devices=devices, before=PRINT_SHARDS)
         assert done.returncode == 0 and f"on {devices} x cpu" in done.stderr, done.stderr
-        found[devices, sharding] = workdir, json.loads(done.stdout.splitlines()[-1])
+        found[devices, parts] = workdir, json.loads(done.stdout.splitlines()[-1])
     return found
 
 
@@ -73,17 +88,17 @@ def runs(tmp_path_factory):
 def test_1_and_8_devices_give_the_same_losses(runs):
     curves = [read_events(workdir) for workdir, _ in runs.values()]
     for tag in ("train/loss", "train/gradient_norm", "validation/loss"):
-        assert curves[1][tag] == pytest.approx(curves[0][tag], rel=1e-4)
-        assert curves[2][tag] == pytest.approx(curves[0][tag], rel=1e-4)
-    workdir, _ = runs[8, "fully_sharded"]
+        for other in curves[1:]:
+            assert other[tag] == pytest.approx(curves[0][tag], rel=1e-4)
+    workdir, _ = runs[8, 8]
     done = run_pg_jax("generate", f"--model={workdir}", "--raw", "--format=jsonl", "Hello")
     assert len(json.loads(done.stdout)["paraphrases"]) == 3, done.stderr
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("sharding", "parts"), [("data_parallel", 1), ("fully_sharded", 8)])
-def test_only_full_sharding_leaves_each_device_a_part_of_the_live_state(runs, sharding, parts):
-    for name, arrays in runs[8, sharding][1].items():
+@pytest.mark.parametrize("parts", [1, 4, 8])
+def test_each_device_holds_its_part_of_the_live_state(runs, parts):
+    for name, arrays in runs[8, parts][1].items():
         large = [(size, shards) for size, shards in arrays if size >= 4096]
         assert sum(size for size, _ in large) > 0.9 * sum(size for size, _ in arrays), name
         for size, shards in large:

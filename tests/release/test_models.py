@@ -123,8 +123,8 @@ def test_every_method_starts_from_a_models_weights_with_a_new_optimiser(answers,
     )
 
     ours = settling.settle(config.replace(theirs, {"train.init_from": "out"}), Workdir("new"))
-    placed = sharding.state_shardings(method.state_shapes, sharding.local_mesh(), "data_parallel")
-    state = first_state.start(method, placed, 0, first_state.first_weights(ours, method))
+    placed = sharding.state_shardings(method.state_shapes, sharding.local_mesh())
+    state = first_state.completed(None, ours, method, placed)
     jax.tree.map(np.testing.assert_array_equal, state.params, params)
     moments = [a for key, a in checkpoints.by_name(state.optimizer).items() if "/mu/" in key]
     assert state.step == 0 and moments and not any(np.any(array) for array in moments)

@@ -71,11 +71,9 @@ def run(folder, bad_batch=None, spoil_state_at=-1, stop_at=None, **settings):
             signal.raise_signal(signal.SIGTERM)
 
     folder = epath.Path(folder)
-    shardings = sharding.state_shardings(
-        method.state_shapes, sharding.local_mesh(), "data_parallel"
-    )
+    shardings = sharding.state_shardings(method.state_shapes, sharding.local_mesh())
     state = first_state.restore(folder, method, shardings, seed=0)
-    state = state or first_state.start(method, shardings, 0, method.warm_start)
+    state = state or first_state.fresh(method, shardings, seed=0)
     loop = Loop(config.train, 0, method, [feed, feed], folder, writer)
     return loop.run(state, after_evaluation, profile_folder=folder.parent), writer.scalars
 

@@ -1,6 +1,8 @@
 """Finds a pretrained model's files, in a folder or on the Hugging Face hub."""
 
+import contextlib
 import functools
+import json
 
 from etils import epath
 
@@ -8,6 +10,12 @@ from pg_jax import storage
 from pg_jax.errors import UnreachableError, UserError
 
 _PATIENCE_SECONDS = 8
+WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
+_LOG_IN = "run `hf auth login` or set HF_TOKEN, on every host"
+
+
+class _NoSuchFileError(UserError):
+    pass
 
 
 @functools.cache
@@ -17,8 +25,36 @@ def find(model: str, name: str) -> epath.Path:
     if not folder.is_dir():
         return epath.Path(_download(model, name))
     if not (folder / name).exists():
-        raise UserError(f"The folder {model} has no {name}.")
+        raise _NoSuchFileError(f"The folder {model} has no {name}.")
     return folder / name
+
+
+def weight_files(model: str) -> list[epath.Path]:
+    """One file, or the shards that an index lists."""
+    if not _is_in_the_cache(model, INDEX):  # A cached model must open with no network.
+        with contextlib.suppress(_NoSuchFileError):
+            return [find(model, WEIGHTS)]
+    try:
+        index = find(model, INDEX)
+    except _NoSuchFileError:
+        raise UserError(
+            f"{model} has no {WEIGHTS}, whole or in shards. Weights in any other format can be "
+            "converted with `save_pretrained` in transformers."
+        ) from None
+    try:
+        names = sorted(set(map(str, json.loads(index.read_bytes())["weight_map"].values())))
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise UserError(f"{index} is damaged.") from None
+    return [find(model, name) for name in names]
+
+
+def _is_in_the_cache(model: str, name: str) -> bool:
+    import huggingface_hub as hub
+    from huggingface_hub import errors
+
+    with contextlib.suppress(errors.HFValidationError):
+        return isinstance(hub.try_to_load_from_cache(model, name), str)
+    return False
 
 
 def _download(model: str, name: str) -> str:
@@ -31,11 +67,17 @@ def _download(model: str, name: str) -> str:
         # The download retries for minutes, so first ask a question that fails fast.
         hub.get_hf_file_metadata(hub.hf_hub_url(model, name), timeout=_PATIENCE_SECONDS)
         return str(hub.hf_hub_download(model, name))
-    except (errors.HFValidationError, errors.RepositoryNotFoundError, errors.EntryNotFoundError):
+    except errors.GatedRepoError:
         raise UserError(
-            f"{model} is neither a folder nor an open model on the Hugging Face hub "
-            f"that has a {name}."
+            f"{model} is gated. Accept its terms at https://huggingface.co/{model}, then {_LOG_IN}."
         ) from None
+    except (errors.HFValidationError, errors.RepositoryNotFoundError):
+        raise UserError(
+            f"{model} is neither a folder nor an open model on the Hugging Face hub. "
+            f"Check the name. For a private model, {_LOG_IN}."
+        ) from None
+    except errors.EntryNotFoundError:
+        raise _NoSuchFileError(f"{model} on the Hugging Face hub has no {name}.") from None
     except Exception as error:  # The kinds depend on which HTTP library the hub's client uses.
         reason = str(error).strip().partition("\n")[0][:100] or type(error).__name__
         raise UnreachableError(

@@ -1,84 +1,115 @@
-"""Reads GPT-2 and Llama weights from safetensors into the Transformer's parameters."""
+"""Reads any part of a pretrained model's weights from its safetensors files, under our names."""
 
-from collections.abc import Callable
+import contextlib
+import functools
+import hashlib
+import re
+from collections.abc import Iterator
 from typing import Any
 
 import jax
 import numpy as np
 import safetensors
+from flax.traverse_util import flatten_dict, unflatten_dict
 
+from pg_jax import storage
 from pg_jax.errors import UserError
+from pg_jax.models import lora
 from pg_jax.saved.pretrained import hub
+from pg_jax.saved.pretrained.families import FAMILIES, stored_as
 
-Read = Callable[[str], np.ndarray]
-
-# The pretrained model has no such weights. At zero they leave its logits as they were.
+# A pretrained model has no such weights. At zero they leave its logits as they were.
 _START_AT_ZERO = ("language_output", "target_embedding")
-_SUFFIX = {"kernel": "weight", "scale": "weight", "bias": "bias"}
-_GPT2 = {
-    "token_embedding": "wte.weight",
-    "position_embedding": "wpe.weight",
-    "final_norm": "ln_f",
-    "attention_norm": "ln_1",
-    "mlp_norm": "ln_2",
-    "output": "attn.c_proj",
-    "up": "mlp.c_fc",
-    "down": "mlp.c_proj",
-}
-_FUSED = ("query", "key", "value")  # GPT-2 keeps these side by side in one matrix.
-_LLAMA = {
-    "token_embedding": "embed_tokens.weight",
-    "final_norm": "norm",
-    "attention_norm": "input_layernorm",
-    "mlp_norm": "post_attention_layernorm",
-    "query": "self_attn.q_proj",
-    "key": "self_attn.k_proj",
-    "value": "self_attn.v_proj",
-    "output": "self_attn.o_proj",
-    "up": "mlp.up_proj",
-    "gate": "mlp.gate_proj",
-    "down": "mlp.down_proj",
-}
+# Nor has it these, which keep their first values.
+_NOT_STORED = ("language_embedding", lora.DOWN, lora.UP)
+_PREFIX = re.compile(r"^((transformer|model|language_model)\.)+")
 
 
-def load(model: str, blocks: str, params: Any) -> Any:
-    """`params` with the model's weights in place of the fresh ones."""
-    file = hub.find(model, "model.safetensors")
+class Weights:
+    def __init__(self, model: str, blocks: str, files: list[str]):
+        self._model, self._blocks = model, blocks
+        self._places: dict[str, tuple[str, str]] = {}
+        for file in files:
+            with _opened(file) as tensors:
+                self._places |= {_PREFIX.sub("", name): (file, name) for name in tensors.keys()}  # noqa: SIM118
 
-    def replace(path: Any, fresh: jax.Array) -> Any:
-        names = [step.key for step in path]
-        if names[0] == "language_embedding":
-            return fresh
-        if names[0] in _START_AT_ZERO:
-            return np.zeros(fresh.shape, fresh.dtype)
-        weight = _convert(read, blocks, names)
-        if weight.shape != fresh.shape:
-            raise UserError(
-                f"{file}: {'/'.join(names)} has the shape {weight.shape}, "
-                f"but our {blocks} blocks with its config.json need {fresh.shape}."
+    def read(self, name: str, like: Any, index: tuple[slice, ...] | None = None) -> np.ndarray:
+        """The weight of that name in the shape and type of `like`, or only `weight[index]`."""
+        index = index or (slice(None),) * like.ndim
+        ranges = [range(size)[part] for size, part in zip(like.shape, index, strict=True)]
+        if name in _START_AT_ZERO:
+            return np.zeros(list(map(len, ranges)), like.dtype)
+        stored, shape = stored_as(FAMILIES[self._blocks], name), list(like.shape)
+        if stored.third is not None:
+            before = stored.third * shape[0]
+            ranges[0], shape[0] = (
+                range(ranges[0].start + before, ranges[0].stop + before),
+                3 * shape[0],
             )
-        return weight
+        order = -1 if stored.transposed else 1
+        if stored.name not in self._places:
+            raise UserError(f"{self._model} lacks {stored.name}, which its config.json needs.")
+        file, key = self._places[stored.name]
+        with _opened(file) as tensors:
+            whole = tensors.get_slice(key)
+            if whole.get_shape() != shape[::order]:
+                raise UserError(
+                    f"{file}: {key} has the shape {tuple(whole.get_shape())}, but our "
+                    f"{self._blocks} blocks with its config.json need {tuple(shape[::order])}."
+                )
+            part = whole[tuple(slice(r.start, r.stop) for r in ranges[::order])]
+        part = np.ascontiguousarray(part.T if stored.transposed else part, like.dtype)
+        return part + stored.offset if stored.offset else part
 
-    def read(name: str) -> np.ndarray:
-        return np.asarray(tensors.get_tensor(stored.get(name, name)), np.float32)
 
+def load(model: str, blocks: str, shapes: Any, shardings: Any = None) -> Any:
+    """Those of `shapes` that the model has. Each device gets its part, and no more is read."""
+    placed, arrays = flatten_dict(shardings or {}, sep="/"), {}
+    with opened(model, blocks) as stored:
+        for name, like in flatten_dict(shapes, sep="/").items():
+            if not name.endswith(_NOT_STORED):
+                read = functools.partial(stored.read, name, like)
+                arrays[name] = (
+                    jax.make_array_from_callback(like.shape, placed[name], read)
+                    if placed
+                    else read()
+                )
+    return unflatten_dict(arrays, sep="/")
+
+
+@contextlib.contextmanager
+def opened(model: str, blocks: str) -> Iterator[Weights]:
+    with contextlib.ExitStack() as copies:
+        files = [copies.enter_context(storage.local_copy(f)) for f in hub.weight_files(model)]
+        yield Weights(model, blocks, files)
+
+
+def digest(model: str) -> str:
+    """SHA-256 of its weight files, end to end."""
+    sha256 = hashlib.sha256()
+    for file in hub.weight_files(model):
+        with file.open("rb") as stream:
+            hashlib.file_digest(stream, lambda: sha256)
+    return sha256.hexdigest()
+
+
+def require_base(model: str, expected: str) -> str:
+    """Returns the digest of an adapter's base, which must be `expected` if there is one."""
+    found = digest(model)
+    if expected not in ("", found):
+        raise UserError(
+            f"{model} is not the base that this adapter was trained on: its weights have the "
+            f"SHA-256 {found[:12]}..., not {expected[:12]}.... "
+            "Set config.model.pretrained to a copy of that base."
+        )
+    return found
+
+
+@contextlib.contextmanager
+def _opened(file: str) -> Iterator[Any]:
+    """Opens the file afresh, as it is mapped while open, and mapped pages count as memory."""
     try:
-        with safetensors.safe_open(file, framework="flax") as tensors:  # NumPy has no bfloat16.
-            names = tensors.keys()
-            stored = {n.removeprefix("transformer.").removeprefix("model."): n for n in names}
-            return jax.tree.map_with_path(replace, params)
+        with safetensors.safe_open(file, "numpy") as tensors:
+            yield tensors
     except safetensors.SafetensorError as error:
         raise UserError(f"{file} cannot be read: {error}.") from error
-
-
-def _convert(read: Read, blocks: str, names: list[str]) -> np.ndarray:
-    """`names` is a path such as block_3, attention, query, kernel."""
-    table, layers = (_LLAMA, "layers") if blocks == "llama" else (_GPT2, "h")
-    if len(names) == 1:
-        return read(table[names[0]])
-    *_, module, leaf = names
-    layer = f"{layers}.{names[0].removeprefix('block_')}." if len(names) > 2 else ""
-    if module not in table:
-        return np.split(read(f"{layer}attn.c_attn.{_SUFFIX[leaf]}"), 3, -1)[_FUSED.index(module)].T
-    weight = read(f"{layer}{table[module]}.{_SUFFIX[leaf]}")
-    return weight if blocks == "llama" else weight.T  # GPT-2 stores inputs by outputs.

@@ -26,7 +26,7 @@ def make(config: Config, name: str) -> dict[str, Any]:
     mesh = sharding.make_mesh(config.train, slices.devices(tpu))
     method = methods.build(config, _stand_in_tokenizer(config))
     state = jax.eval_shape(method.init, jax.random.key(0))
-    shardings = sharding.state_shardings(state, mesh, config.train.sharding)
+    shardings = sharding.state_shardings(state, mesh)
     # Samples and warm starts gather the weights, between steps.
     gathered = 4 * method.count_parameters() * (config.train.sharding == "fully_sharded")
     stages = []

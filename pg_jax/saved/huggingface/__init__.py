@@ -1,0 +1,1 @@
+"""Exports a language model as a folder that `transformers` loads."""

@@ -1,0 +1,75 @@
+"""The model card of an export. It holds no path of the machine that trained the model."""
+
+import json
+import os
+import re
+from collections.abc import Sequence
+
+from pg_jax.config import Config, split_list
+
+_HUB_NAME = re.compile(r"[\w.-]+/[\w.-]+")
+_CARD = """---
+{front_matter}
+---
+
+# A paraphrase generator
+
+{origin} with pg-jax, in a run of {steps:,} steps on these data:
+
+    {data}
+
+Its terms are those of the data{and_base}.
+Add its licence and your own measurements before you share it.
+
+## Use
+
+```python
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+folder = "."
+tokenizer = AutoTokenizer.from_pretrained(folder)
+model = AutoModelForCausalLM.from_pretrained(folder)
+messages = [{{"role": "user", "content": "The lift is broken."}}]
+prompt = tokenizer.apply_chat_template(messages, return_dict=True, return_tensors="pt")
+output = model.generate(**prompt)[0, prompt["input_ids"].shape[1] :]
+print(tokenizer.decode(output, skip_special_tokens=True).strip())
+```
+
+Give it one sentence on one line, of at most {max_tokens} tokens.
+The chat template lays it out as in training:
+
+    {layout}
+
+Its languages are: {languages}.{choosing}
+
+## Limits
+
+This is the model alone. It can copy its input or change the meaning, a number or a name.
+`pg-jax generate` steers away from copies and checks each output, and none of that is here.
+`pg-jax check` applies the checks to any outputs.
+"""
+_CHOOSING = """ `apply_chat_template` takes `source_lang` and `target_lang`.
+The same language on both sides asks for a paraphrase, and two for a translation."""
+
+
+def text(config: Config, languages: Sequence[str], layout: str) -> str:
+    base, rank = config.model.pretrained, config.model.lora_rank
+    facts = {"library_name": "transformers", "pipeline_tag": "text-generation"}
+    front = facts | {"language": list(languages), "tags": ["paraphrase", "pg-jax"]}
+    if _HUB_NAME.fullmatch(base) and not os.path.isdir(base):
+        front["base_model"] = base
+    adapter = f" by a merged adapter of rank {rank}" if rank else ""
+    names = [
+        n if n.startswith("tfds:") else os.path.basename(n) for n in split_list(config.data.train)
+    ]
+    return _CARD.format(
+        front_matter="\n".join(f"{key}: {json.dumps(value)}" for key, value in front.items()),
+        origin=f"Tuned from a pretrained model{adapter}" if base else "Trained from nothing",
+        steps=config.train.steps,
+        data=json.dumps(names, ensure_ascii=False),
+        and_base=" and of its base model" if base else "",
+        max_tokens=config.data.max_tokens,
+        layout=json.dumps(layout, ensure_ascii=False),
+        languages=", ".join(languages),
+        choosing=_CHOOSING if len(languages) > 1 else "",
+    )

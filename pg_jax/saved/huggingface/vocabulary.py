@@ -1,0 +1,93 @@
+"""A tokenizer as `transformers` reads it, with a chat template that lays out our prompt."""
+
+import json
+from typing import Any, NamedTuple
+
+import sentencepiece
+
+from pg_jax.text.pretrained_tokenizer import Pretrained
+from pg_jax.text.tokenizers import UNKNOWN, Tokenizer
+
+Markers = dict[str, list[str]]  # For each language, the text of its opening and of its turn.
+
+_TEMPLATE = (
+    "{%- set markers = MARKERS -%}"
+    "{{- markers[source_lang | default(LANGUAGE)][0] ~ ' ' ~ (messages[-1]['content'] | trim) -}}"
+    "{{- markers[target_lang | default(source_lang | default(LANGUAGE))][1] -}}"
+)
+
+
+class Vocabulary(NamedTuple):
+    tokenizer: dict[str, Any]  # tokenizer.json
+    settings: dict[str, Any]  # tokenizer_config.json
+    bos: int | None
+    layout: str  # A training row, for people to read.
+
+
+def for_transformers(tokenizer: Tokenizer) -> Vocabulary:
+    if isinstance(tokenizer, Pretrained):
+        theirs, bos = json.loads(tokenizer.model)["tokenizer"], next(iter(tokenizer.start), None)
+        markers, end = _pretrained_markers(tokenizer), "\n"
+        # Llama 3 and Qwen would join a line break to the full stop before it, which training never
+        # did. As a special token, under its name in the vocabulary, it stays apart.
+        special = tokenizer.library.id_to_token(tokenizer.eos) if tokenizer.byte_level else None
+    else:
+        theirs, bos, end = _from_sentencepiece(tokenizer.model), None, "<eos>"
+        markers = {code: [f"<bos><{code}>", f"<delim><{code}>"] for code in tokenizer.languages}
+        special = end
+    language = "en" if "en" in markers else tokenizer.languages[0]
+    spelled = {
+        code: [m.replace(end, special or end) for m in both] for code, both in markers.items()
+    }
+    template = _TEMPLATE.replace("LANGUAGE", json.dumps(language))
+    settings = {
+        "tokenizer_class": "PreTrainedTokenizerFast",  # A family's own class rebuilds the file.
+        "chat_template": template.replace("MARKERS", json.dumps(spelled, ensure_ascii=False)),
+        "clean_up_tokenization_spaces": False,
+        "model_input_names": ["input_ids", "attention_mask"],
+        "padding_side": "left",
+    }
+    settings |= {"eos_token": special, "pad_token": special} if special else {}
+    opening, turn = markers[language]
+    return Vocabulary(theirs, settings, bos, f"{opening} SOURCE{turn} TARGET{end}")
+
+
+def _pretrained_markers(tokenizer: Pretrained) -> Markers:
+    start, markers = "".join(map(str, map(tokenizer.library.id_to_token, tokenizer.start))), {}
+    for language, (opening, turn) in tokenizer.markers.items():
+        # Some tokenizers add a space to the very start of a text, and none after a special token.
+        found = tokenizer.library.encode(
+            start + opening, add_special_tokens=False, encode_special_tokens=False
+        )
+        space = "" if list(found.ids) == tokenizer.opening(language) else " "
+        markers[language] = [start + space + opening, turn]
+    return markers
+
+
+def _from_sentencepiece(model: bytes) -> dict[str, Any]:
+    ours = sentencepiece.SentencePieceProcessor(model_proto=model)
+    ids = range(ours.get_piece_size())
+    flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
+    return {
+        "version": "1.0",
+        "added_tokens": [
+            {"id": i, "content": ours.id_to_piece(i), "special": True, **flags}
+            for i in ids
+            if ours.is_control(i) or ours.is_unknown(i)
+        ],
+        "normalizer": {"type": "Replace", "pattern": {"String": " "}, "content": "\u2581"},
+        "decoder": {
+            "type": "Sequence",
+            "decoders": [
+                {"type": "Replace", "pattern": {"String": "\u2581"}, "content": " "},
+                {"type": "ByteFallback"},
+                {"type": "Fuse"},
+            ],
+        },
+        "model": {
+            "type": "Unigram",
+            "unk_id": UNKNOWN,
+            "byte_fallback": True,
+            "vocab": [[ours.id_to_piece(i), ours.get_score(i)] for i in ids],
+        },
+    }
