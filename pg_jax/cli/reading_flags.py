@@ -11,7 +11,7 @@ from pg_jax.data.filters import Filters
 from pg_jax.data.formats import Reading
 from pg_jax.errors import UserError
 
-_NAMES = ("columns", "default_language", "encoding", "delimiter", "quoting")
+_NAMES = ("columns", "default_language", "encoding", "delimiter", "quoting", "label_threshold")
 _FILTERS = ("max_length_ratio", "same_numbers")
 
 
@@ -35,6 +35,7 @@ def add_for_pairs(parser: argparse.ArgumentParser) -> None:
     add("--columns", help="SOURCE,TARGET[,LABEL] or ROLE=COLUMN,... by name or number")
     add("--default-language", help="of a file that names none (default: en)")
     add_for_tables(parser)
+    add("--label-threshold", type=float, help="the lowest grade that counts as a paraphrase")
     add("--max-length-ratio", type=float, help="leave out pairs whose lengths differ by more")
     add("--same-numbers", action="store_true", help="leave out pairs whose numbers differ")
 
@@ -44,14 +45,14 @@ def reading(arguments: argparse.Namespace) -> Reading:
 
 
 def examples(
-    arguments: argparse.Namespace, skipped: Counter[str] | None = None
+    arguments: argparse.Namespace, skipped: Counter[str] | None = None, strict: bool = False
 ) -> Iterator[Example]:
     from pg_jax.data import readers  # It brings in NumPy, which --help should not wait for.
 
     filters = Filters(**_given(arguments, _FILTERS))
     if need := ratio(filters.max_length_ratio):
         raise UserError(f"--max-length-ratio must be {need}.")
-    found = readers.read(",".join(arguments.files), reading(arguments), "any", skipped)
+    found = readers.read(",".join(arguments.files), reading(arguments), "any", skipped, strict)
     return filters.passing(found, skipped)
 
 

@@ -1,11 +1,14 @@
 """Finds files, and turns their bytes into lines of text."""
 
+import bz2
 import codecs
 import contextlib
 import functools
 import gzip
 import io
 import logging
+import lzma
+import os
 import re
 import zlib
 from collections.abc import Iterator
@@ -16,10 +19,10 @@ import charset_normalizer
 from etils import epath
 
 from pg_jax import storage
-from pg_jax.config import split_list
 from pg_jax.errors import UserError
 
 MAX_LINE = 1_000_000  # Characters.
+MAX_COPIED_LINE = 20_000_000  # Where a line that is too long to work on is still passed along.
 ENCODING_OPTION = "--encoding (config.data.encoding)"
 _BLOCK = 2**16
 _MARKS = {
@@ -28,6 +31,18 @@ _MARKS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
     codecs.BOM_UTF8: "utf-8",
+}
+_MAX_COMMAS_IN_A_NAME = 8
+_UNPACKERS: dict[bytes, Any] = {  # By a pattern for their first bytes.
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh\d(1AY&SY|\x17rE8P)": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
+}
+_NOT_TEXT = {
+    rb"PK\x03\x04": "a zip archive or a spreadsheet. Unpack it, or save it as CSV",
+    rb"(?s).{257}ustar[\0 ][ 0][\x000]": "a tar archive. Unpack it",
+    b"|".join([rb"\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a", *_UNPACKERS]): "compressed. Unpack it",
+    rb"PAR1\x15": "a Parquet file. Save it as CSV or JSON lines",
 }
 _SHIPPED = {
     "sample:paraphrases": Path(__file__).with_name("paraphrases.tsv"),
@@ -43,27 +58,19 @@ class MissingError(UserError):
 
 
 def expand(spec: str) -> list[epath.Path]:
-    """Returns the files that comma-separated names and globs stand for."""
-    paths = []
-    for pattern in split_list(spec):
-        path = storage.path(_SHIPPED.get(pattern, pattern))
-        if path.is_dir():
-            raise UserError(f"{pattern} is a folder. Name its files, as in '{path}/*.tsv'.")
-        matches = [path] if path.exists() else _glob(path)
-        if not matches:
-            raise MissingError(f"No file matches {pattern}.")
+    """Returns the files that comma-separated names and globs stand for. A name may hold commas."""
+    if "," in spec and not storage.is_remote(spec) and os.path.isfile(storage.path(spec)):
+        return [storage.path(spec)]
+    paths, pieces = [], spec.split(",")
+    while pieces:
+        matches, used = _first_name(pieces) if pieces[0].strip() else ([], 1)
         paths += matches
+        del pieces[:used]
     return list(dict.fromkeys(paths))
 
 
-def named(spec: str) -> list[epath.Path]:
-    """Does as `expand`, but one file's name may hold commas."""
-    path = storage.path(spec)
-    return [path] if path.exists() and not path.is_dir() else expand(spec)
-
-
 def suffix(name: str) -> str:
-    return Path(name.lower().removesuffix(".gz")).suffix
+    return Path(re.sub(r"\.(gz|bz2|xz)$", "", name.lower())).suffix
 
 
 def is_rereadable(path: epath.Path) -> bool:
@@ -73,13 +80,16 @@ def is_rereadable(path: epath.Path) -> bool:
 
 @contextlib.contextmanager
 def opened(path: epath.Path) -> Iterator[Any]:
-    """Opens a file for its bytes, and unpacks them if they are gzip."""
+    """Opens a file for its bytes, and unpacks them if they are gzip, bzip2 or xz."""
     try:
         with path.open("rb") as file:
             stream: Any = io.BufferedReader(file, 2**20)
-            zipped = stream.peek(2).startswith(b"\x1f\x8b")
-            yield gzip.GzipFile(fileobj=stream) if zipped else stream
-    except (OSError, EOFError, zlib.error) as error:
+            head = stream.peek(_BLOCK)
+            for start, unpack in _UNPACKERS.items():
+                stream = unpack(stream) if re.match(start, head) else stream
+            _refuse_archive(stream.peek(_BLOCK), str(path))
+            yield stream
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         reason = getattr(error, "strerror", None) or error
         raise UserError(f"{path} cannot be read: {reason}.") from error
 
@@ -126,13 +136,18 @@ def encoding_of(path: epath.Path, given: str = "") -> str:
 
 
 def lines(path: epath.Path, encoding: str, limit: int | None = MAX_LINE) -> Iterator[str]:
-    """Yields lines with their ends. Undecodable bytes become surrogates: see `is_text`."""
+    """Yields lines with their ends. Undecodable bytes become surrogates: see `is_text`.
+
+    A `limit` of None stands for `MAX_COPIED_LINE`.
+    """
     with opened(path) as stream:
         yield from lines_of(stream, str(path), encoding, limit)
 
 
 def lines_of(stream: IO[bytes], name: str, encoding: str, limit: int | None) -> Iterator[str]:
     head = stream.peek(_BLOCK) if hasattr(stream, "peek") else b""
+    _refuse_archive(head, name)
+    limit = limit or MAX_COPIED_LINE
     # A lone carriage return ends lines only in a file where most do. Corpora have stray ones.
     ends = head.replace(b"\0", b"")[:-1]
     end = "\r" if len(re.findall(rb"\r(?=[^\r\n])", ends)) > head.count(b"\n") else "\n"
@@ -143,9 +158,9 @@ def lines_of(stream: IO[bytes], name: str, encoding: str, limit: int | None) -> 
     except LookupError:
         raise UserError(f"{ENCODING_OPTION} is {encoding!r}, which is no encoding.") from None
     try:
-        read = functools.partial(text.readline, limit + 1 if limit else -1)
+        read = functools.partial(text.readline, limit + 1)
         for number, line in enumerate(iter(read, ""), 1):
-            if limit and len(line) > limit:
+            if len(line) > limit:
                 raise UserError(
                     f"{name}:{number}: the line is over {limit:,} characters. Split it."
                 )
@@ -157,13 +172,39 @@ def lines_of(stream: IO[bytes], name: str, encoding: str, limit: int | None) -> 
             text.detach()
 
 
+def is_plain_utf8(path: epath.Path, encoding: str) -> bool:
+    """Returns whether a file in this encoding is UTF-8 with no byte-order mark."""
+    with opened(path) as stream:
+        return encoding == "utf-8" and not _encoding_by_mark(stream.read(4))
+
+
 def is_text(decoded: str) -> bool:
     """Returns whether all of its bytes could be decoded."""
     return decoded.isascii() or not _SURROGATE.search(decoded)
 
 
+def _refuse_archive(head: bytes, name: str) -> None:
+    for start, what in _NOT_TEXT.items():
+        if re.match(start, head):
+            raise UserError(f"{name} is not plain text, but {what}.")
+
+
 def _encoding_by_mark(head: bytes) -> str | None:
     return next((name for mark, name in _MARKS.items() if head.startswith(mark)), None)
+
+
+def _first_name(pieces: list[str]) -> tuple[list[epath.Path], int]:
+    """Returns the files of the fewest leading pieces that name any, and how many pieces that is."""
+    for count, piece in enumerate(pieces[: _MAX_COMMAS_IN_A_NAME + 1], 1):
+        if count > 1 and storage.is_remote(piece):
+            break
+        pattern = ",".join(pieces[:count]).strip()
+        path = storage.path(_SHIPPED.get(pattern, pattern))
+        if not path.is_dir() and (matches := [path] if path.exists() else _glob(path)):
+            return matches, count
+    if (path := storage.path(first := pieces[0].strip())).is_dir():
+        raise UserError(f"{first} is a folder. Name its files, as in '{path}/*.tsv'.")
+    raise MissingError(f"No file matches {first}.")
 
 
 def _glob(pattern: epath.Path) -> list[epath.Path]:

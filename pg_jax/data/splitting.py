@@ -15,6 +15,7 @@ from etils import epath
 from pg_jax.data.examples import POSITIVE, Example, digest
 from pg_jax.data.formats.tables import write_row
 from pg_jax.data.ordering import scramble
+from pg_jax.data.readers import without_warnings
 from pg_jax.errors import UserError
 from pg_jax.text.folding import fold
 
@@ -58,11 +59,8 @@ def split(
     log.info(f"Splitting by {by}.")
     part_N = _assign(sentence_Nx2, image_N, positive_N, sizes, by, seed)
     columns = _CAPTION_COLUMNS if image_N.any() else _PAIR_COLUMNS
-    logging.disable(logging.WARNING)  # The second reading has nothing new to say.
-    try:
+    with without_warnings():
         _write(read(), part_N, paths, _TEXT_COLUMNS if text_N.any() else columns)
-    finally:
-        logging.disable(logging.NOTSET)
     return Counter({part: int((part_N == i).sum()) for i, part in enumerate(PARTS)})
 
 

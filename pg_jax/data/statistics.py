@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pg_jax.data.examples import Example, digest
+from pg_jax.data.examples import MAX_LABELS, Example, digest
 from pg_jax.text.folding import fold
 
 _PERCENTILES = {"min": 0, "median": 50, "p95": 95, "max": 100}
@@ -41,9 +41,10 @@ def count(examples: Iterable[Example]) -> dict[str, Any]:
 def as_text(facts: dict[str, Any]) -> str:
     lines = [f"{facts['examples']:>13,} examples"]
     lines += [f"{count:>13,} in {pair}" for pair, count in facts["languages"].items()]
-    lines += [
-        f"{n:>13,} labelled {label[:30]!r}" for label, n in list(facts["labels"].items())[:20]
-    ]
+    labels = list(facts["labels"].items())
+    lines += [f"{n:>13,} labelled {label[:30]!r}" for label, n in labels[:MAX_LABELS]]
+    if others := [n for _, n in labels[MAX_LABELS:]]:
+        lines += [f"{sum(others):>13,} with {len(others):,} other labels"]
     lines += [f"{facts['duplicates']:>13,} duplicates of an earlier example"]
     lines += [f"{facts['identical_sides']:>13,} with identical sides"]
     lines += [f"{count:>13,} rows skipped, where {why}" for why, count in facts["skipped"].items()]

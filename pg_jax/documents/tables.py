@@ -16,6 +16,7 @@ from pg_jax.errors import UserError, nearest
 Row = dict[str, Any]
 
 _KINDS = {".csv": "csv", ".tsv": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl"}
+_NAMES_SHOWN = 8
 
 log = logging.getLogger(__name__)
 
@@ -25,28 +26,26 @@ def kind_of(name: str) -> str | None:
 
 
 class Table:
-    def __init__(self, path: epath.Path, field: str, reading: Reading):
-        """The header is the first line that has `field`, in any case."""
+    def __init__(self, path: epath.Path, field: str, reading: Reading, option: str = "--field="):
+        """The header is the first line that has `field`, in any case, with only titles above it."""
         self.path, self.kind = path, kind_of(path.name)
+        self._encoding = files.encoding_of(path, reading.encoding)
         if not self.kind:
             raise UserError(f"{path} must be named .csv, .tsv or .jsonl, with or without .gz.")
         if self.kind == "jsonl":
-            self._table, self._encoding = None, files.encoding_of(path, reading.encoding)
+            self._table = None
             rows = (row for row in self.rows() if isinstance(row, dict))
             self.columns = list(dict.fromkeys(name for row in rows for name in row))
         else:
-            head = tables.Head(path, reading, limit=None)
-            self._table = head.with_header(lambda cells, _: plain(field) in map(plain, cells))
-            first = next(filter(None, head.cells(head.shape().delimiter)), [])
-            self.columns = self._table.header if self._table else first
+            self._table = _table_with(path, field, reading, option)
+            if self._table.header.count(field) > 1:
+                raise UserError(f"{path} has {field!r} twice. Name each column once.")
+            self.columns = _distinct(self._table.header)
         if not self.columns:
             raise UserError(f"{path} has no rows. It needs a header, or a JSON object a line.")
-        if len(set(self.columns)) < len(self.columns):
-            raise UserError(f"{path} must begin with a header that names each column once.")
         alike = [name for name in self.columns if plain(name) == plain(field)]
         if not alike:
-            hint = nearest(field, self.columns)
-            raise UserError(f"{path} has no field {field!r}; did you mean --field={hint!r}?")
+            raise UserError(_no_such_field(path, field, self.columns, option))
         self.field = field if field in alike else alike[0]
         if self._table and (titles := self._table.titles()):
             log.warning(f"{path}: the {len(titles)} lines above the header are left out.")
@@ -57,16 +56,16 @@ class Table:
             lines = files.lines(self.path, self._encoding, limit=None)
             yield from (_parse(line) for line in lines if line.strip())
             return
-        for _, cells, _ in self._table.rows():
-            whole = len(cells) == len(self.columns)
-            yield (
-                dict(zip(self.columns, cells, strict=True))
-                if whole
-                else "it has more or fewer fields than the header"
-            )
+        for _, cells in self._table.records():
+            yield cells if isinstance(cells, str) else dict(zip(self.columns, cells, strict=True))
 
     def header(self, added: Sequence[str]) -> str:
-        return self.line({name: name for name in (*self.columns, *added)}) if self._table else ""
+        """The output is UTF-8, which a spreadsheet recognises only by a byte-order mark."""
+        if not self._table:
+            return ""
+        mark = "" if files.is_plain_utf8(self.path, self._encoding) else "\ufeff"
+        names = [*self._table.header, *added]
+        return mark + tables.write_row(names, self._table.delimiter, self._table.quoted)
 
     def line(self, row: Row) -> str:
         if not self._table:
@@ -74,9 +73,42 @@ class Table:
         return tables.write_row(row.values(), self._table.delimiter, self._table.quoted)
 
 
+def _table_with(path: epath.Path, field: str, reading: Reading, option: str) -> tables.Table:
+    def has_field(cells: list[str], _: object = None) -> bool:
+        return plain(field) in map(plain, cells)
+
+    head = tables.Head(path, reading, limit=None)
+    if table := head.with_header(
+        lambda cells, above: tables.are_titles(above, cells) and has_field(cells)
+    ):
+        return table
+    problem = _no_such_field(path, field, head.first_cells() or [""], option)
+    if lower := head.with_header(has_field):
+        problem += f" If line {lower.header_line} is the header, delete the lines above it."
+    raise UserError(problem)
+
+
+def _no_such_field(path: epath.Path, field: str, names: Sequence[str], option: str) -> str:
+    shown = [name[:40] for name in names[:_NAMES_SHOWN]]
+    hint = nearest(field, [name[:40] for name in names])
+    return (
+        f"{path} has no field {field!r}; did you mean {option}{hint!r}? Its fields begin {shown}."
+    )
+
+
+def _distinct(names: Sequence[str]) -> list[str]:
+    """A row's keys. Names repeat where a spreadsheet has blank columns as spacers."""
+    keys: dict[str, None] = {}
+    for number, name in enumerate(names, 1):
+        while name in keys:
+            name += f" (column {number})"
+        keys[name] = None
+    return list(keys)
+
+
 def _parse(line: str) -> Row | str:
     try:
         row = simplejson.loads(line, use_decimal=True, allow_nan=True)
-    except (ValueError, RecursionError):
+    except (ValueError, ArithmeticError, RecursionError):
         row = None
     return row if isinstance(row, dict) else "it is not a JSON object"

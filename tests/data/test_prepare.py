@@ -177,7 +177,7 @@ def contents(folder):
 
 def test_too_many_labels_are_refused_before_the_rest_is_read(stored, tmp_path):
     settings = write(
-        tmp_path / "x.tsv", [Example("a", "b", "en", "en", str(i)) for i in range(2000)]
+        tmp_path / "x.tsv", [Example("a", "b", "en", "en", f"c{i}") for i in range(2000)]
     )
     with pytest.raises(UserError, match="over 256 labels"):
         stored(settings)

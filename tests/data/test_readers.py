@@ -1,5 +1,7 @@
+import bz2
 import gzip
 import json
+import lzma
 
 import pytest
 
@@ -40,6 +42,13 @@ def read(tmp_path):
         ("msr.txt", f"\ufeffQuality\t#1 ID\t#2 ID\t#1 String\t#2 String\r\n0\t1\t2\t{A}\t{B}\r\n"),
         ("paws.tsv", f"id\tsentence1\tsentence2\tlabel\n1\t{A}\t{B}\tFalse\n"),
         ("a.jsonl", json.dumps({"trg": B, "src": A, "label": 0.0, "more": [1]})),
+        ("a.csv.bz2", bz2.compress(f"Text,Paraphrase,label\n{QUOTED},{B},0.00".encode())),
+        (
+            "a.jsonl.xz",
+            lzma.compress(json.dumps({"text": A, "paraphrase": B, "label": 0}).encode()),
+        ),
+        ("unnamed.csv", f"source,,target,,label,,\n{QUOTED},,{B},,0,,a note"),
+        ("short.csv", f"label,source,target,note\n0,{QUOTED},{B}"),
         ("lines.json", json.dumps({"source": A, "target": B, "label": False}) + "\n{}"),
         ("list.jsonl", json.dumps([{"source": A, "target": B, "label": 0}], indent=1)),
         # The bytes are part of the test's name, on which all workers must agree.
@@ -83,6 +92,34 @@ def test_three_languages_give_every_pair_that_is_there(read):
     assert read({"x.en": "a\nd\n", "x.es": "b\n\n", "x.fr": "c\nf\n"}) == table
 
 
+def test_two_varieties_of_a_language_are_a_pair_only_by_themselves(read):
+    found = read({"x.csv": "en,zh-CN,zh-TW\nCar,车,車\n,门,門\n"})
+    assert [e[:4] for e in found] == [("Car", "车", "en", "zh"), ("Car", "車", "en", "zh")]
+    assert read("en-GB\ten-US\nlorry\ttruck") == [Example("lorry", "truck", "en", "en")]
+
+
+def test_columns_that_plain_text_has_no_use_for_are_pointed_out(read, caplog):
+    assert read({"x.csv": "text,target\nHello.,Hi."}, "any") == [Example("", "Hello.", "en", "en")]
+    assert "ignoring the columns ['target']. It is read as plain text" in caplog.text
+
+
+def test_an_unnamed_column_does_not_hide_rare_languages(read):
+    assert read({"x.csv": "haw,en,\nAloha,Hello,a note"}) == [
+        Example("Hello", "Aloha", "en", "haw")
+    ]
+
+
+def test_records_have_no_numbered_columns(read):
+    with pytest.raises(UserError, match="no keys name its pairs"):
+        read({"x.jsonl": '{"q": "a", "r": "b"}'}, columns="q,2")
+
+
+def test_names_may_hold_commas(read, tmp_path):
+    (tmp_path / "Pairs").mkdir()
+    files = {"Pairs, final.csv": "src,trg\na,b", "c,d,e.csv": "src,trg\nc,d"}
+    assert [example.source for example in read(files)] == ["a", "c"]
+
+
 def test_source_and_target_files_are_paraphrases(read):
     assert read({"x.tgt": "b", "x.src": "a"}, default_language="deu") == [
         Example("a", "b", "de", "de")
@@ -119,8 +156,17 @@ def test_text_is_split_into_sentences_in_the_language_of_its_name(read):
 
 
 def test_each_skipped_row_is_counted_by_reason(read, caplog):
-    rows = ["Title", "source\ttarget\tlabel", "a\t\t1", "é\té\t1", "", "a\tb", "\tb\t1", "a\tb\t"]
-    assert len(read("\n".join(rows).encode() + b"\na\xff\tb\t1" + b"\nx" * 6)) == 1
+    rows = [
+        "Title",
+        "source\ttarget\tlabel",
+        "a\t\t1",
+        "é\té\t1",
+        "",
+        "a\tb\t1\tc",
+        "\tb\t1",
+        "a\tb\t",
+    ]
+    assert len(read("\n".join(rows).encode() + b"\na\xff\tb\t1" + b"\nw\tx\ty\tz" * 6)) == 1
     for report in [
         "1 where it is above the header (line 1)",
         "2 where a side is empty (line 3, 7)",
@@ -161,7 +207,13 @@ def test_an_option_settles_what_is_ambiguous(read):
         ({"x.json": '{"annotations": ['}, "x.json is not JSON"),
         ({"x.tmx": TMX.format("", "a")[:-9]}, "not well-formed"),
         ({"x.tmx": TMX.format("", "a" * 4_100_000)}, "x.tmx:2: no translation unit ends"),
-        ({"x.xlsx": b"PK\3\4\0\0\0"}, "not plain text"),
+        ({"x.xlsx": b"PK\3\4\0\0\0"}, "a zip archive or a spreadsheet. Unpack it"),
+        ({"x.tmx": b"\x28\xb5\x2f\xfd"}, "compressed. Unpack it"),
+        ({"x.gz": gzip.compress(bytes(257) + b"ustar\x0000")}, "a tar archive"),
+        ({"x.xz": lzma.compress(b"en\tes\na\tb\n")[:20] + bytes(40)}, "cannot be read"),
+        ({"x.csv": "message,type\nHi.,voice\nWhere?,text\nBye.,voice"}, "no header names"),
+        ({"x.csv": "en,es," * 200 + "\n" + "a," * 400}, "over 256 columns of text"),
+        pytest.param({"x.csv": "c," * 2000 + "\nsrc,trg\na,b"}, "no header names", id="wide"),
         ({"x.gz": gzip.compress(b"en\tes\na\tb\n")[:-9]}, "cannot be read"),
         pytest.param("en\tes\n" + "a" * 1_000_001, "x.tsv:2: the line is over", id="long"),
     ],

@@ -5,13 +5,16 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 
-from pg_jax.config import Config
+from pg_jax.config import Config, number
 from pg_jax.data.examples import Example
 from pg_jax.errors import UserError
 from pg_jax.text import languages
 
 Found = Iterator[tuple[int, Example]]  # With its line or record number, and not yet tidied.
 Skip = Callable[[str, int], None]  # Takes a reason and that number.
+
+# Stand-ins for a source's and a target's language where a file has none. See `assumed_language`.
+UNSTATED = ("source?", "target?")
 
 _LINES_SHOWN = 5
 
@@ -27,6 +30,7 @@ class Reading:
     encoding: str = ""
     delimiter: str = ""
     quoting: str = "auto"
+    label_threshold: float | None = None
 
     def __post_init__(self) -> None:
         option = "--default-language (config.data.default_language)"
@@ -37,6 +41,8 @@ class Reading:
             object.__setattr__(self, "delimiter", "\t")
         if len(self.delimiter) > 1 or self.delimiter in ('"', "\n", "\r"):
             raise UserError("--delimiter (config.data.delimiter) must be one character, or tab.")
+        if need := number(0)(self.label_threshold or 0):
+            raise UserError(f"--label-threshold must be {need}.")
 
     @classmethod
     def of(cls, data: Config) -> "Reading":

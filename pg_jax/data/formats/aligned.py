@@ -8,7 +8,7 @@ from etils import epath
 
 from pg_jax.data import files
 from pg_jax.data.examples import Example
-from pg_jax.data.formats import Found, Reading, Skip, columns
+from pg_jax.data.formats import UNSTATED, Found, Reading, Skip, columns
 from pg_jax.errors import UserError
 from pg_jax.text import languages
 
@@ -44,13 +44,16 @@ def read(paths: Sequence[epath.Path], reading: Reading, skip: Skip) -> Found:
         raise UserError(f"Aligned files need the same number of lines, but {sizes}.")
     codes = [languages.common(_split_name(path).side) or "" for path in paths]
     if not all(codes):
-        named = languages.of_file(_split_name(paths[0]).corpus, reading.default_language)
-        codes = [named[0], *[named[-1]] * (len(paths) - 1)]
+        codes = [UNSTATED[0], *[UNSTATED[1]] * (len(paths) - 1)]
     for number, lines in enumerate(zip(*map(files.lines, paths, encodings), strict=False), 1):
         if len(lines) == 2 and lines[0].strip() and lines[1].strip():  # Nearly always; for speed.
             yield number, Example(lines[0], lines[1], codes[0], codes[1])
         elif any(map(str.strip, lines)):
             yield from columns.translations(number, list(map(columns.Side, lines, codes)), skip)
+
+
+def corpus_name(path: epath.Path) -> str:
+    return _split_name(path).corpus
 
 
 def _split_name(path: epath.Path) -> _Name:

@@ -8,8 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from pg_jax.config import split_list
-from pg_jax.data.examples import POSITIVE, Example
-from pg_jax.data.formats import Found, Skip
+from pg_jax.data import labels
+from pg_jax.data.examples import MAX_LANGUAGES, POSITIVE, Example
+from pg_jax.data.formats import UNSTATED, Found, Skip
 from pg_jax.errors import UserError
 from pg_jax.text import languages
 
@@ -31,7 +32,12 @@ _NAMES = {
     "text": "text sentence",
 }
 _ROLE_OF = {name: role for role, names in _NAMES.items() for name in names.split()}
-_LABELS = {"1.0": "1", "true": "1", "yes": "1", "0.0": "0", "false": "0", "no": "0"}
+_ROLES_USED = {  # By each kind of table.
+    "pairs": ("source", "target", "label", "source_lang", "target_lang", "language", "image_id"),
+    "captions": ("image_id", "caption", "language"),
+    "text": ("text", "language"),
+}
+_NAMES_SHOWN = 10
 _COUNTER = re.compile(r"|\d*(q?id|idx|index|no|nr)\d*|unnamed\d+|testid")
 
 log = logging.getLogger(__name__)
@@ -68,17 +74,19 @@ def roles_of(names: Sequence[str], option: str = "") -> Roles | None:
     wanted = [(role, plain(name)) for role, name in parse_option(option) if not name.isdecimal()]
     if any(name in plains for _, name in wanted):
         found = [(role, plains.index(name)) for role, name in wanted if name in plains]
-        return found if len(found) == len(wanted) else None
+        return found if len(found) == len(wanted) and kind_of(found) else None
     roles = [(_ROLE_OF[name], i) for i, name in enumerate(plains) if name in _ROLE_OF]
+    if "paraphrase" in plains and "source" not in dict(roles):  # It is one of the text.
+        roles = [("source" if role == "text" else role, i) for role, i in roles]
     codes = [(code, i) for i, name in enumerate(names) if (code := languages.code(name))]
     codes = [(code, i) for code, i in codes if plains[i] not in (*_ROLE_OF, "idx")]
     common = [(code, i) for code, i in codes if len(code) == 2]
-    if len(common) > 1 or len(codes) < len(names):  # Then `url` and `key` are not rare languages.
+    if len(common) > 1 or len(codes) < sum(map(bool, plains)):  # Then `url` is no rare language.
         codes = common
     kind = _kind([role for role, _ in roles])
     if kind not in ("pairs", "captions") and len({plains[i] for _, i in codes}) > 1:
         english = [(code, i) for code, i in codes if code == "en"]
-        return english + sorted(column for column in codes if column not in english)
+        return english + sorted(column for column in codes if column[0] != "en")
     return roles if kind else None
 
 
@@ -110,20 +118,14 @@ def examples(
             for c, i in roles
             if not _holds_ids([cells[i] for _, cells in first], i in named_as_ids)
         ]
-        if len(roles) < 2:
-            raise UserError(f"{name} has fewer than two columns of text. Give {OPTION}.")
+        if not 2 <= len(roles) <= MAX_LANGUAGES:
+            count = "fewer than two" if len(roles) < 2 else f"over {MAX_LANGUAGES}"
+            raise UserError(f"{name} has {count} columns of text. Give {OPTION}.")
     elif len(column_of) < len(roles):
         raise UserError(
             f"{name} has two columns for the {max(names, key=names.count)}. Give {OPTION}."
         )
-    used = {i for _, i in roles}
-    if ignored := [
-        c for i, c in enumerate(header) if i not in used and not _COUNTER.fullmatch(plain(c))
-    ]:
-        remedy = f" If one is a label, give {OPTION}." * (
-            kind == "pairs" and "label" not in column_of
-        )
-        log.warning(f"{name}: ignoring the columns {ignored}.{remedy}")
+    _warn_of_ignored(name, header, roles)
     language = default_languages[-1]
     if kind == "languages":
         for number, cells in rows:
@@ -143,11 +145,19 @@ def examples(
 
 
 def translations(number: int, sides: Sequence[Side], skip: Skip) -> Found:
-    """Yields an example for every two sides that are not blank."""
-    present = [side for side in sides if side.text.strip()]
-    if len(present) < 2:
+    """Yields an example for every two sides that are not blank.
+
+    Among translations, two varieties of a language, such as zh-CN and zh-TW, are not a pair.
+    """
+    if len(sides) > MAX_LANGUAGES:
+        skip(f"it has over {MAX_LANGUAGES} sides", number)
+        return
+    pairs = list(itertools.combinations([side for side in sides if side.text.strip()], 2))
+    if len(sides) > 2 and len({side.language for side in sides}.difference(UNSTATED)) > 1:
+        pairs = [(a, b) for a, b in pairs if a.language != b.language]
+    if not pairs:
         skip("a side is empty", number)
-    for source, target in itertools.combinations(present, 2):
+    for source, target in pairs:
         yield number, Example(source.text, target.text, source.language, target.language)
 
 
@@ -165,6 +175,21 @@ def captions(rows: Iterable[tuple[int, str, str]], language: str, skip: Skip) ->
                 skip("an image has only one caption", number)
             else:
                 yield number, Example(source, target, language, language, POSITIVE, image)
+
+
+def _warn_of_ignored(name: str, header: Sequence[str], roles: Roles) -> None:
+    kind = kind_of(roles) or ""
+    used = {i for role, i in roles if role in _ROLES_USED.get(kind, (role,))}
+    unused = (cell for i, cell in enumerate(header) if i not in used)
+    if ignored := [cell[:30] for cell in unused if not _COUNTER.fullmatch(plain(cell))]:
+        more = len(ignored) - _NAMES_SHOWN
+        text = f"{name}: ignoring the columns {ignored[:_NAMES_SHOWN]}"
+        text += f" and {more:,} more." if more > 0 else "."
+        if kind == "pairs" and "label" not in dict(roles):
+            text += f" If one is a label, give {OPTION}."
+        elif kind == "text":
+            text += f" It is read as plain text. If it holds pairs, give {OPTION}."
+        log.warning(text)
 
 
 def _pairs(
@@ -189,7 +214,7 @@ def _pairs(
         elif not label:
             skip("the label is empty", number)
         else:
-            yield number, Example(source, target, a, b, _LABELS.get(label.lower(), label), image)
+            yield number, Example(source, target, a, b, labels.standard(label), image)
 
 
 def _with_language(

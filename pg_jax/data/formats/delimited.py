@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from etils import epath
 
 from pg_jax.data import files
-from pg_jax.data.formats import Found, Reading, Skip, columns
-from pg_jax.data.formats.tables import Head, Table
+from pg_jax.data.formats import UNSTATED, Found, Reading, Skip, columns
+from pg_jax.data.formats.tables import Head, Table, are_titles
 from pg_jax.errors import UserError
 from pg_jax.text import languages
 
@@ -35,11 +35,14 @@ def read(path: epath.Path, head: Head, reading: Reading, skip: Skip) -> Found | 
         alone = all(len(row) < len(cells) for row in above) and codes.issuperset(implied)
         return bool(reading.columns) or alone
 
+    def names_text(cells: list[str], above: Sequence[list[str]]) -> bool:
+        return are_titles(above, cells) and kind_of(cells) == "text"
+
     found = head.with_header(lambda cells, _: kind_of(cells) in ("pairs", "captions"))
     if named_table or tabbed:
         found = found or head.with_header(names_languages)
     if named_table:
-        found = found or head.with_header(lambda cells, _: kind_of(cells) == "text")
+        found = found or head.with_header(names_text)
     if found:
         table, roles = found, columns.roles_of(found.header, reading.columns) or []
     elif numbered and len(numbered) == len(chosen):
@@ -61,7 +64,7 @@ def read(path: epath.Path, head: Head, reading: Reading, skip: Skip) -> Found | 
         )
     else:
         return None
-    default = implied or languages.of_file(path.name, reading.default_language)
+    default = implied or UNSTATED
     return columns.examples(str(path), table.header, roles, _whole_rows(table, skip), default, skip)
 
 
@@ -90,18 +93,8 @@ def _implied_languages(path: epath.Path, head: Head) -> list[str]:
 def _whole_rows(table: Table, skip: Skip) -> Iterator[tuple[int, list[str]]]:
     for number in table.titles():
         skip("it is above the header", number)
-    warned = False
-    for number, cells, raw in table.rows():
-        if not warned and "\n" in raw[:-1]:
-            lines = raw.rstrip("\r\n").split("\n")
-            if warned := all(line.count(table.delimiter) == table.width - 1 for line in lines):
-                log.warning(
-                    f"{table.path}:{number}: {len(lines)} lines are read as one quoted row. If "
-                    "they are rows of their own, give --quoting (config.data.quoting) as none."
-                )
-        if cells == table.header:
-            skip("the header is repeated", number)
-        elif len(cells) == table.width:
-            yield number, cells
+    for number, cells in table.records():
+        if isinstance(cells, str):
+            skip(cells, number)
         else:
-            skip(f"the row does not part into {table.width} cells", number)
+            yield number, cells

@@ -2,16 +2,15 @@
 
 import itertools
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import simplejson  # Unlike json, it can keep a decimal's digits.
 from etils import epath
 
 from pg_jax.data import files
-from pg_jax.data.formats import Found, Reading, Skip, columns
+from pg_jax.data.formats import UNSTATED, Found, Reading, Skip, columns
 from pg_jax.errors import UserError
-from pg_jax.text import languages
 
 SUFFIXES = (".json", ".jsonl", ".ndjson")
 MAX_DOCUMENT = 250_000_000  # Characters. Unlike JSON lines, a document is read whole.
@@ -22,15 +21,15 @@ Records = Iterable[tuple[int, Any]]
 
 
 def read(path: epath.Path, reading: Reading, skip: Skip) -> Found:
-    default = languages.of_file(path.name, reading.default_language)
     records = load(path, files.encoding_of(path, reading.encoding))
-    return examples(str(path), records, reading.columns, default, skip)
+    return examples(str(path), records, reading.columns, UNSTATED, skip)
 
 
 def load(path: epath.Path, encoding: str) -> Records:
     """Returns the records, numbered by line or by place. A line that is not JSON gives None."""
-    first = next(filter(str.strip, files.lines(path, encoding, MAX_DOCUMENT)), "")
-    may_be_one = files.suffix(path.name) == ".json" or first.lstrip().startswith("[")
+    with files.opened(path) as stream:
+        start = stream.read(4096).decode(encoding or "utf-8", "ignore").lstrip("\ufeff \t\r\n")
+    may_be_one = files.suffix(path.name) == ".json" or start.startswith("[")
     if may_be_one and (whole := _document(path, encoding)) is not None:
         if isinstance(whole, dict):
             whole = whole.get("annotations", [whole])
@@ -39,7 +38,7 @@ def load(path: epath.Path, encoding: str) -> Records:
     return ((number, _parse(line)) for number, line in lines if line.strip())
 
 
-def examples(name: str, records: Records, option: str, default: list[str], skip: Skip) -> Found:
+def examples(name: str, records: Records, option: str, default: Sequence[str], skip: Skip) -> Found:
     """Reads records as a table, whose columns are the keys that any of the first ones has."""
     objects = _objects(records, skip)
     first = list(itertools.islice(objects, 1000))

@@ -4,6 +4,7 @@ import collections
 import csv
 import dataclasses
 import itertools
+import logging
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -16,10 +17,13 @@ from pg_jax.errors import UserError
 
 MAX_LINES_IN_A_ROW = 100
 _HEAD_LINES = 50  # The header must be among these.
+_MAX_TITLE_CELLS = 1000  # No header is sought below a wider line, which would be slow.
 _VOTES = 100  # This many rows decide whether quotes are quoting or text.
 _DELIMITERS = "\t,;|"
 
 Row = tuple[int, list[str], str]  # Its first line's number, its cells, and its raw text.
+
+log = logging.getLogger(__name__)
 
 
 class Shape(NamedTuple):
@@ -37,17 +41,41 @@ class Table:
     width: int
     quoted: bool
     limit: int | None = files.MAX_LINE
+    one_column: bool = False  # The header has no delimiter, so those in a row are its text.
+    _warned: set[str] = dataclasses.field(default_factory=set, init=False)
 
     def titles(self) -> list[int]:
         """Returns the numbers of the lines above the header that are not blank."""
         above = itertools.islice(self._lines(), max(self.header_line - 1, 0))
         return [n for n, line in enumerate(above, 1) if line.strip(f'{self.delimiter}" \t\r\n')]
 
+    def records(self) -> Iterator[tuple[int, list[str] | str]]:
+        """Yields each row's line, and a cell for each column or else why it is left out."""
+        for number, cells, raw in self.rows():
+            if "\n" in raw[:-1] and self.width > 1:
+                lines = raw.rstrip("\r\n").split("\n")
+                if all(line.count(self.delimiter) == self.width - 1 for line in lines):
+                    remedy = "give --quoting (config.data.quoting) as none"
+                    what = f"{len(lines)} lines are read as one quoted row"
+                    self._warn_once(number, what, f"If they are rows of their own, {remedy}.")
+            if self.one_column and (len(cells) > 1 or not raw.startswith('"')):
+                cells = [raw.rstrip("\r\n")]
+            elif self.header and len(cells) < self.width:
+                what = f"the row has {len(cells)} of {self.width} cells"
+                self._warn_once(number, what, "In such rows, the last ones are taken as empty.")
+                cells += [""] * (self.width - len(cells))
+            if cells == self.header:
+                yield number, "the header is repeated"
+            elif len(cells) == self.width:
+                yield number, cells
+            else:
+                yield number, f"the row does not part into {self.width} cells"
+
     def rows(self) -> Iterator[Row]:
         """Yields the rows that are not empty. One that cannot be parsed has the wrong width."""
         lines = itertools.islice(enumerate(self._lines(), 1), self.header_line, None)
         ahead: collections.deque[tuple[int, str]] = collections.deque()
-        csv.field_size_limit(self.limit or 2**31 - 1)
+        csv.field_size_limit(self.limit or files.MAX_COPIED_LINE)
         while following := ahead.popleft() if ahead else next(lines, None):
             number, raw = following
             if self.quoted and '"' in raw and (parsed := self._parse_quoted(raw, ahead, lines)):
@@ -58,6 +86,11 @@ class Table:
                     cells = [raw] * (self.width + 1)
             if cells[0].strip() or "".join(cells).strip():
                 yield number, cells, raw
+
+    def _warn_once(self, number: int, what: str, advice: str) -> None:
+        if advice not in self._warned:
+            self._warned.add(advice)
+            log.warning(f"{self.path}:{number}: {what}. {advice}")
 
     def _lines(self) -> Iterator[str]:
         return files.lines(self.path, self.encoding, self.limit)
@@ -98,7 +131,9 @@ class Head:
     def __init__(self, path: epath.Path, reading: Reading, limit: int | None = files.MAX_LINE):
         self._path, self._quoting, self._limit = path, reading.quoting, limit
         self.encoding = files.encoding_of(path, reading.encoding)
-        self._lines = list(itertools.islice(files.lines(path, self.encoding, limit), _HEAD_LINES))
+        lines = itertools.islice(files.lines(path, self.encoding, limit), _HEAD_LINES)
+        self._lines = [line[: files.MAX_LINE] for line in lines]
+        self._split: dict[str, list[list[str]]] = {}
         usual = "," if files.suffix(path.name) == ".csv" else "\t"
         self._delimiters = reading.delimiter or usual + _DELIMITERS.replace(usual, "")
         if not "".join(self._lines).strip() and len(self._lines) < _HEAD_LINES:
@@ -108,11 +143,15 @@ class Head:
         self, is_header: Callable[[list[str], Sequence[list[str]]], bool]
     ) -> Table | None:
         """Finds the first line that `is_header` accepts, given its cells and those above it."""
-        split = {delimiter: self.cells(delimiter) for delimiter in self._delimiters}
         for index, line in enumerate(self._lines):
-            for delimiter, rows in split.items():
-                if rows[index] and is_header(rows[index], rows[:index]):
-                    return self._table(delimiter, rows[index], index + 1, len(rows[index]), line)
+            present = [delimiter for delimiter in self._delimiters if delimiter in line]
+            for delimiter in dict.fromkeys([*present, self._delimiters[0]]):
+                *above, cells = self.cells(delimiter)[: index + 1]
+                if cells and is_header(cells, above):
+                    table = self._table(delimiter, cells, index + 1, len(cells), line)
+                    return _with_unnamed_columns(table, line)
+            if max(map(line.count, self._delimiters)) > _MAX_TITLE_CELLS:
+                break
         return None
 
     def without_header(self) -> Table:
@@ -130,7 +169,14 @@ class Head:
 
     def cells(self, delimiter: str) -> list[list[str]]:
         """Splits each line by itself into cells, and drops the empty ones at its end."""
-        return [_cells(line, delimiter) for line in self._lines]
+        if delimiter not in self._split:
+            self._split[delimiter] = [_cells(line, delimiter) for line in self._lines]
+        return self._split[delimiter]
+
+    def first_cells(self) -> list[str]:
+        """Returns those of the first line that is as wide as most, or wider."""
+        delimiter, width = self.shape()
+        return next((cells for cells in self.cells(delimiter) if len(cells) >= width), [])
 
     def _table(self, delimiter: str, header: list[str], line: int, width: int, raw: str) -> Table:
         table = Table(self._path, self.encoding, delimiter, header, line, width, True, self._limit)
@@ -138,6 +184,15 @@ class Head:
             return table
         quoted = _is_quoted(table) if self._quoting == "auto" else self._quoting == "csv"
         return dataclasses.replace(table, quoted=quoted)
+
+
+def are_titles(above: Sequence[list[str]], header: list[str]) -> bool:
+    """Returns whether the lines above a header cannot be a table of which it is only a row.
+
+    They are all narrower, but for at most one, which an empty line sets apart.
+    """
+    as_wide = sum(len(cells) >= len(header) for cells in above)
+    return not as_wide or (as_wide == 1 and not above[-1])
 
 
 def write_row(cells: Iterable[object], delimiter: str, quoted: bool = True) -> str:
@@ -161,6 +216,21 @@ def _cells(line: str, delimiter: str) -> list[str]:
     while cells and not cells[-1].strip():
         cells.pop()
     return cells
+
+
+def _with_unnamed_columns(table: Table, header_line: str) -> Table:
+    """Empty cells at a header's end are padding, unless a row has something below them."""
+    delimiter = table.delimiter
+    if delimiter not in header_line:
+        return dataclasses.replace(table, one_column=table.quoted and delimiter != "\t")
+    padding = re.split(f'[^\\s"{re.escape(delimiter)}]', header_line)[-1].count(delimiter)
+    padded = dataclasses.replace(table, width=table.width + padding)
+    width = table.width
+    for _, cells, _ in padded.rows() if padding else ():
+        if len(cells) == padded.width:
+            width = max([width, *(i for i, cell in enumerate(cells, 1) if cell.strip())])
+    header = table.header + [""] * (width - table.width)
+    return dataclasses.replace(table, header=header, width=width)
 
 
 def _is_quoted(table: Table) -> bool:

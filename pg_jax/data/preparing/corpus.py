@@ -10,7 +10,7 @@ from etils import epath
 from tqdm import tqdm
 
 from pg_jax import storage
-from pg_jax.data.examples import Example, digest
+from pg_jax.data.examples import MAX_LABELS, MAX_LANGUAGES, Example, digest
 from pg_jax.data.filters import Filters
 from pg_jax.data.preparing import shards, workers
 from pg_jax.data.store import Kind, Rows
@@ -18,7 +18,6 @@ from pg_jax.errors import UserError
 
 SHARD_EXAMPLES, _SHARD_CHARACTERS = 50_000, 10_000_000
 MAX_KINDS, MAX_EXAMPLES = 2**16, 2**31 - 1
-MAX_LANGUAGES = MAX_LABELS = 256
 
 log = logging.getLogger(__name__)
 

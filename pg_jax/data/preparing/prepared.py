@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from etils import epath
@@ -45,6 +45,7 @@ class Recipe(NamedTuple):
     tokenizer: Config
     pretrained_vocabulary: epath.Path | None = None  # A hub model's tokenizer.json.
     given_tokenizer: bytes | None = None  # A saved model's, which is taken as it is.
+    classes: Sequence[str] = ()  # The labels that the method tells apart. They change no data.
 
     def files(self) -> dict[str, str]:
         return {key: self.data[key] for key in FILE_KEYS}
@@ -57,6 +58,8 @@ class Recipe(NamedTuple):
         found = flatten(self.data, "data.") | flatten(self.tokenizer, "tokenizer.")
         for key in (*FILE_KEYS, "store"):
             del found[f"data.{key}"]
+        if not self.data.label_threshold:  # The first stores were keyed without it.
+            del found["data.label_threshold"]
         vocabulary = self.pretrained_vocabulary and self.pretrained_vocabulary.read_bytes()
         if content := self.given_tokenizer or vocabulary:
             found["tokenizer.sha256"] = hashlib.sha256(content).hexdigest()

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter
 
 import numpy as np
@@ -53,7 +53,7 @@ def prepare(recipe: Recipe, into: prepared.Prepared, data_sha256: Mapping[str, s
 
 def _make(recipe: Recipe, into: prepared.Prepared, scratch: epath.Path) -> Counter[str]:
     """Returns what was left out, by reason."""
-    parts = _select(recipe.data, scratch)
+    parts = _select(recipe.data, recipe.classes, scratch)
     training, validation = [parts["train"], parts["monolingual"]], parts["validation"]
     if not (saved := scratch / "tokenizer.model").exists():
         known = sorted({language for part in training for language in part.languages()})
@@ -86,13 +86,16 @@ def _make(recipe: Recipe, into: prepared.Prepared, scratch: epath.Path) -> Count
     return left_out
 
 
-def _select(data: Config, scratch: epath.Path) -> dict[str, Corpus]:
+def _select(data: Config, classes: Sequence[str], scratch: epath.Path) -> dict[str, Corpus]:
     reading, filters = Reading.of(data), Filters(data.max_length_ratio, data.same_numbers)
     wanted = [languages.required(s, "config.data.languages") for s in split_list(data.languages)]
     pivot = data.pivot and languages.required(data.pivot, "config.data.pivot")
     if not data.train:
         raise UserError("This config needs data: give --config.data.train=FILES.")
-    given = {key: readers.read(data[key], reading, content) for key, content in _CONTENTS.items()}
+    given = {
+        key: readers.read(data[key], reading, content, strict=True, classes=classes)
+        for key, content in _CONTENTS.items()
+    }
     pairs = Corpus(scratch / "train", given["train"], filters, "pairs")
     text = Corpus(scratch / "monolingual", given["monolingual"], filters, "sentences of text")
     for corpus in (pairs, text):
@@ -174,4 +177,5 @@ def _count_by_kind(groups: list[store.Group]) -> str:
     for group in groups:
         label = "" if group.label == POSITIVE else f" labelled {group.label[:20]!r}"
         counts["-".join(sorted(set(group.direction))) + label] += group.size
-    return ", ".join(f"{kind} {count:,}" for kind, count in sorted(counts.most_common(30)))
+    shown = [f"{kind} {count:,}" for kind, count in sorted(counts.most_common(30))]
+    return ", ".join(shown + [f"and {len(counts) - len(shown)} more"] * (len(counts) > len(shown)))
