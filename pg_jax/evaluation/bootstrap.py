@@ -1,9 +1,14 @@
 """Intervals and paired tests, from resamples of the inputs (Koehn 2004)."""
 
+import logging
+
 import numpy as np
 
 RESAMPLES = 1000
 _AT_ONCE = 50
+_FEW_INPUTS = 30
+
+log = logging.getLogger(__name__)
 
 
 def sums(numbers_NxK: np.ndarray) -> np.ndarray:
@@ -21,8 +26,19 @@ def interval(resampled: np.ndarray) -> list[float]:
     return np.nanpercentile(resampled, [2.5, 97.5]).tolist()
 
 
-def p_value(difference: float, resampled: np.ndarray) -> float:
-    """Two-sided: how often the resampled differences, moved to a mean of 0, are as large."""
+def p_value(difference: float, resampled: np.ndarray, inputs: int) -> float:
+    """Two-sided: how often the resampled differences, moved to a mean of 0, are as large.
+
+    It is never below the chance that all inputs favour one of two equal systems, which resamples
+    of a handful of inputs cannot show.
+    """
     resampled = resampled[~np.isnan(resampled)]
     as_large = np.abs(resampled - resampled.mean()) >= abs(difference) - 1e-9
-    return float(as_large.sum() + 1) / (len(resampled) + 1)
+    return max(float(as_large.sum() + 1) / (len(resampled) + 1), 2 * 0.5**inputs)
+
+
+def warn_if_few(inputs: int) -> None:
+    if inputs < _FEW_INPUTS:
+        log.warning(
+            f"With under {_FEW_INPUTS} inputs, intervals are too narrow and p-values too small."
+        )

@@ -1,14 +1,19 @@
 """Reads line-aligned files of inputs, references and any system's outputs."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pg_jax import storage
 from pg_jax.data import files
+from pg_jax.data.formats import Reading
+from pg_jax.documents.tables import Table, kind_of
 from pg_jax.errors import UserError
 from pg_jax.evaluation import systems
 from pg_jax.evaluation.systems import Case, System
+
+_BLANK_RECORD = re.compile(r'\{"text": " *",')  # What `generate` writes for a blank line.
 
 
 def read(
@@ -22,12 +27,13 @@ def read(
     if not 1 <= n <= systems.MAX_SAMPLES:
         raise UserError(f"--n is {n}, but must be from 1 to {systems.MAX_SAMPLES}.")
     systems.require_distinct(hypotheses, "--hypothesis")
-    sources = list(_texts(source, encoding))
+    sources = _without_blank_end(list(_texts(source, encoding)), 1)
     if "" in sources:
         raise UserError(f"{source}:{sources.index('') + 1}: an input is empty. Remove it from all.")
 
     def aligned(name: str, rows: list[Any], each: int = 1) -> list[list[Any]]:
-        if len(rows) != (needed := each * len(sources)):
+        needed = each * len(sources)
+        if len(rows := _without_blank_end(rows, needed)) != needed:
             times = len(rows) // len(sources) if not len(rows) % len(sources) else 0
             several = times and name not in reference_files
             hint = f" If it has {times} lines an input, give --n={times}." if several else ""
@@ -38,8 +44,11 @@ def read(
         return [rows[start : start + each] for start in range(0, needed, each)]
 
     def samples(name: str) -> list[list[str]]:
-        if files.suffix(name) in (".jsonl", ".ndjson"):
-            records = aligned(name, list(_lines(name, encoding)))
+        if kind_of(name) == "jsonl":
+            lines = [(place, line) for place, line in _lines(name, encoding) if line.strip()]
+            while len(lines) > len(sources) and _BLANK_RECORD.match(lines[-1][1]):
+                lines.pop()
+            records = aligned(name, lines)
             return [_record(text, *row) for (row,), text in zip(records, sources, strict=True)]
         return aligned(name, list(_texts(name, encoding)), n)
 
@@ -59,8 +68,35 @@ def read(
     return cases, found
 
 
+def _without_blank_end(rows: list[Any], needed: int) -> list[Any]:
+    """A blank line among those that are needed is an empty text, and stays."""
+    while len(rows) > needed and not rows[-1]:
+        rows.pop()
+    return rows
+
+
 def _expand(spec: str) -> list[str]:
-    return list(map(str, files.named(spec)))
+    return [spec] if _is_column(spec) else list(map(str, files.expand(spec)))
+
+
+def _is_column(name: str) -> bool:
+    """Returns whether it is like `test.csv:question1`."""
+    return bool(kind_of(name.rpartition(":")[0])) and not storage.path(name).exists()
+
+
+def _cells(name: str, encoding: str) -> Iterator[tuple[str, str]]:
+    """Each cell of a table's column, after its place."""
+    file, _, column = name.rpartition(":")
+    table, number = Table(storage.path(file), column, Reading(encoding=encoding), "the column "), 0
+    for number, row in enumerate(table.rows(), 1):
+        place = f"{file}, row {number}"
+        if isinstance(row, str):
+            raise UserError(f"{place}: {row}. Mend it, as the rows must stay aligned.")
+        if not isinstance(text := row.get(table.field) or "", str):
+            raise UserError(f"{place}: {column} is not text.")
+        yield place, text
+    if not number:
+        raise UserError(f"{file} has no rows.")
 
 
 def _lines(name: str, encoding: str) -> Iterator[tuple[str, str]]:
@@ -77,7 +113,8 @@ def _lines(name: str, encoding: str) -> Iterator[tuple[str, str]]:
 
 
 def _texts(name: str, encoding: str) -> Iterator[str]:
-    return (_tidy(line, place) for place, line in _lines(name, encoding))
+    read = _cells if _is_column(name) else _lines
+    return (_tidy(text, place) for place, text in read(name, encoding))
 
 
 def _tidy(text: str, place: str) -> str:

@@ -22,7 +22,14 @@ from pg_jax.evaluation.measures import (
     rouge,
 )
 from pg_jax.evaluation.measures.bleu import Bleu, chrf
-from pg_jax.evaluation.systems import COPY, Case, Output, System, without_inputs_as_references
+from pg_jax.evaluation.systems import (
+    COPY,
+    Case,
+    Output,
+    System,
+    warn_if_tokenised,
+    without_inputs_as_references,
+)
 from pg_jax.saved.pretrained import hub
 
 FORMAT_VERSION = 1
@@ -54,6 +61,8 @@ def score(cases: Sequence[Case], systems: Sequence[System], settings: Settings) 
     cases = without_inputs_as_references(cases)
     if len({max(map(len, system.samples)) for system in systems} - {1}) > 1:
         log.warning("The systems have unequal numbers of samples: compare only their first ones.")
+    bootstrap.warn_if_few(len(cases))
+    warn_if_tokenised(cases, systems, settings.language)
     systems = [*systems, System(COPY, [[case.source] for case in cases])]
     places: dict[Output, int] = {}  # An output that comes again is measured once.
     samples_at = [
@@ -63,7 +72,7 @@ def score(cases: Sequence[Case], systems: Sequence[System], settings: Settings) 
         ]
         for rows in (zip(cases, system.samples, strict=True) for system in systems)
     ]
-    bleu = Bleu(settings.language, settings.lowercase)
+    bleu = Bleu(settings.language, settings.lowercase, [case.source for case in cases])
     measured, about, missing = _measure(list(places), bleu, settings)
     rows = []
     for system, at in zip(systems, samples_at, strict=True):
@@ -81,7 +90,7 @@ def score(cases: Sequence[Case], systems: Sequence[System], settings: Settings) 
         **described[0]["scores"],
         "rows": described,
         "comparisons": [
-            _compare(*pair) for pair in itertools.combinations(rows, 2) if _alike(*pair)
+            _compare(*pair, len(cases)) for pair in itertools.combinations(rows, 2) if _alike(*pair)
         ],
         "about": about,
         "missing": missing,
@@ -161,11 +170,11 @@ def _alike(a: _Row, b: _Row) -> bool:
     return a.system != b.system and (a.choice == b.choice or 1 in (a.samples, b.samples))
 
 
-def _compare(a: _Row, b: _Row) -> dict[str, Any]:
+def _compare(a: _Row, b: _Row, inputs: int) -> dict[str, Any]:
     apart = {name: a.scores[name] - b.scores[name] for name in a.scores if name in b.scores}
     return {
         "a": {"system": a.system, "choice": a.choice},
         "b": {"system": b.system, "choice": b.choice},
         "differences": {name: float(values[0]) for name, values in apart.items()},
-        "p_values": {name: bootstrap.p_value(v[0], v[1:]) for name, v in apart.items()},
+        "p_values": {name: bootstrap.p_value(v[0], v[1:], inputs) for name, v in apart.items()},
     }

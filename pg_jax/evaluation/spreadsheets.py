@@ -9,8 +9,13 @@ from etils import epath
 
 from pg_jax import storage
 
-# The start of a formula, or a whole cell that could pass for a number or a date.
-_NOT_TEXT = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\W_]*\d[\W\d_]*$")
+_FORMULA = r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]"
+_CONSTANT = r"\s*(true|false|#[\w/]+[!?]?)\s*$"
+# The starts of months' names in English, French, German and Spanish.
+_MONTHS = "jan|ene|f[eé][bv]|m[aä]r|a[bpv]r|ma[iy]|ju[iln]|aug|ago|aoû|sep|o[ck]t|nov|d[eéi][cz]"
+_IN_A_VALUE = rf"[\W\d_]|(?<=\d)[etz年月日]|[ap]m|(?:{_MONTHS})[^\W\d_]{{0,7}}"
+_NUMBER_OR_DATE = rf"(?=.*\d)(?:{_IN_A_VALUE})++$"
+_NOT_TEXT = re.compile(f"{_FORMULA}|{_CONSTANT}|{_NUMBER_OR_DATE}", re.IGNORECASE)
 
 
 def write(path: epath.Path, rows: Iterable[Sequence[object]]) -> None:

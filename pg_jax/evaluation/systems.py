@@ -1,6 +1,7 @@
 """What is scored: test inputs with their references, and each system's samples."""
 
 import logging
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -42,6 +43,25 @@ def without_inputs_as_references(cases: Sequence[Case]) -> list[Case]:
     if alone:
         log.warning(f"{alone:,} inputs have only themselves as reference, which rewards copying.")
     return cleaned
+
+
+def warn_if_tokenised(cases: Sequence[Case], systems: Sequence[System], language: str) -> None:
+    marks = ".," if language == "fr" else ".,?!"  # French puts a space before the others.
+    tokenised = re.compile(rf"\w ([{marks}]|'s|n't|&apos;\w*)( |$)|@@ |\u2581")
+    texts_of = {
+        "the inputs": [case.source for case in cases],
+        "the references": [text for case in cases for text in case.references],
+        **{system.name: [own[0] for own in system.samples if own[0]] for system in systems},
+    }
+    if names := [
+        name
+        for name, texts in texts_of.items()
+        if 2 * sum(bool(tokenised.search(text)) for text in texts) > len(texts)
+    ]:
+        log.warning(
+            f"The text of {' and '.join(names)} looks tokenised. Detokenise it, or its BLEU "
+            "cannot be compared with that of plain text."
+        )
 
 
 def require_within_limit(text: str, place: str) -> None:

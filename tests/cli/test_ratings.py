@@ -7,7 +7,9 @@ import pytest
 
 from tests.cli.test_score import lines
 
-RISKY = ["=1+1", "+49 30 1234", "-2 degrees", "@SUM(A1)", "1/2"]
+RISKY = ["=1+1", "+49 30 1234", "-2 degrees", "@SUM(A1)", "1/2", "TRUE", "#N/A"]
+RISKY += ["Mar 5", "1e5", "5 March 2020", "3. Mai", "9:30 pm", "2020-03-05T10:00Z", "3月5日"]
+SAFE = ["May I have 5?", "March", "True story", "Room 5"]
 
 
 @pytest.fixture
@@ -44,9 +46,10 @@ def test_sheets_are_blind_shuffled_and_never_overwritten(export):
 
 def test_a_sentence_like_a_formula_stays_text(export, tmp_path):
     for name in ("input", "alpha", "beta"):
-        (tmp_path / name).write_text(lines(RISKY))
+        (tmp_path / name).write_text(lines(RISKY + SAFE))
     export()
-    assert {cell for row in sheet(1)[1:] for cell in row[1:3]} == {f"'{text}" for text in RISKY}
+    cells = {cell for row in sheet(1)[1:] for cell in row[1:3]}
+    assert cells == {*SAFE, *(f"'{text}" for text in RISKY)}
 
 
 @pytest.mark.parametrize("saved_as", [("utf-8-sig", ","), ("cp1252", ";"), ("utf-16", "\t")])

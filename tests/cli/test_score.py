@@ -103,3 +103,50 @@ def test_a_number_keeps_its_sign_but_not_its_spelling(score, tmp_path):
     (tmp_path / "out").write_text(lines(["It is 5 now.", "For 2 to 3, pay 1000.", "有3个"]))
     report = json.loads(score("--hypothesis=out", "--format=json")[1])
     assert report["numbers_kept"] == pytest.approx(200 / 3)
+
+
+def test_blank_lines_at_the_end_and_columns_of_a_table_score_the_same(score, tmp_path):
+    def scores(*flags):
+        status, out, err = score(*flags, "--format=json")
+        assert status == 0, err
+        return json.loads(out)["rows"][0]["scores"]
+
+    expected = scores("--hypothesis=out")
+    records = [{"text": a, "paraphrases": [b]} for a, b in zip(SOURCES, OUTPUTS, strict=True)]
+    records.append({"text": "", "paraphrases": []})
+    (tmp_path / "out.jsonl").write_text(lines(map(json.dumps, records)) + "\n")
+    for name, end in {"src": "\n", "ref": "\r\n \r\n", "out": "\n"}.items():
+        (tmp_path / name).write_text((tmp_path / name).read_text() + end)
+    assert scores("--hypothesis=out") == scores("--hypothesis=out.jsonl") == expected
+    rows = map(";".join, [("Q", "ours"), *zip(SOURCES, OUTPUTS, strict=True)])
+    (tmp_path / "all.csv").write_text(lines(rows), "utf-16")
+    assert scores("--source=all.csv:q", "--hypothesis=all.csv:ours") == expected
+    assert "did you mean the column 'ours'" in score("--hypothesis=all.csv:our")[2]
+
+
+@pytest.mark.parametrize("flags", [[], ["--lang=kxm"]])
+def test_a_script_without_spaces_is_scored_by_characters(score, tmp_path, flags):
+    references = ["អាកាសធាតុថ្ងៃនេះល្អណាស់", "ខ្ញុំចូលចិត្តញ៉ាំបាយណាស់"]
+    outputs = ["អាកាសធាតុថ្ងៃនេះល្អ", "ខ្ញុំចូលចិត្តញ៉ាំបាយខ្លាំងណាស់"]
+    sources = ["ថ្ងៃនេះអាកាសធាតុល្អណាស់", "ខ្ញុំចូលចិត្តញ៉ាំបាយ"]
+    for name, texts in {"src": sources, "ref": references, "out": outputs}.items():
+        (tmp_path / name).write_text(lines(texts))
+    report = json.loads(score("--hypothesis=out", "--format=json", *flags)[1])
+    expected = sacrebleu.corpus_bleu(outputs, [references], tokenize="char").score
+    assert report["bleu"] == pytest.approx(expected) == pytest.approx(83.5, abs=0.05)
+    # In each pair, all the characters of the shorter text are in the longer.
+    sizes = [sorted(map(len, pair)) for pair in zip(outputs, references, strict=True)]
+    assert report["rouge1"] == pytest.approx(sum(100 * a / (a + b) for a, b in sizes))
+
+
+def test_three_inputs_prove_nothing(score):
+    """All three favour one of two equal systems in two cases of eight."""
+    _, out, err = score("--hypothesis=ref", "--format=json")
+    assert min(json.loads(out)["comparisons"][0]["p_values"].values()) == 0.25
+    assert "With under 30 inputs" in err and "tokenised" not in err
+
+
+def test_tokenised_text_is_pointed_out(score, tmp_path):
+    (tmp_path / "out").write_text(lines(text.replace("?", " ?") for text in REFERENCES))
+    assert "The text of out looks tokenised" in score("--hypothesis=out")[2]
+    assert "tokenised" not in score("--hypothesis=out", "--lang=fr")[2]

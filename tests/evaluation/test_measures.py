@@ -103,12 +103,12 @@ def test_intervals_and_paired_tests_agree_with_sacrebleus(texts):
 def test_a_paired_test_is_wrong_one_time_in_twenty_and_finds_a_small_steady_gain():
     rng = np.random.default_rng(0)
     apart = bootstrap.sums(rng.standard_normal((300, 1000)))
-    p_values = np.array([bootstrap.p_value(column[0], column[1:]) for column in apart.T])
+    p_values = np.array([bootstrap.p_value(column[0], column[1:], 300) for column in apart.T])
     assert 0.03 < np.mean(p_values < 0.05) < 0.08
     base = 50 * rng.standard_normal(300)
     both = bootstrap.sums(np.stack([base, base + 0.5 + rng.standard_normal(300)], axis=1))
     gain = both[:, 1] - both[:, 0]
-    assert bootstrap.p_value(gain[0], gain[1:]) < 0.01
+    assert bootstrap.p_value(gain[0], gain[1:], 300) < 0.01
 
 
 def test_rouge_equals_rouge_scores_on_english(texts):

@@ -5,20 +5,26 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import regex
 from sacrebleu.metrics import BLEU, CHRF
 
 from pg_jax.evaluation.measures import Measured
 from pg_jax.evaluation.systems import Output
+from pg_jax.text.words import UNSPACED
 
 ALPHA = 0.8  # Of iBLEU (Sun and Zhou 2012).
-_TOKENIZERS = {"zh": "zh", "ja": "char", "th": "char"}
+_TOKENIZERS = {"zh": "zh"} | dict.fromkeys(["ja", "th", "km", "lo", "my", "bo", "dz"], "char")
+_UNSPACED = regex.compile(f"[{UNSPACED}]")
 
 
 class Bleu:
     """Scores sums of sacreBLEU's statistics, by two private methods that its bootstrap uses."""
 
-    def __init__(self, language: str, lowercase: bool):
-        make = functools.partial(BLEU, lowercase, True, _TOKENIZERS.get(language, "13a"))
+    def __init__(self, language: str, lowercase: bool, inputs: Sequence[str] = ()):
+        """Inputs in a script with no spaces are scored by characters, whatever their language."""
+        sample = "".join(inputs[:: len(inputs) // 200 + 1])
+        by_script = "char" if 2 * len(_UNSPACED.findall(sample)) > len(sample) else "13a"
+        make = functools.partial(BLEU, lowercase, True, _TOKENIZERS.get(language, by_script))
         self._corpus, self._sentence = make(), make(effective_order=True)
 
     def numbers(self, text: str, references: Sequence[str]) -> list[int]:

@@ -37,6 +37,7 @@ def summarise(key: Mapping[str, Any], ratings: Sequence[Rating]) -> dict[str, An
     """Inputs are resampled with all their ratings, which are not independent."""
     place = {line: i for i, line in enumerate(sorted({rating.line for rating in ratings}))}
     systems: dict[str, dict[str, Any]] = {name: {} for name in key["systems"]}
+    bootstrap.warn_if_few(len(place))
     means = {}
     for name, aspect in itertools.product(systems, ASPECTS):
         if own := [r for r in ratings if (r.system, r.aspect) == (name, aspect)]:
@@ -55,7 +56,7 @@ def summarise(key: Mapping[str, Any], ratings: Sequence[Rating]) -> dict[str, An
     for (a, b), aspect in itertools.product(itertools.combinations(systems, 2), ASPECTS):
         if (a, aspect) in means and (b, aspect) in means:
             observed, *resampled = means[a, aspect] - means[b, aspect]
-            p_value = bootstrap.p_value(observed, np.array(resampled))
+            p_value = bootstrap.p_value(observed, np.array(resampled), len(place))
             test = {"difference": float(observed), "p_value": p_value}
             comparisons.append({"a": a, "b": b, "aspect": aspect, **test})
     return {
