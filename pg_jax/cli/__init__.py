@@ -1,8 +1,10 @@
 """The `pg-jax` command. Each subcommand imports its slow libraries only when it runs."""
 
 import argparse
+import errno
 import logging
 import os
+import re
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -24,7 +26,7 @@ from pg_jax.cli import (
 from pg_jax.cli.data import download, prepare, show, split, stats
 from pg_jax.cli.ratings import export as export_ratings
 from pg_jax.cli.ratings import report
-from pg_jax.errors import ReportedError, UserError, nearest
+from pg_jax.errors import ReportedError, StorageError, UserError, nearest
 
 _COMMANDS = {
     "train": train,
@@ -45,6 +47,9 @@ _COMMANDS = {
     "data prepare": prepare,
 }
 _NEEDS_A_CONFIG = {train: True, plan: True, prepare: True, stats: False, download: False}
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# A file's name or content must not move the cursor, retitle the terminal or reverse a line.
+_CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -54,7 +59,8 @@ class _Parser(argparse.ArgumentParser):
 
 class _AboveProgressBar(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        tqdm.write(self.format(record), file=sys.stderr)
+        text = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], self.format(record))
+        tqdm.write(text, file=sys.stderr)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -64,6 +70,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     _hide_orbax_tracebacks()
     try:
         _run(list(sys.argv[1:] if argv is None else argv))
+        sys.stdout.flush()
     except ReportedError as error:
         log.error(f"pg-jax: {error}")
         return error.status
@@ -71,9 +78,24 @@ def main(argv: Sequence[str] | None = None) -> int:
         log.error("pg-jax: interrupted.")
         return 130
     except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        place = error.filename or "The output"
+        log.error(f"pg-jax: {place} cannot be written: {error.strerror}. Make room, and try again.")
+        return StorageError.status
+    finally:
+        _drop_unwritable_output()
     return 0
+
+
+def _drop_unwritable_output() -> None:
+    """Otherwise Python tries it again at exit, prints that error and changes the status."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _hide_orbax_tracebacks() -> None:
@@ -113,6 +135,8 @@ def _run(argv: list[str]) -> None:
     if unknown:
         flag = unknown[0].partition("=")[0]
         valid = [word for word in parser.format_help().split() if word.startswith("--")]
-        hint = f"; did you mean {nearest(flag, valid)}?" if flag.startswith("-") else "."
+        keys = config_flags.overrides_named(flag, arguments) if command in _NEEDS_A_CONFIG else []
+        meant = " or ".join(keys) or nearest(flag, valid)
+        hint = f"; did you mean {meant}?" if flag.startswith("-") else "."
         raise UserError(f"{parser.prog} does not take {flag}{hint}")
     command.run(arguments)

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import random
 
@@ -130,3 +131,38 @@ def test_captions_are_split_by_image_and_a_seed_changes_the_split(pg_jax, tmp_pa
 def test_mistakes_are_named(pg_jax, table, flags, message):
     status, out, err = pg_jax("data", flags[0], *table, *flags[1:])
     assert (status, out) == (2, "") and message in err
+
+
+def test_stats_account_for_every_label(pg_jax, tmp_path):
+    (tmp_path / "x.csv").write_text("src,trg,label" + "".join(f"\na,b,{i}.5" for i in range(300)))
+    _, out, _ = pg_jax("data", "stats", tmp_path / "x.csv")
+    assert out.count(" 1 labelled ") == 256 and "44 with 44 other labels" in out
+    _, out, _ = pg_jax("data", "stats", tmp_path / "x.csv", "--label-threshold=200")
+    assert "100 labelled '1'" in out and "200 labelled '0'" in out
+
+
+def test_a_files_name_cannot_steer_the_terminal(pg_jax, tmp_path):
+    (file := tmp_path / "a\x1b[2J\x9b\r.csv").write_text("src,trg\na,b")
+    status, _, err = pg_jax("data", "show", file)
+    assert (status, err) == (0, f"Reading {tmp_path}/a\\x1b[2J\\x9b\\r.csv.\n")
+
+
+@pytest.mark.parametrize("command", ["show", "stats"])
+def test_a_full_disk_is_reported(pg_jax, table, command):
+    with open("/dev/full", "w") as full, contextlib.redirect_stdout(full):
+        status, _, err = pg_jax("data", command, *table)
+    assert status == 74 and "The output cannot be written: No space left on device" in err
+
+
+@pytest.mark.parametrize(
+    ("flag", "meant"),
+    [
+        ("--steps=5", "--config.train.steps?"),
+        ("--train.steps=5", "--config.train.steps?"),
+        ("--learning-rate=1", "--config.optimizer.learning_rate?"),
+        ("--cordinator=a", "--coordinator?"),
+    ],
+)
+def test_a_config_key_given_as_a_flag_is_pointed_to(pg_jax, tmp_path, flag, meant):
+    status, _, err = pg_jax("train", "--config=lm:tiny", f"--workdir={tmp_path}", flag)
+    assert status == 2 and f"did you mean {meant}" in err
