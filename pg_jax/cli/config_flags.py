@@ -30,6 +30,13 @@ def load_if_given(
     return load(arguments, more) if arguments.config else None
 
 
+def overrides_named(flag: str, arguments: argparse.Namespace) -> list[str]:
+    """Returns the overrides whose keys end like a flag: --config.train.steps for --steps."""
+    keys = config.flatten(config.load(arguments.config)) if arguments.config else {}
+    name = flag.lstrip("-").replace("-", "_")
+    return [f"--config.{key}" for key in keys if f".{key}".endswith(f".{name}")]
+
+
 def _overrides(arguments: argparse.Namespace) -> dict[str, str]:
     return {
         name.removeprefix("config."): value

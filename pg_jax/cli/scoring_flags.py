@@ -72,7 +72,7 @@ def for_models(arguments: argparse.Namespace) -> tuple[list["Case"], "Settings",
     default = known[0] if len(known) == 1 else "en"
     language = languages.required(arguments.lang or default, "--lang")
     arguments.default_language = arguments.default_language or language
-    examples = reading_flags.examples(arguments)
+    examples = reading_flags.examples(arguments, strict=True)
     cases = datasets.cases(examples, language, arguments.references, arguments.limit)
     names = "n seed difference via top_k top_p batch_size precision split_weights"
     options = {name: getattr(arguments, name) for name in names.split()}

@@ -79,6 +79,7 @@ _COMMON: dict[str, tuple[Any, Rule]] = {
     "data.encoding": ("", text),
     "data.delimiter": ("", text),
     "data.quoting": ("auto", choice("auto", "csv", "none")),
+    "data.label_threshold": (0.0, number(0)),
     "data.max_length_ratio": (0.0, ratio),
     "data.same_numbers": (False, boolean),
     "data.languages": ("", text),

@@ -19,6 +19,7 @@ ADDED_KEYS = (
     AddedKey("train.init_from", ""),
     AddedKey("train.weight_axis", 0),
     AddedKey("decode.beams_first", 0),
+    AddedKey("data.label_threshold", 0.0),
     AddedKey("model.head_width", 0, ("lm",)),
     AddedKey("model.attention_scale", 0.0, ("lm",)),
     AddedKey("model.tied_output", True, ("lm",)),

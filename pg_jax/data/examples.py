@@ -3,7 +3,8 @@
 import zlib
 from typing import NamedTuple
 
-POSITIVE = "1"
+POSITIVE, NEGATIVE = "1", "0"
+MAX_LANGUAGES = MAX_LABELS = 256
 
 
 class Example(NamedTuple):

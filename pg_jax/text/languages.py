@@ -1,7 +1,6 @@
 """One code for each language, however a file or a user spells it."""
 
 import functools
-import logging
 import re
 from collections.abc import Iterable, Sequence
 
@@ -12,9 +11,7 @@ from pg_jax.errors import UserError
 _TAG = re.compile(r"([a-z]{2,3})(?:[-_]([a-z]{2}|[a-z]{4}|\d{3})(?:[-_]\w{2,8})*)?")
 # Corpora use these standard varieties, and one old code, where they mean the language.
 _STANDARD = {"cmn": "zh", "arb": "ar", "pes": "fa", "zsm": "ms", "swh": "sw", "iw": "he"}
-_FILE_ENDS = re.compile(r"(\.(txt|tsv|csv|jsonl?|ndjson|tmx))?(\.gz)?$", re.IGNORECASE)
-
-log = logging.getLogger(__name__)
+_FILE_ENDS = re.compile(r"(\.(txt|tsv|csv|jsonl?|ndjson|tmx))?(\.(gz|bz2|xz))?$", re.IGNORECASE)
 
 
 @functools.lru_cache(4096)
@@ -69,15 +66,6 @@ def in_name(name: str) -> list[str]:
     else:
         spellings = [part for part in parts[-2:] if "-" not in part or part == parts[-1]]
     return [found for s in spellings if (found := common(s))] if common(spellings[-1]) else []
-
-
-def of_file(name: str, default: str) -> list[str]:
-    named = in_name(name)
-    if named and named != [default]:
-        log.info(
-            f"{name} is taken to be in {' and '.join(named)}, unless its columns say otherwise."
-        )
-    return named or [default]
 
 
 def stem(name: str) -> str:

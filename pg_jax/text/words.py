@@ -4,7 +4,8 @@ import unicodedata
 
 import regex
 
-UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"  # Scripts with no space between words.
+# Scripts with no space between words.
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Khmer}\p{Lao}\p{Myanmar}\p{Tibetan}"
 SPACED_WORD_CHARACTER = rf"[\w--[{UNSPACED}]]"
 
 _WORD = rf"[{UNSPACED}]|[[\p{{L}}\p{{M}}\p{{N}}]--[{UNSPACED}]]+"

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from etils import epath
 
 from pg_jax import storage
-from pg_jax.config import Config, upgrades
+from pg_jax.config import Config, split_list, upgrades
 from pg_jax.data.files import MissingError
 from pg_jax.data.preparing import steps
 from pg_jax.data.preparing.prepared import Prepared, Recipe
@@ -67,7 +67,8 @@ def recipe_of(config: Config, own_tokenizer: bytes | None = None) -> Recipe:
     """A run that has its own copy of the tokenizer no longer needs the model it started from."""
     if not config.data.train:
         raise UserError("This config needs data: give --config.data.train=FILES.")
-    recipe = Recipe(config.data, config.tokenizer)
+    classes = split_list(config.get("critic", {}).get("labels", ""))
+    recipe = Recipe(config.data, config.tokenizer, classes=classes)
     if start := config.train.init_from:
         return recipe._replace(given_tokenizer=own_tokenizer or open_model(start).tokenizer.model)
     if pretrained := config.model.get("pretrained"):

@@ -39,7 +39,7 @@ def test_other_columns_come_along_unchanged(augment, tiny_run, name, dialect, ex
     csv.writer(table, **dialect).writerows([("id", "q"), *zip(extras, TEXTS, strict=True)])
     status, out, err = augment(name, "\ufeff" + table.getvalue(), "--field=q")
     header, *rows = csv.reader(io.StringIO(out, newline=""), **dialect)
-    assert status == 0 and header == ["id", "q", "source_row", "paraphrase_rank"]
+    assert status == 0 and header == ["\ufeffid", "q", "source_row", "paraphrase_rank"]
     assert rows == [list(map(str, row)) for row in expected_rows(tiny_run, extras)]
     assert "3 rows read" in err and "4 paraphrases written" in err
     assert "1 rows with no paraphrase: it is empty" in err and "samples rejected: " in err
@@ -50,7 +50,7 @@ def test_a_spreadsheets_export_is_read_and_keeps_its_delimiter(pg_jax, tiny_run,
     (tmp_path / "a.csv").write_bytes(content.encode("utf-16"))
     _, out, err = pg_jax("augment", tmp_path / "a.csv", f"--model={tiny_run}", "--n=1")
     header, source, paraphrase, last = csv.reader(io.StringIO(out), delimiter=";")
-    assert header[:2] == ["Note", "TEXT"] and source == ["é; b", TEXTS[0], "1", "0"]
+    assert header[:2] == ["\ufeffNote", "TEXT"] and source == ["é; b", TEXTS[0], "1", "0"]
     assert paraphrase[::2] == ["é; b", "1"] and last == ['"open', "", "2", "0"]
     assert "1 lines above the header" in err
 
