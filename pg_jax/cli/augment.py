@@ -1,9 +1,10 @@
-"""Add paraphrased rows to a CSV, TSV or JSONL file."""
+"""Add paraphrased rows to a CSV, TSV, JSONL or Rasa file."""
 
 import argparse
 import logging
 
 from pg_jax.cli import job_flags, reading_flags
+from pg_jax.config import split_list
 from pg_jax.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -12,6 +13,9 @@ log = logging.getLogger(__name__)
 def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE")
     parser.add_argument("--field", default="text", help="the column to rewrite (default: text)")
+    parser.add_argument(
+        "--slots", default="", help="columns of offsets, BIO tags or tokens, if unusually named"
+    )
     parser.add_argument("--exclude", default="", help="files of sentences to keep out")
     reading_flags.add_for_tables(parser)
     job_flags.add_flags(parser)
@@ -30,6 +34,7 @@ def run(arguments: argparse.Namespace) -> None:
         arguments.field,
         arguments.exclude,
         reading_flags.reading(arguments),
+        split_list(arguments.slots),
     )
     for name in ("rows read", "paraphrases written"):
         log.info(f"{counts.pop(name, 0):>11,} {name}")

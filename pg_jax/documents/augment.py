@@ -1,10 +1,11 @@
-"""Adds paraphrased copies of a table's rows."""
+"""Adds paraphrased copies of a table's rows, or of a Rasa file's examples."""
 
 import csv
 import functools
 import logging
+import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import jax
 from etils import epath
@@ -13,6 +14,9 @@ from pg_jax.data import files, readers
 from pg_jax.data.formats import Reading, records
 from pg_jax.data.formats.tables import Head
 from pg_jax.documents.job import Item, Job, refuse_to_overwrite
+from pg_jax.documents.slots import inline, rasa
+from pg_jax.documents.slots.alignment import SlotError
+from pg_jax.documents.slots.columns import AnnotatedRow, SlotColumns, find_slot_columns, plain_text
 from pg_jax.documents.tables import Row, Table, kind_of
 from pg_jax.errors import UserError
 from pg_jax.paraphrasing.results import Result
@@ -20,31 +24,49 @@ from pg_jax.text.folding import fold
 
 ADDED = ("source_row", "paraphrase_rank")
 _FORMULA_STARTS = ("=", "+", "-", "@")
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\ufffe\uffff]")
 _EXCLUDED = "it is in --exclude"
 
 log = logging.getLogger(__name__)
 
 
-def augment(job: Job, path: epath.Path, field: str, exclude: str, reading: Reading) -> Counter[str]:
-    """Writes each row and then its paraphrases. Returns the counts of what happened."""
-    table = Table(path, field, reading)
-    field = table.field
+def augment(
+    job: Job,
+    path: epath.Path,
+    field: str,
+    exclude: str,
+    reading: Reading,
+    slots: Sequence[str] = (),
+) -> Counter[str]:
+    """Writes each row and then its paraphrases. Returns the counts of what happened.
+
+    `slots` names the columns of offsets, tags or tokens that have unusual names.
+    """
+    is_rasa = files.suffix(path.name) in rasa.SUFFIXES
+    table = rasa.RasaFile(path, reading.encoding) if is_rasa else Table(path, field, reading)
     for name in set(table.columns).intersection(ADDED):
         raise UserError(f"{path} already has {name}, which augment adds. Rename it.")
-    if job.output and kind_of(job.output) not in (table.kind, None):
+    if job.output and _kind_of(job.output) not in (table.kind, None):
         raise UserError(f"The output is {table.kind}, like the input. Name --output to match.")
+    if is_rasa and job.shard:
+        raise UserError("A part of a Rasa file is not a Rasa file. Leave out --shard.")
     refuse_to_overwrite(job.output, [path, *files.expand(exclude)])
-    excluded = {fold(text) for file in files.expand(exclude) for text in _every_text(file, reading)}
+    texts = (text for file in files.expand(exclude) for text in _every_text(file, reading))
+    excluded = {fold(form) for text in texts for form in {text, inline.plain(text)}}
+    whole_rows = (row for row in table.rows() if isinstance(row, dict))
+    columns = find_slot_columns(whole_rows, table.columns, table.field, slots)
 
     def read() -> Iterator[Item]:
         for number, row in enumerate(table.rows(), 1):
-            text = row.get(field) if isinstance(row, dict) else ""
-            if not isinstance(text, str):
+            if isinstance(row, str):
                 yield Item(number, "", row)
-            elif text and fold(text) in excluded:
+            elif (text := plain_text(row, columns)) and fold(text) in excluded:
                 yield Item(number, "", _EXCLUDED)
             else:
-                yield Item(number, text, row)
+                try:
+                    yield Item(number, text, row, AnnotatedRow(row, columns).utterance.values)
+                except SlotError:
+                    yield Item(number, "", row)
 
     def render(item: Item, result: Result, counts: Counter[str]) -> str:
         counts["rows read"] += 1
@@ -52,25 +74,58 @@ def augment(job: Job, path: epath.Path, field: str, exclude: str, reading: Readi
             counts[f"rows left out: {item.row}"] += 1
             if item.row != _EXCLUDED:
                 log.warning(f"Row {item.number} is left out: {item.row}.")
-            return ""
-        rows: list[Row] = [item.row]
-        counts.update({f"samples rejected: {why}": n for why, n in result.rejected.items()})
-        for text, _ in result.paraphrases:
-            if fold(text) in excluded:
-                counts["samples rejected: in --exclude"] += 1
-            elif text.startswith(_FORMULA_STARTS) and text[0] != item.text[0]:
-                counts["samples rejected: a spreadsheet would read a formula"] += 1
-            else:
-                rows.append(item.row | {field: text})
-        counts["paraphrases written"] += len(rows) - 1
-        if len(rows) == 1:
-            why = "no sample passed" if result.rejected or result.paraphrases else result.note
-            counts[f"rows with no paraphrase: {why}"] += 1
+            rows = []
+        else:
+            rows = [item.row, *_new_rows(item, result, columns, excluded, counts)]
+        if isinstance(table, rasa.RasaFile):
+            return table.lines(item.number, rows)
         added = (dict(zip(ADDED, (item.number, rank), strict=True)) for rank in range(len(rows)))
         return "".join(table.line(row | more) for row, more in zip(rows, added, strict=True))
 
-    settings = {"field": field, "exclude": readers.fingerprint(exclude)[:12]} | vars(reading)
+    settings = {"field": table.field, "exclude": readers.fingerprint(exclude)[:12]} | vars(reading)
+    if columns.names():
+        log.info(f"Slots are rebuilt in {', '.join(map(repr, columns.names()))}.")
+        settings["slots"] = columns.names()
+    if isinstance(table, rasa.RasaFile):  # Its other lines are copied too, and are in no row.
+        settings["file"] = table.digest
     return job.run(read, True, render, settings, table.header(ADDED))
+
+
+def _new_rows(
+    item: Item, result: Result, columns: SlotColumns, excluded: set[str], counts: Counter[str]
+) -> list[Row]:
+    """A row for each paraphrase that may be written."""
+    try:
+        source = AnnotatedRow(item.row, columns)
+    except SlotError as error:
+        log.warning(f"Row {item.number} gets no paraphrase: {error}.")
+        counts["rows with no paraphrase: its slots cannot be read"] += 1
+        return []
+    if source.utterance.cuts_a_word():
+        counts["rows with a slot that starts or ends inside a word: check their offsets"] += 1
+    rows = []
+    counts.update({f"samples rejected: {why}": n for why, n in result.rejected.items()})
+    for text, _ in result.paraphrases:
+        if fold(text) in excluded:
+            counts["samples rejected: in --exclude"] += 1
+        elif text.startswith(_FORMULA_STARTS) and text[0] != item.text[0]:
+            counts["samples rejected: a spreadsheet would read a formula"] += 1
+        elif set(_CONTROLS.findall(text)) - set(item.text):  # YAML cannot hold them.
+            counts["samples rejected: a control character"] += 1
+        else:
+            try:
+                rows.append(source.with_text(text))
+            except SlotError as error:
+                counts[f"samples rejected: {error}"] += 1
+    counts["paraphrases written"] += len(rows)
+    if not rows:
+        why = "no sample passed" if result.rejected or result.paraphrases else result.note
+        counts[f"rows with no paraphrase: {why}"] += 1
+    return rows
+
+
+def _kind_of(name: str) -> str | None:
+    return rasa.RasaFile.kind if files.suffix(name) in rasa.SUFFIXES else kind_of(name)
 
 
 def _every_text(path: epath.Path, reading: Reading) -> Iterator[str]:
@@ -79,11 +134,18 @@ def _every_text(path: epath.Path, reading: Reading) -> Iterator[str]:
     if suffix == ".tmx":
         for example in readers.read(str(path)):
             yield from (example.source, example.target)
+    elif suffix in rasa.SUFFIXES:
+        examples = rasa.RasaFile(path, reading.encoding)
+        yield from (row[examples.field] for row in examples.rows())
     elif suffix in records.SUFFIXES:
         for number, record in records.load(path, files.encoding_of(path, reading.encoding)):
             if record is None:
                 raise UserError(f"--exclude: line {number} of {path} is not JSON.")
             yield from (leaf for leaf in jax.tree.leaves(record) if isinstance(leaf, str))
+            cells = record.values() if isinstance(record, dict) else ()
+            yield from (
+                " ".join(map(str, cell)) for cell in cells if isinstance(cell, list)
+            )  # Tokens.
     else:
         head = Head(path, reading, limit=None)
         lines = functools.partial(files.lines, path, head.encoding, None)

@@ -64,6 +64,17 @@ def test_jsonl_keeps_its_values_and_counts_bad_rows(augment, tiny_run):
     assert "Row 4 is left out: it is not a JSON object" in err
 
 
+def test_each_row_keeps_its_own_slots_and_not_its_neighbours(augment, tiny_run):
+    model, values = Paraphraser.load(str(tiny_run)), ["dad", "buys"]
+    rows = [TEXTS[0].replace(value, f"[{value}](x)") for value in values]
+    _, out, _ = augment("a.tsv", "\n".join(["text", *rows]))
+    written = [line.split("\t") for line in out.splitlines()[1:]]
+    for number, value in enumerate(values, 1):
+        (outputs,) = model.paraphrase(TEXTS[:1], n=2, keep=[value])
+        expected = [text.replace(value, f"[{value}](x)") for text in [TEXTS[0], *outputs]]
+        assert outputs and [text for text, row, _ in written if row == str(number)] == expected
+
+
 def test_jsonl_numbers_keep_their_digits(augment):
     cell = '"x": 12345678901234567.10'
     assert cell in augment("a.jsonl", f'{{"text": "", {cell}}}')[1]

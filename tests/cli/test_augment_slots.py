@@ -1,0 +1,141 @@
+"""The command with a model that says what each test tells it to. test_augment.py has a real one."""
+
+import json
+from collections import Counter
+from types import SimpleNamespace
+
+import pytest
+
+from pg_jax import Paraphraser
+from pg_jax.documents import job
+from pg_jax.paraphrasing.results import Paraphrase, Result
+
+FLIGHT = "book a flight from Paris to Berlin"
+OUTPUTS = {
+    FLIGHT: [
+        "fly me from Berlin to Paris",
+        "fly me to Berlin from Paris.",
+        "fly\x07 Paris to Berlin",
+    ],
+    "i need to get to Oslo by friday": ["by friday, take me to Oslo"],
+}
+ROW = {
+    "text": FLIGHT,
+    "entities": [
+        {"start": 19, "end": 24, "label": "from"},
+        {"start": 28, "end": 34, "label": "to"},
+    ],
+    "tokens": FLIGHT.split(),
+    "tags": ["O", "O", "O", "O", "B-from", "O", "B-to"],
+}
+NLU = """\
+version: "3.1"
+nlu:
+# Travel
+- intent: book_flight
+  examples: |
+    - book a flight from [Paris](from_city) to [Berlin](to_city)
+    - i need to get to [Oslo]{"entity": "city", "role": "destination"} by [friday](day)
+- synonym: Berlin
+  examples: |
+    - BER
+"""
+
+
+@pytest.fixture
+def seen():
+    return []
+
+
+@pytest.fixture
+def augment(pg_jax, tmp_path, monkeypatch, seen):
+    def generate(passages, **_):
+        for text, keep in passages:
+            seen.append((text, keep))
+            yield Result(text, [Paraphrase(new, 0) for new in OUTPUTS.get(text, [])], "", Counter())
+
+    model = SimpleNamespace(generate=generate, precision="float32", identity="scripted")
+    monkeypatch.setattr(Paraphraser, "load", lambda *_: model)
+    monkeypatch.setattr(job, "open_model", lambda _: model)
+
+    def run(name, content, *flags):
+        (tmp_path / name).write_bytes(content.encode())
+        return pg_jax("augment", tmp_path / name, f"--model={tmp_path}/model", *flags)
+
+    return run
+
+
+def test_offsets_and_tags_are_rebuilt_and_a_swap_is_rejected(augment, seen):
+    broken = ROW | {"tags": ["O"]}
+    status, out, err = augment("a.jsonl", f"{json.dumps(ROW)}\n{json.dumps(broken)}")
+    source, new, last = map(json.loads, out.splitlines())
+    assert status == 0 and seen[0] == (FLIGHT, ("Paris", "Berlin"))
+    assert source.items() > ROW.items() and last.items() > broken.items()
+    assert new == {
+        "text": "fly me to Berlin from Paris.",
+        "entities": [
+            {"start": 10, "end": 16, "label": "to"},
+            {"start": 22, "end": 27, "label": "from"},
+        ],
+        "tokens": ["fly", "me", "to", "Berlin", "from", "Paris", "."],
+        "tags": ["O", "O", "O", "B-to", "O", "B-from", "O"],
+        "source_row": 1,
+        "paraphrase_rank": 1,
+    }
+    assert "1 samples rejected: slots may have swapped roles" in err and "looks like" not in err
+    assert "Row 2 gets no paraphrase: in 'tags', it has 1 tags for 7 tokens" in err
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_a_rasa_file_only_gains_lines(augment, seen, end):
+    lines = NLU.splitlines()
+    lines.insert(
+        7, '    - by [friday](day), take me to [Oslo]{"entity": "city", "role": "destination"}'
+    )
+    lines.insert(6, "    - fly me to [Berlin](to_city) from [Paris](from_city).")
+    status, out, _ = augment("nlu.yml", NLU.replace("\n", end))
+    assert (status, out) == (0, end.join([*lines, ""]))
+    assert [text for text, _ in seen] == list(OUTPUTS)
+
+
+def test_a_test_sets_markup_does_not_hide_its_sentences(augment, tmp_path):
+    (tmp_path / "test.yml").write_text(NLU)
+    _, out, _ = augment("a.jsonl", json.dumps(ROW), f"--exclude={tmp_path}/test.yml")
+    assert out == ""
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        [[19, 24, "a"]],
+        "O O O O B-a O B-b",
+        [0, 0, 0, 0, 1, 0, 2],
+        "19:24:a",
+        {"answer_start": [19]},
+    ],
+)
+def test_a_column_that_is_not_realigned_gets_a_warning(augment, cell):
+    row = {"text": FLIGHT, "mine": cell, "label": "O", "id": 7, "topics": ["a", "b"]}
+    _, _, err = augment("a.jsonl", json.dumps(row))
+    assert "'mine' looks like offsets" in err and err.count("looks like") == 1
+
+
+def test_the_flag_names_other_columns(augment):
+    table = f"text,mine\n{FLIGHT},O O O O B-a O B-b"
+    _, out, err = augment("a.csv", table, "--slots=mine")
+    assert out.splitlines()[2:] == ["fly me to Berlin from Paris .,O O O B-b O B-a O,1,1"]
+    assert "looks like" not in err
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "flag", "message"),
+    [
+        ("a.csv", "text,mine\na,b", "--slots=mind", "did you mean 'mine'?"),
+        ("a.csv", "text,mine\na,b", "--slots=mine", "'mine' holds no character offsets"),
+        ("a.yml", NLU, "--shard=0/2", "Leave out --shard"),
+        ("a.yml", NLU, "--output=b.csv", "Name --output to match"),
+    ],
+)
+def test_mistakes_are_named(augment, name, content, flag, message):
+    status, out, err = augment(name, content, flag)
+    assert (status, out) == (2, "") and message in err
