@@ -54,7 +54,7 @@ class Utterance:
         self.values = tuple(dict.fromkeys(text[start:end] for start, end, _ in phrases))
         for before, after in itertools.pairwise([_bound(0), *phrases, _bound(len(text))]):
             found = self._find_values(text, before.end, after.start)
-            phrases += [_Phrase(*match.span(), frozenset()) for match in found]
+            phrases += [_Phrase(match.start(), match.end(), frozenset()) for match in found]
         if len(phrases) > MAX_SLOTS:
             raise SlotError(f"its slots' values occur over {MAX_SLOTS} times")
         self._phrases = sorted(phrases)

@@ -161,7 +161,7 @@ def _is_suspect(row: Row, name: str, field: str) -> bool:
     if tags.holds_tags(cell) or _PLACES_IN_A_CELL.search(str(cell)):
         return True
     for marked, unmarked in [(cell, text), (text, cell)]:
-        if inline.is_marked(marked) and inline.plain(marked) == unmarked:
+        if inline.is_marked(marked) and inline.plain(str(marked)) == unmarked:
             return True
     # A list with one item a token, such as tags that are numbers, or the tokens themselves.
     lengths = {len(_tokens(row, other)) for other in (field, *_USUAL_TOKENS)}

@@ -85,7 +85,7 @@ def _slot(item: Any, text: str) -> Slot:
 def _moved(item: Any, text: str, slot: Slot, paraphrase: str) -> Any:
     if not isinstance(item, dict):
         return type(item)([slot.start, slot.end, item[2]])
-    start, end = _keys_of_bounds(item) or ()
+    start, end = _keys_of_bounds(item) or _BOUNDS[0]
     copies = [key for key in ("text", "value") if item.get(key) == text[item[start] : item[end]]]
     value = paraphrase[slot.start : slot.end]
     return item | {start: slot.start, end: slot.end} | dict.fromkeys(copies, value)

@@ -55,7 +55,8 @@ def tokenise(
     columns: list[dict[Slot, list[Token]]], alignment: Alignment, at_spaces: bool
 ) -> tuple[list[str], list[list[str]]]:
     """The paraphrase's tokens, and each column's tags. A slot keeps the tokens that it had."""
-    text, tagged = alignment.text, []
+    text = alignment.text
+    tagged: list[dict[tuple[int, int], tuple[str, bool]]] = []  # And whether it starts a slot.
     for runs in columns:
         tagged.append({})
         for slot, run in runs.items():
