@@ -54,7 +54,7 @@ def augment(pg_jax, tmp_path, monkeypatch, seen):
             seen.append((text, keep))
             yield Result(text, [Paraphrase(new, 0) for new in OUTPUTS.get(text, [])], "", Counter())
 
-    model = SimpleNamespace(generate=generate, precision="float32", identity="scripted")
+    model = SimpleNamespace(generate=generate, precision="float32", identity="a", folder=tmp_path)
     monkeypatch.setattr(Paraphraser, "load", lambda *_: model)
     monkeypatch.setattr(job, "open_model", lambda _: model)
 
