@@ -120,10 +120,10 @@ class Paraphraser:
     def _rewrite(self, texts: list[str], options: Options, judge: Judge | None) -> Iterator[Result]:
         plans = [self._plan(text, options) for text in texts]
         pieces = [
-            text[start:end]
+            _sentence(text, place)
             for text, plan in zip(texts, plans, strict=True)
             if isinstance(plan, list)
-            for start, end in plan
+            for place in plan
         ]
         done = self._rewriter.rewrite(self.params, pieces, options, judge)
         for text, plan in zip(texts, plans, strict=True):
@@ -161,15 +161,24 @@ def _chunks(texts: Iterable[str], size: int) -> Iterator[list[str]]:
     yield chunk
 
 
+def _sentence(text: str, place: Span) -> str:
+    """As the model is to read it."""
+    return sentences.unquoted(text[place.start : place.end])
+
+
 def _join(text: str, places: list[Span], done: Mapping[str, Result], n: int) -> Result:
     """Output i takes each sentence's i-th paraphrase, or starts on that sentence's list again."""
-    parts = [done[text[start:end]] for start, end in places]
+    parts = [done[_sentence(text, place)] for place in places]
     if len(parts) == 1:
-        return parts[0]._replace(text=text, paraphrases=list(parts[0].paraphrases))
+        whole = [
+            Paraphrase(sentences.replace(text, places, [p.text]), p.score)
+            for p in parts[0].paraphrases
+        ]
+        return parts[0]._replace(text=text, paraphrases=whole)
     paraphrases = []
     for i in range(max(len(part.paraphrases) for part in parts)):
         chosen = [p.paraphrases[i % len(p.paraphrases)] if p.paraphrases else None for p in parts]
-        texts = [new.text if new else part.text for new, part in zip(chosen, parts, strict=True)]
+        texts = [new.text if new else text[a:b] for new, (a, b) in zip(chosen, places, strict=True)]
         score = statistics.fmean(new.score for new in chosen if new)
         paraphrases.append(Paraphrase(sentences.replace(text, places, texts), score))
 

@@ -4,6 +4,8 @@ from hypothesis import strategies as st
 
 from pg_jax.text import sentences, spans
 
+WIDE = "I spoke about the missing parcel and the refund with Ann"
+
 
 @pytest.mark.parametrize(
     ("text", "expected"),
@@ -38,6 +40,20 @@ def test_kept_terms_are_whole_words_in_any_case_and_not_patterns():
     ("text", "expected"),
     [
         ("The lift is broken. Use the stairs.", ["The lift is broken.", "Use the stairs."]),
+        ("As Lee et al. [7] show, it works. Go.", ["As Lee et al. [7] show, it works.", "Go."]),
+        ("It is by Lee et al. [7, 9]. Go.", ["It is by Lee et al. [7, 9].", "Go."]),
+        ("See Eq. (4) here. It works.[7] Go.", ["See Eq. (4) here.", "It works.[7]", "Go."]),
+        ("Delivery address\nPayment method", ["Delivery address", "Payment method"]),
+        ("delivery address\r\npayment method", ["delivery address", "payment method"]),
+        ("Dear Ann,\nThanks for writing.", ["Dear Ann,", "Thanks for writing."]),
+        ("The parcel never\r\narrived.", ["The parcel never\r\narrived."]),
+        ("Send it to\nParis", ["Send it to\nParis"]),
+        (f"{WIDE}\nSmith today.", [f"{WIDE}\nSmith today."]),
+        (f"{WIDE}\nSmith today", [WIDE, "Smith today"]),
+        ("1. Plug it\n   in.\n  - [x] press start", ["Plug it\n   in.", "press start"]),
+        ("> Keep it\n> shut.\n>\n> Go on", ["Keep it\n> shut.", "Go on"]),
+        ("## First steps\nare easy.", ["First steps", "are easy."]),
+        ("-5 is cold.\n#tag it\n>50% agree", ["-5 is cold.", "#tag it", ">50% agree"]),
         ("ETF vs. REIT yield?", ["ETF vs. REIT yield?"]),
         ("Take vitamin C\u00a0.", ["Take vitamin C\u00a0."]),
         ("Ask Dr. Lee. Pay $4.50!", ["Ask Dr. Lee.", "Pay $4.50!"]),
@@ -51,8 +67,12 @@ def test_sentences(text, expected):
     assert [text[start:end] for start, end in sentences.split(text, "en")] == expected
 
 
-@given(st.lists(st.sampled_from([*'aZé你.?。\n\xa0 "`😀', "Hi. ", "<b>", "\r\n\r\n"])).map("".join))
+PIECES = [*'aZé你.?。\n\xa0 "`😀>', "Hi. ", "<b>", "\r\n\r\n", "- ", "# ", "1. ", "et al. [7]"]
+
+
+@given(st.lists(st.sampled_from(PIECES)).map("".join))
 def test_splitting_and_joining_loses_nothing(text):
     if text.strip():
         places = sentences.split(text, "en")
-        assert sentences.replace(text, places, [text[a:b] for a, b in places]) == text.strip()
+        joined = sentences.replace(text, places, [text[a:b] for a, b in places])
+        assert joined in (text.strip(), text.rstrip())  # A marker keeps its indentation.
