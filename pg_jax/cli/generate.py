@@ -6,6 +6,7 @@ import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable
+from pathlib import Path
 
 from pg_jax.cli import job_flags, reading_flags
 from pg_jax.errors import UserError
@@ -60,6 +61,7 @@ def _texts(arguments: argparse.Namespace) -> tuple[Callable[[], Iterable[str]], 
         return lambda: texts, True
     given = arguments.encoding or ""
     if arguments.input == "-":
+        refuse_to_overwrite(arguments.output, [Path("/dev/stdin")])
         return lambda: files.lines_of(sys.stdin.buffer, "standard input", given, limit=None), False
     path = job_flags.input_file(arguments.input)
     refuse_to_overwrite(arguments.output, [path])

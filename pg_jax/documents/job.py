@@ -1,4 +1,4 @@
-"""The loop that `generate` and `augment` share."""
+"""The loop that `generate`, `augment` and `rewrite` share."""
 
 import dataclasses
 import hashlib
@@ -7,15 +7,22 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
-from pg_jax.documents.output import Output, Progress
+from pg_jax.documents.output import Output, Progress, progress_file
 from pg_jax.errors import UserError
 from pg_jax.paraphrasing.paraphraser import Paraphraser
 from pg_jax.paraphrasing.results import Result
-from pg_jax.saved.model import open_model
+from pg_jax.saved.model import SavedModel, open_model
+
+# What a work directory or an exported model holds, or would mistake for its own.
+_MODEL_PARTS = (
+    "run.json model.json tokenizer.model weights.safetensors state_sha256.json trainer.lock "
+    "checkpoints best judge data events"
+)
 
 
 class Item(NamedTuple):
@@ -25,7 +32,7 @@ class Item(NamedTuple):
 
 
 # Gives an input's part of the output, and may add to the job's counts.
-Render = Callable[[Item, Result, Counter[str]], str]
+Render = Callable[[Item, Result, Counter[str]], str | bytes]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,7 +55,9 @@ class Job:
     ) -> Counter[str]:
         """`settings` is whatever else shapes the output, which a resumed job must share."""
         items, total, everything = self._own_items(read, rereadable)
-        identity = {"model": open_model(self.model).identity, "shard": self.shard}
+        saved = open_model(self.model)
+        _refuse_to_damage(saved, self.output)
+        identity = {"model": saved.identity, "shard": self.shard}
         if self.shard:  # More lines would move its bounds.
             identity["lines in all shards"] = str(everything)
         # The batch size changes only the speed, and on an accelerator the rounding.
@@ -56,13 +65,13 @@ class Job:
         output = Output(self.output, identity | options | settings, self.resume)
         progress = output.progress
         _skip_done(items, progress, self.output)
-        items, ahead = itertools.tee(items)
+        items, ahead = itertools.tee(output.saving_between(items))
         model = Paraphraser.load(self.model, self._precision(progress), self.split_weights)
         progress.settings["precision"] = model.precision
         results = model.generate((i.text for i in ahead), **self.options)
 
         output.open()
-        if not progress.output_bytes:
+        if not progress.inputs and not progress.output_bytes:
             output.write(header)
         shown = {"total": total, "initial": progress.inputs, "delay": 2, "smoothing": 0}
         for result in tqdm(results, unit="line", disable=None, leave=False, **shown):
@@ -104,11 +113,26 @@ class Job:
 
 
 def refuse_to_overwrite(output: str | None, inputs: Iterable[os.PathLike[str]]) -> None:
-    target = os.path.expanduser(output or "")
-    for path in inputs:
+    """With no `output`, the shell may have pointed standard output at an input."""
+    targets = (
+        [os.path.expanduser(output), str(progress_file(output))] if output else ["/dev/stdout"]
+    )
+    for path, target in itertools.product(inputs, targets):
         local = os.path.isfile(target) and os.path.isfile(path)
         if os.path.samefile(target, path) if local else target == os.fspath(path):
-            raise UserError(f"--output would overwrite {path}. Choose another file.")
+            writer = "--output" if output else "The output"
+            name = "standard input's file" if os.fspath(path) == "/dev/stdin" else path
+            raise UserError(f"{writer} would overwrite {name}. Choose another file.")
+
+
+def _refuse_to_damage(model: SavedModel, output: str | None) -> None:
+    target = Path(os.path.realpath(os.path.expanduser(output or os.devnull)))
+    for name in _MODEL_PARTS.split():
+        if target.is_relative_to(os.path.realpath(model.folder / name)):
+            raise UserError(
+                f"--output would write to the model's own {model.folder / name}. "
+                "Choose another file."
+            )
 
 
 def _chain(digest: str, item: Item) -> str:

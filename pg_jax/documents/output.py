@@ -1,22 +1,29 @@
-"""A job's output, and beside it the progress file that lets a killed job go on."""
+"""A job's output, and beside it the progress file that lets a killed job go on.
 
+Output goes into the progress file before it goes into the output file. So wherever a job stops,
+every byte of the file is accounted for, and any other byte is someone's edit.
+"""
+
+import contextlib
 import dataclasses
 import errno
 import fcntl
+import hashlib
 import json
 import logging
 import os
 import sys
-import time
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 from pg_jax import storage
-from pg_jax.errors import UserError
+from pg_jax.errors import StorageError, UserError, first_line
 
-FORMAT_VERSION = 1
-_SECONDS_BETWEEN_SAVES = 1.0
+FORMAT_VERSION = 2
+_BLOCK = 2**20
+_T = TypeVar("_T")
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +34,8 @@ class Progress:
     inputs: int = 0
     input_sha256: str = ""  # Chained over the inputs that are done.
     output_bytes: int = 0
+    output_sha256: str = ""  # Of those bytes. Format 1 has neither this nor the next field.
+    last_chunk: str = ""  # What follows those bytes. The file may have all, some or none of it.
     counts: Counter[str] = dataclasses.field(default_factory=Counter)
     finished: bool = False
     format_version: int = FORMAT_VERSION
@@ -36,11 +45,13 @@ class Output:
     """Changes nothing on disk until `open`. Only a local, regular file has a progress file."""
 
     def __init__(self, path: str | None, settings: dict[str, Any], resume: bool):
-        self._path, self._saved_at = path and os.path.expanduser(path), 0.0
+        self._path = path and os.path.expanduser(path)
         self._record: Path | None = None
+        self._digest, self._unsaved, self._saved_inputs = hashlib.sha256(), bytearray(), 0
+        self._unvouched = b""  # What a job of format 1 has after the bytes that it counted.
         self.progress = Progress(json.loads(json.dumps(settings)))
         if self._path and not storage.is_remote(self._path) and not _is_special(Path(self._path)):
-            self._record = Path(f"{self._path}.progress")
+            self._record = progress_file(self._path)
             self._take_up(Path(self._path), self._record, resume)
         elif resume:
             raise UserError("--resume needs --output to name a local file.")
@@ -48,34 +59,74 @@ class Output:
     def open(self) -> None:
         try:
             self._file = self._open()
-            self.save()
         except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise self._failure(error) from error
             raise UserError(
                 f"--output: {self._path} cannot be written: {error.strerror}."
             ) from error
+        self.save()
 
-    def write(self, text: str) -> None:
+    def write(self, text: str | bytes) -> None:
         """Call this last for an input, when `progress` already counts it."""
-        data = text.encode(errors="surrogateescape")
-        self._file.write(data)
-        self._file.flush()
-        self.progress.output_bytes += len(data)
-        if time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES:
-            self.save()
+        data = text if isinstance(text, bytes) else text.encode(errors="surrogateescape")
+        if self._record:
+            self._unsaved += data
+            return
+        with self._failures_reported():
+            self._file.write(data)
+            self._file.flush()
+
+    def saving_between(self, inputs: Iterable[_T]) -> Iterator[_T]:
+        """The model asks for more inputs once a chunk is done, which is the time to save it."""
+        for item in inputs:
+            yield item
+            if self.progress.inputs > self._saved_inputs:
+                self.save()
 
     def save(self) -> None:
-        self._saved_at = time.monotonic()
-        if self._record:
-            os.fsync(self._file.fileno())  # The record must never be ahead of the output.
-            draft = self._record.with_suffix(".progress-draft")
-            draft.write_text(json.dumps(vars(self.progress)) + "\n")
-            draft.replace(self._record)
+        progress, self._saved_inputs = self.progress, self.progress.inputs
+        if not self._record:
+            return
+        progress.output_sha256 = self._digest.hexdigest()
+        progress.last_chunk = self._unsaved.decode(errors="surrogateescape")
+        with self._failures_reported():
+            record = json.dumps(vars(progress)) + "\n"
+            storage.write_whole(storage.path(self._record), record.encode())
+            self._file.write(self._unsaved)
+            self._file.flush()
+            os.fsync(self._file.fileno())  # The next record will count these bytes as written.
+        self._digest.update(self._unsaved)
+        progress.output_bytes += len(self._unsaved)
+        self._unsaved.clear()
 
     def finish(self) -> None:
+        self.save()
         self.progress.finished = True
         self.save()
         if self._path:
-            self._file.close()
+            with self._failures_reported():
+                self._file.close()
+
+    @contextlib.contextmanager
+    def _failures_reported(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if not self._path or isinstance(error, BrokenPipeError):
+                raise
+            if not storage.is_failure(error):
+                raise
+            with contextlib.suppress(OSError):  # Closing tries the failed write again.
+                self._file.close()
+            raise self._failure(error) from error
+
+    def _failure(self, error: Exception) -> StorageError:
+        again = "with --resume" if self._record else "again"
+        return StorageError(
+            f"{self._path} cannot be written: {first_line(error)}. "
+            f"Check its free space, then run the same command {again}."
+        )
 
     def _open(self) -> IO[bytes]:
         if not self._path:
@@ -89,6 +140,13 @@ class Output:
             if error.errno in (errno.EACCES, errno.EAGAIN):
                 file.close()
                 raise UserError(f"Another job is writing {self._path}. Let it end first.") from None
+        if self._unvouched:
+            aside = storage.path(f"{self._path}.tail")
+            storage.write_whole(aside, self._unvouched)
+            log.warning(
+                f"{self._record} does not account for the end of {self._path}, so that is moved "
+                f"to {aside}. Delete it, unless you added rows there yourself."
+            )
         file.truncate(self.progress.output_bytes)
         return file
 
@@ -99,17 +157,51 @@ class Output:
                 raise UserError(
                     f"{path} holds an unfinished job. Add --resume, or delete it to start again."
                 )
-        elif saved and saved.output_bytes <= path.stat().st_size:
+        elif saved and (path.stat().st_size or not saved.output_bytes):
             for name, value in self.progress.settings.items():
                 if (before := saved.settings.get(name)) != value:
                     raise UserError(
                         f"{path} was begun with {name}={before!r}, not {value!r}. "
                         "To resume, give the same settings; to start again, delete it."
                     )
+            if change := self._check_content(path, saved):
+                raise UserError(
+                    f"{path} has changed since the job wrote it: {change}. "
+                    "To resume, undo that; to start again, move it away."
+                )
             log.info(f"Resuming after {saved.inputs:,} inputs.")
-            self.progress = dataclasses.replace(saved, finished=False)
+            self.progress = dataclasses.replace(
+                saved, finished=False, format_version=FORMAT_VERSION
+            )
         elif path.exists():
             log.warning(f"{record} is missing, damaged or ahead of {path}: starting again.")
+
+    def _check_content(self, path: Path, saved: Progress) -> str | None:
+        """Reads what the job has written, and says how the file differs from that, if it does."""
+        self._unsaved += saved.last_chunk.encode(errors="surrogateescape")
+        size, block = path.stat().st_size, b"\n"
+        if size < saved.output_bytes:
+            return "it is shorter"
+        with path.open("rb") as file:
+            for start in range(0, saved.output_bytes, _BLOCK):
+                block = file.read(min(_BLOCK, saved.output_bytes - start))
+                self._digest.update(block)
+            tail = file.read()
+        edited = "it was edited, or saved with other line ends or another encoding"
+        if saved.format_version == 1:  # It has no digest, but it counted whole lines.
+            if not block.endswith(b"\n"):
+                return edited
+            if not saved.finished:
+                self._unvouched, tail = tail, b""
+        elif self._digest.hexdigest() != saved.output_sha256:
+            return edited
+        if self._unsaved.startswith(tail):
+            return None
+        return "text was added at its end" if tail.startswith(self._unsaved) else edited
+
+
+def progress_file(output: str) -> Path:
+    return Path(f"{os.path.expanduser(output)}.progress")
 
 
 def _is_special(path: Path) -> bool:

@@ -1,4 +1,6 @@
+import itertools
 import json
+import shutil
 import subprocess
 import sys
 import time
@@ -7,7 +9,6 @@ import pytest
 
 from pg_jax import Paraphraser
 from pg_jax.data import toy
-from pg_jax.documents import output
 from tests.helpers import run_pg_jax
 
 LINES = [example.source for example in toy.translations(20_000) if example.source_lang == "en"]
@@ -20,15 +21,14 @@ def generate(tiny_run, tmp_path):
 
 
 def interrupt_after(count, monkeypatch):
+    """As Ctrl-C does while the model works on its second chunk."""
     whole = Paraphraser.generate
 
-    def cut(*arguments, **options):
-        for number, result in enumerate(whole(*arguments, **options)):
-            if number == count:
-                raise KeyboardInterrupt
-            yield result
+    def cut(model, texts, **options):
+        yield from whole(model, list(itertools.islice(texts, count)), **options)
+        next(texts)
+        raise KeyboardInterrupt
 
-    monkeypatch.setattr(output, "_SECONDS_BETWEEN_SAVES", -1)
     monkeypatch.setattr(Paraphraser, "generate", cut)
 
 
@@ -57,9 +57,32 @@ def test_shards_join_into_the_whole(pg_jax, generate, kind):
     assert all(parts) and "".join(parts) == pg_jax(*generate, f"--format={kind}")[1]
 
 
+def test_markers_and_lines_survive_and_a_wrapped_sentence_is_one(pg_jax, tiny_run):
+    one, two = "My dad buys a boat.", "The kid wants a car."
+    shapes = ["{}", "- {}", "  * [ ] {}", "> {}", "## {}", "2. {}", "- {}\n- {}"]
+    wrapped = ["My dad buys\na boat.", "> My dad buys\n> a boat."]
+    flags = ["generate", f"--model={tiny_run}", "--n=2", "--format=jsonl", "--beams=4", "--"]
+    out = pg_jax(*flags, two, *wrapped, *(shape.format(one, two) for shape in shapes))[1]
+    second, *rest = (json.loads(line)["paraphrases"][0]["text"] for line in out.splitlines())
+    first = rest[2]
+    assert first != one
+    assert rest == [first, f"> {first}", *(shape.format(first, second) for shape in shapes)]
+
+
+def test_no_part_of_the_model_can_be_the_output(pg_jax, generate, tiny_run, tmp_path):
+    run = shutil.copytree(tiny_run, tmp_path / "run")
+    (tmp_path / "link").symlink_to(run / "run.json")
+    parts = [path for path in run.rglob("*") if path.is_file()]
+    before = [path.read_bytes() for path in parts]
+    for path in [*run.iterdir(), parts[-1], run / "checkpoints/9", tmp_path / "link"]:
+        status, _, err = pg_jax(*generate, f"--model={run}", f"--output={path}")
+        assert status == 2 and "the model's own" in err, path
+    assert [path.read_bytes() for path in parts] == before
+
+
 def test_a_second_job_into_one_output_is_refused(pg_jax, generate, tmp_path):
     first = "import sys; from pg_jax.documents.output import Output\n"
-    first += "o = Output(sys.argv[1], {}, False); o.open(); o.write('mine')\n"
+    first += "o = Output(sys.argv[1], {}, False); o.open(); o.write('mine'); o.save()\n"
     first += "print(flush=True); input()"
     out, pipes = tmp_path / "out.txt", {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", first, out], **pipes) as running:
@@ -75,7 +98,7 @@ def test_resuming_gives_the_same_bytes_and_guards_the_work(pg_jax, generate, tmp
     with monkeypatch.context() as patch:
         interrupt_after(12, patch)
         assert pg_jax(*job)[0] == 130
-    out.write_text(torn := out.read_text() + "half a li")
+    out.write_text(torn := out.read_text()[:-9])
 
     assert "Add --resume" in pg_jax(*job)[2]
     assert "begun with seed=0, not 1" in pg_jax(*job, "--resume", "--seed=1")[2]
@@ -86,7 +109,7 @@ def test_resuming_gives_the_same_bytes_and_guards_the_work(pg_jax, generate, tmp
     source.write_text(text)
     assert "Resuming after 12" in pg_jax(*job, "--resume")[2] and out.read_text() == whole
     assert "Resuming after 31" in pg_jax(*job, "--resume")[2] and out.read_text() == whole
-    out.write_text(whole[:100])
+    out.write_text("")
     assert "starting again" in pg_jax(*job, "--resume")[2] and out.read_text() == whole
 
 
