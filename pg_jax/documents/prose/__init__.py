@@ -1,0 +1,1 @@
+"""Finds the prose in a document, with one module for each format."""
