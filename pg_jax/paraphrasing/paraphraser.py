@@ -171,8 +171,7 @@ def _join(text: str, places: list[Span], done: Mapping[str, Result], n: int) -> 
     parts = [done[_sentence(text, place)] for place in places]
     if len(parts) == 1:
         whole = [
-            Paraphrase(sentences.replace(text, places, [p.text]), p.score)
-            for p in parts[0].paraphrases
+            p._replace(text=sentences.replace(text, places, [p.text])) for p in parts[0].paraphrases
         ]
         return parts[0]._replace(text=text, paraphrases=whole)
     paraphrases = []
