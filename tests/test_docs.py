@@ -27,7 +27,8 @@ def anchors(page):
 def test_links_lead_somewhere():
     links, broken = 0, []
     for page in PAGES:
-        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        prose = re.sub(r"`[^`\n]*`", "", page.read_text())
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
             links += 1
             target = page.parent / name if name else page
             if not target.exists() or (anchor and anchor not in anchors(target)):

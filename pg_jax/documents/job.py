@@ -15,6 +15,7 @@ from tqdm import tqdm
 from pg_jax.documents.output import Output, Progress, progress_file
 from pg_jax.errors import UserError
 from pg_jax.paraphrasing.paraphraser import Paraphraser
+from pg_jax.paraphrasing.passage import Passage
 from pg_jax.paraphrasing.results import Result
 from pg_jax.saved.model import SavedModel, open_model
 
@@ -29,6 +30,7 @@ class Item(NamedTuple):
     number: int  # From 1, in the whole input.
     text: str
     row: Any = None
+    keep: tuple[str, ...] = ()  # Terms that this text alone must keep. They follow from `row`.
 
 
 # Gives an input's part of the output, and may add to the job's counts.
@@ -68,7 +70,7 @@ class Job:
         items, ahead = itertools.tee(output.saving_between(items))
         model = Paraphraser.load(self.model, self._precision(progress), self.split_weights)
         progress.settings["precision"] = model.precision
-        results = model.generate((i.text for i in ahead), **self.options)
+        results = model.generate((Passage(i.text, i.keep) for i in ahead), **self.options)
 
         output.open()
         if not progress.inputs and not progress.output_bytes:
@@ -136,7 +138,7 @@ def _refuse_to_damage(model: SavedModel, output: str | None) -> None:
 
 
 def _chain(digest: str, item: Item) -> str:
-    return hashlib.sha256(f"{digest}{tuple(item)!a}".encode()).hexdigest()
+    return hashlib.sha256(f"{digest}{item[:3]!a}".encode()).hexdigest()
 
 
 def _skip_done(items: Iterator[Item], progress: Progress, output: str | None) -> None:

@@ -91,8 +91,11 @@ def rewrite(job: Job, document: Document, diff: bool) -> tuple[Counter[str], str
     cuts = [0, *(sentence.place.start for sentence in sentences[1:]), len(text)]
 
     def read() -> Iterator[Item]:
-        for number, shown in enumerate([s.text for s in sentences] or [""], 1):
-            yield Item(number, shown, text[cuts[number - 1] : cuts[number]])
+        if not sentences:
+            yield Item(1, "", text)
+        for number, sentence in enumerate(sentences, 1):
+            keep = tuple(reading for reading, _ in sentence.fixed)
+            yield Item(number, sentence.text, text[cuts[number - 1] : cuts[number]], keep)
 
     def render(item: Item, result: Result, counts: Counter[str]) -> bytes:
         source = item.row

@@ -24,6 +24,7 @@ class Source(NamedTuple):
     text: str
     ids: list[int]
     guide: Guide | None
+    keep: Sequence[str] = ()
 
 
 class Attempt(NamedTuple):
@@ -42,13 +43,13 @@ class Drawer:
     def source(self, text: str, ids: list[int], options: Options) -> Source:
         """`ids` are those of the text with single spaces."""
         if (options.raw and not options.difference) or not self._guides:
-            return Source(text, ids, None)
+            return Source(text, ids, None, options.keep)
         spaced = " ".join(text.split())
         sought = [] if options.raw else spans.find(spaced, options.keep)
         if not options.raw and options.lang == options.to:
             # Where they overlap, the later span takes the tokens.
             sought = checks.names(spaced, str(options.lang), self.is_name) + sought
-        return Source(text, ids, self._guides.make(spaced, ids, sought))
+        return Source(text, ids, self._guides.make(spaced, ids, sought), options.keep)
 
     def draw(
         self,

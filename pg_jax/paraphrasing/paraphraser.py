@@ -20,6 +20,7 @@ from pg_jax.judging.judge import Judge
 from pg_jax.models import packing
 from pg_jax.parallel import sharding
 from pg_jax.paraphrasing.options import Options
+from pg_jax.paraphrasing.passage import Passage
 from pg_jax.paraphrasing.results import Paraphrase, Result, refusal
 from pg_jax.paraphrasing.rewriter import Rewriter, reason_to_skip_prose
 from pg_jax.saved.model import open_model
@@ -99,7 +100,7 @@ class Paraphraser:
         results = self.generate(texts, n=n, lang=lang, seed=seed, **options)
         return [[paraphrase.text for paraphrase in result.paraphrases] for result in results]
 
-    def generate(self, texts: Iterable[str], **options: Any) -> Iterator[Result]:
+    def generate(self, texts: Iterable[str | Passage], **options: Any) -> Iterator[Result]:
         """Streams one result for each text, in order. Options are `pg-jax generate`'s flags."""
         if isinstance(texts, str):
             raise UserError("Give a list of texts, not one string.")
@@ -117,20 +118,22 @@ class Paraphraser:
         judge = self._load_judge() if self._load_judge and judged else None
         return (result for chunk in chunks for result in self._rewrite(chunk, asked, judge))
 
-    def _rewrite(self, texts: list[str], options: Options, judge: Judge | None) -> Iterator[Result]:
-        plans = [self._plan(text, options) for text in texts]
+    def _rewrite(
+        self, texts: list[Passage], options: Options, judge: Judge | None
+    ) -> Iterator[Result]:
+        plans = [self._plan(passage.text, passage.options(options)) for passage in texts]
         pieces = [
-            _sentence(text, place)
-            for text, plan in zip(texts, plans, strict=True)
+            _sentence(passage, place)
+            for passage, plan in zip(texts, plans, strict=True)
             if isinstance(plan, list)
             for place in plan
         ]
         done = self._rewriter.rewrite(self.params, pieces, options, judge)
-        for text, plan in zip(texts, plans, strict=True):
+        for passage, plan in zip(texts, plans, strict=True):
             yield (
-                _join(text, plan, done, options.n)
+                _join(passage, plan, done, options.n)
                 if isinstance(plan, list)
-                else refusal(text, plan)
+                else refusal(passage.text, plan)
             )
 
     def _plan(self, text: str, options: Options) -> list[Span] | str:
@@ -150,25 +153,25 @@ class Paraphraser:
         return (len(places) > 1 and reason_to_skip_prose(text, options, self.languages)) or places
 
 
-def _chunks(texts: Iterable[str], size: int) -> Iterator[list[str]]:
+def _chunks(texts: Iterable[str | Passage], size: int) -> Iterator[list[Passage]]:
     chunk, characters = [], 0
     for text in texts:
-        chunk.append(text)
-        characters += len(text) if isinstance(text, str) else 0
+        chunk.append(passage := text if isinstance(text, Passage) else Passage(text))
+        characters += len(passage.text) if isinstance(passage.text, str) else 0
         if len(chunk) >= size or characters > _CHARACTERS_AT_ONCE:
             yield chunk
             chunk, characters = [], 0
     yield chunk
 
 
-def _sentence(text: str, place: Span) -> str:
+def _sentence(passage: Passage, place: Span) -> Passage:
     """As the model is to read it."""
-    return sentences.unquoted(text[place.start : place.end])
+    return passage._replace(text=sentences.unquoted(passage.text[place.start : place.end]))
 
 
-def _join(text: str, places: list[Span], done: Mapping[str, Result], n: int) -> Result:
+def _join(passage: Passage, places: list[Span], done: Mapping[Passage, Result], n: int) -> Result:
     """Output i takes each sentence's i-th paraphrase, or starts on that sentence's list again."""
-    parts = [done[_sentence(text, place)] for place in places]
+    text, parts = passage.text, [done[_sentence(passage, place)] for place in places]
     if len(parts) == 1:
         whole = [
             p._replace(text=sentences.replace(text, places, [p.text])) for p in parts[0].paraphrases

@@ -15,6 +15,7 @@ from pg_jax.judging.judge import Judge
 from pg_jax.methods import Params
 from pg_jax.paraphrasing.drawing import SAMPLES_READ_ONCE, Attempt, Drawer, Source
 from pg_jax.paraphrasing.options import Options
+from pg_jax.paraphrasing.passage import Passage
 from pg_jax.paraphrasing.results import Paraphrase, Result, refusal
 from pg_jax.text import spans
 from pg_jax.text.folding import fold
@@ -51,21 +52,23 @@ class Rewriter:
         self._tokenizer, self._limit, self._defaults = tokenizer, limit, defaults
 
     def rewrite(
-        self, params: Params, texts: Iterable[str], options: Options, judge: Judge | None
-    ) -> dict[str, Result]:
+        self, params: Params, texts: Iterable[Passage], options: Options, judge: Judge | None
+    ) -> dict[Passage, Result]:
         """A text's result depends on the options and the text, not on the other texts."""
-        results, sources = {}, []
-        for text in dict.fromkeys(texts):
+        results, drawn_for, sources = {}, [], []
+        for passage in dict.fromkeys(texts):
+            text, own = passage.text, passage.options(options)
             (ids,) = self._tokenizer.encode([" ".join(text.split())])
-            if note := self._reason_to_skip(text, ids, options):
-                results[text] = refusal(text, note)
+            if note := self._reason_to_skip(text, ids, own):
+                results[passage] = refusal(text, note)
             else:
-                sources.append(self._drawer.source(text, ids, options))
+                drawn_for.append(passage)
+                sources.append(self._drawer.source(text, ids, own))
         if options.raw:
             found = self._raw(params, sources, options)
         else:
             found = self._checked(params, list(map(_Sentence, sources)), options, judge)
-        return results | {result.text: result for result in found}
+        return results | dict(zip(drawn_for, found, strict=True))
 
     def _reason_to_skip(self, text: str, ids: list[int], options: Options) -> str | None:
         if len(ids) > self._limit:
@@ -111,8 +114,8 @@ class Rewriter:
         return [_result(sentence, options.n) for sentence in sentences]
 
     def _check_words(self, sentence: _Sentence, draws: list[Draw], options: Options) -> None:
-        source = sentence.source.text
-        word_checks = checks.Checks(source, options.route(), options.keep, self._drawer.is_name)
+        source, keep = sentence.source.text, sentence.source.keep
+        word_checks = checks.Checks(source, options.route(), keep, self._drawer.is_name)
         fault_of = functools.cache(word_checks.fault)
         for draw in sorted(draws, key=lambda draw: -draw.score):
             text = self._text(draw)

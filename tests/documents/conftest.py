@@ -22,7 +22,7 @@ class FakeModel:
         self.paraphrases = lambda text: [f"Well, {text}"]
 
     def generate(self, texts, **options):
-        while chunk := list(itertools.islice(texts, 4)):
+        while chunk := [passage.text for passage in itertools.islice(texts, 4)]:
             if len(self.seen) == self.interrupt_at:
                 self.interrupt_at = None
                 raise KeyboardInterrupt
