@@ -7,7 +7,7 @@ import torch
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 tokenizer = AutoTokenizer.from_pretrained(sys.argv[1])
-model = AutoModelForSequenceClassification.from_pretrained(sys.argv[1])
+model = AutoModelForSequenceClassification.from_pretrained(sys.argv[1], dtype=torch.float32)
 premises, hypotheses = map(list, zip(*json.load(sys.stdin), strict=True))
 with torch.no_grad():
     logits = model(**tokenizer(premises, hypotheses, padding=True, return_tensors="pt")).logits

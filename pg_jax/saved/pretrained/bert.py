@@ -1,8 +1,12 @@
 """Loads a BERT or RoBERTa from the files that Hugging Face publishes."""
 
+import contextlib
 import json
+import re
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import flax.linen as nn
 import jax
 import numpy as np
 import tokenizers
@@ -17,6 +21,8 @@ from pg_jax.saved.pretrained import hub
 
 FILES = ("config.json", "tokenizer.json", "model.safetensors")
 _FIRST_POSITION = {"bert": 0, "roberta": 2, "xlm-roberta": 2}
+# The first BERT checkpoints call a norm's weight and bias gamma and beta.
+_OLD_NAMES = {"gamma": "weight", "beta": "bias"}
 
 
 class Loaded(NamedTuple):
@@ -30,19 +36,14 @@ class Loaded(NamedTuple):
         return self.module.positions - self.module.first_position
 
     def encode(self, text: str, framed: bool = False) -> list[int]:
-        spaced = " ".join(text.split())
-        found = self.tokenizer.encode(spaced, add_special_tokens=framed, encode_special_tokens=True)
-        return [int(i) for i in found.ids]
+        return encode(self.tokenizer, text, framed)
 
 
 def load(name: str, role: str, classifies: bool = False, precision: str = "float32") -> Loaded:
     """`name` is a hub name or a folder. Only RoBERTa's head for classifying is known."""
-    config, tokenizer, weights = (hub.find(name, file) for file in FILES)
-    try:
-        theirs, kinds = (
-            json.loads(config.read_bytes()),
-            ["roberta"] if classifies else list(_FIRST_POSITION),
-        )
+    with reading(name, role):
+        theirs = json.loads(hub.find(name, "config.json").read_bytes())
+        kinds = ["roberta"] if classifies else list(_FIRST_POSITION)
         if (kind := theirs["model_type"]) not in kinds or theirs["hidden_act"] != "gelu":
             raise UserError(
                 f"{name} has the architecture {kind!r}; {role} must be {' or '.join(kinds)}, "
@@ -60,10 +61,17 @@ def load(name: str, role: str, classifies: bool = False, precision: str = "float
             theirs["layer_norm_eps"],
             len(theirs["id2label"]) if classifies else 0,
         )
-        with storage.local_copy(weights) as local:
-            params = _params(module, local, precision)
-        compiled = tokenizers.Tokenizer.from_str(tokenizer.read_text("utf-8")).compile()
-        return Loaded(theirs, module, params, compiled)
+        tokenizer, one = read_tokenizer(name), np.ones(1, np.int32)
+        with storage.local_copy(hub.find(name, "model.safetensors")) as local:
+            params = read_params(local, shapes(module, one[None], one), precision=precision)
+        return Loaded(theirs, module, params, tokenizer)
+
+
+@contextlib.contextmanager
+def reading(name: str, role: str) -> Iterator[None]:
+    """Reports whatever goes wrong inside as a fault of the model's files."""
+    try:
+        yield
     except UserError:
         raise
     except Exception as error:  # The tokenizer's library raises the bare Exception.
@@ -71,20 +79,38 @@ def load(name: str, role: str, classifies: bool = False, precision: str = "float
         raise UserError(f"{name} cannot be read as {role}: {reason}.") from error
 
 
-def _params(module: Bert, file: str, precision: str) -> Any:
-    names = safetensors_files.names(file)
-    stored = {name.removeprefix("roberta.").removeprefix("bert."): name for name in names}
-    one = np.ones(1, np.int32)
-    shapes = jax.eval_shape(module.init, jax.random.key(0), one[None], one)["params"]
+def read_tokenizer(name: str) -> Any:
+    text = hub.find(name, "tokenizer.json").read_text("utf-8")
+    return tokenizers.Tokenizer.from_str(text).compile()
+
+
+def encode(tokenizer: Any, text: str, framed: bool = False) -> list[int]:
+    spaced = " ".join(text.split())
+    found = tokenizer.encode(spaced, add_special_tokens=framed, encode_special_tokens=True)
+    return [int(i) for i in found.ids]
+
+
+def shapes(module: nn.Module, *inputs: Any) -> Any:
+    return jax.eval_shape(module.init, jax.random.key(0), *inputs)["params"]
+
+
+def read_params(file: str, wanted: Any, prefix: str = "", precision: str = "float32") -> Any:
+    """Reads the weights whose shapes are `wanted`, by their modules' names after `prefix`."""
+    stored = {_plain_name(name): name for name in safetensors_files.names(file)}
 
     def take(path: tuple[Any, ...], shape: jax.ShapeDtypeStruct) -> Any:
         layer, leaf = path
-        name = stored[f"{layer}.{'bias' if leaf == 'bias' else 'weight'}"]
+        name = stored[f"{prefix}{layer}.{'bias' if leaf == 'bias' else 'weight'}"]
         weight = np.asarray(safetensors_files.read(file, name), np.float32)
         if weight.shape != shape.shape:
-            raise ValueError(f"{layer} has the shape {weight.shape}, not {shape.shape}")
+            raise ValueError(f"{prefix}{layer} has the shape {weight.shape}, not {shape.shape}")
         return jax.device_put(
             packing.pack_weights(weight, precision) if weight.ndim == 2 else weight
         )
 
-    return traverse_util.path_aware_map(take, shapes)
+    return traverse_util.path_aware_map(take, wanted)
+
+
+def _plain_name(stored: str) -> str:
+    layer, _, leaf = re.sub(r"^(?:bert|roberta|deberta)\.", "", stored).rpartition(".")
+    return f"{layer}.{_OLD_NAMES.get(leaf, leaf)}"
