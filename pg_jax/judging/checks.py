@@ -1,10 +1,15 @@
 """The checks that an output must pass. docs/generating.md says what they miss."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 import regex
 
-from pg_jax.judging.word_classes import changes_to_an_opposite, negations, number_words
+from pg_jax.config import split_list
+from pg_jax.errors import UserError, nearest
+from pg_jax.judging.bounds import changes_a_bound, without_negative_bounds
+from pg_jax.judging.dates import changes_a_date
+from pg_jax.judging.opposites import changes_to_an_opposite
+from pg_jax.judging.word_classes import negations, number_words
 from pg_jax.text import spans
 from pg_jax.text.folding import fold
 from pg_jax.text.language_identifier import other_language
@@ -12,9 +17,23 @@ from pg_jax.text.spans import UNSPACED, Span
 
 _WORD = regex.compile(rf"[{UNSPACED}]|[\w--[{UNSPACED}]]+", regex.V1)
 _CAPITALISED = regex.compile(r"\b\p{Lu}(?:['\u2019]\p{Lu})?[\p{L}\p{M}]*\b(?<!\bI)")
-_AT_A_START = regex.compile(r"(?<=^\W*|[.!?:\u2026]\W+|[\"\u201c\u00ab\u00bf\u00a1(])")
+_NO_NAMES = {"tv", "id", "ok"}  # Common words that are written in capitals.
+_AT_A_START = regex.compile(
+    r"(?<=^(?:<\w{1,20}>)?\W*|[.!?:\u2026]\W+|[\"\u201c\u00ab\u00bf\u00a1(])"
+)
 _QUESTION = regex.compile(r"[?\uff1f\u061f]")
 _LENGTH_RATIO, _LENGTH_SLACK = 1.8, 12  # The slack, in letters, is for short sentences.
+_IN_ENGLISH: dict[str, Callable[[str, str], bool]] = {
+    "number word": lambda source, output: number_words(source) != number_words(output),
+    "date": changes_a_date,
+    "bound": changes_a_bound,
+    "opposite": changes_to_an_opposite,
+}
+# Those that may be skipped. The last is the judge's.
+OPTIONAL = (
+    *("copy", "protected text", "loop", "length", "name", "negation"),
+    *(*_IN_ENGLISH, "question", "language", "meaning"),
+)
 
 
 def words(text: str) -> list[str]:
@@ -58,6 +77,27 @@ def foreign_language(text: str, expected: str, keep: Sequence[str]) -> str | Non
     return language
 
 
+def skipped(given: str | Iterable[str] | None) -> tuple[str, ...]:
+    """The checks that --skip-checks names, each once and in their own order."""
+    asked = set()
+    for name in split_list(given) if isinstance(given, str) else given or ():
+        plain = regex.sub(r"[-_ ]+", " ", str(name).strip().lower())
+        if plain not in OPTIONAL:
+            raise UserError(
+                f"--skip-checks cannot skip {name!r}; did you mean {nearest(plain, OPTIONAL)!r}? "
+                f"It takes {', '.join(OPTIONAL)}."
+            )
+        asked.add(plain)
+    return tuple(name for name in OPTIONAL if name in asked)
+
+
+def require_consistent(skip: Sequence[str], keep: Sequence[str], least: float | None) -> None:
+    if keep and "protected text" in skip:
+        raise UserError("--keep needs the check of protected text. Leave it out of --skip-checks.")
+    if least is not None and "meaning" in skip:
+        raise UserError("--min-confidence is the check of meaning. Leave it out of --skip-checks.")
+
+
 class Checks:
     """For the outputs of one sentence."""
 
@@ -67,9 +107,10 @@ class Checks:
         route: Sequence[str],
         keep: Sequence[str],
         is_name: Callable[[str], bool],
+        skip: Collection[str] = (),
     ):
         source = " ".join(source.split())  # As the model reads it.
-        self._source, self._keep = source, keep
+        self._source, self._keep, self._skip = source, keep, skip
         self._language, self._translating = route[-1], route[0] != route[-1]
         self._words, self._protected = words(source), spans.protected(source, keep)
         self._names = self._name_words(source, is_name)
@@ -77,44 +118,54 @@ class Checks:
 
     def fault(self, output: str) -> str | None:
         """The first reason to reject it, if there is one."""
-        if not words(output):
-            return "empty"
-        if not self._translating and fold(output) == fold(self._source):
-            return "copy"
-        if spans.protected(output, self._keep) != self._protected:
-            return "protected text"
-        if _repetition(words(output)) > _repetition(self._words) + self._translating:
-            return "loop"
-        if not self._translating and (fault := self._change_of_meaning(output)):
-            return fault
-        return "language" if foreign_language(output, self._language, self._keep) else None
+        return next((name for name in self._faults(output) if name not in self._skip), None)
 
-    def _change_of_meaning(self, output: str) -> str | None:
+    def _faults(self, output: str) -> Iterator[str]:
+        if not words(output):
+            yield "empty"
+        if not self._translating and fold(output) == fold(self._source):
+            yield "copy"
+        if spans.protected(output, self._keep) != self._protected:
+            yield "protected text"
+        if repetition(words(output)) > repetition(self._words) + self._translating:
+            yield "loop"
+        if not self._translating:
+            yield from self._changes_of_meaning(output)
+        if foreign_language(output, self._language, self._keep):
+            yield "language"
+
+    def _changes_of_meaning(self, output: str) -> Iterator[str]:
         source, language = self._source, self._language
         shorter, longer = sorted(len(fold(text)) for text in (source, output))
         if longer > _LENGTH_RATIO * shorter + _LENGTH_SLACK:
-            return "length"
+            yield "length"
         invented = self._name_words(output, self._is_name) - set(self._words)
         if invented or self._names - set(words(output)):
-            return "name"
-        if negations(output, language) != negations(source, language):
-            return "negation"
-        if language == "en" and number_words(output) != number_words(source):
-            return "number word"
-        if language == "en" and changes_to_an_opposite(self._words, words(output)):
-            return "opposite"
+            yield "name"
+        if _changes_a_negation(source, output, language):
+            yield "negation"
+        if language == "en":
+            yield from (name for name, fails in _IN_ENGLISH.items() if fails(source, output))
         asks = [bool(_QUESTION.search(text)) for text in (source, output)]
         # A query typed without its question mark may gain one.
         if asks[0] != asks[1] and (asks[0] or not source[-1].isalnum()):
-            return "question"
-        return None
+            yield "question"
 
     def _name_words(self, text: str, is_name: Callable[[str], bool]) -> set[str]:
         found = names(text, self._language, is_name)
-        return {word for start, end in found for word in words(text[start:end])}
+        return {word for start, end in found for word in words(text[start:end])} - _NO_NAMES
 
 
-def _repetition(sequence: Sequence[str]) -> int:
+def _changes_a_negation(source: str, output: str, language: str) -> bool:
+    """Where a text has "no more than 5", its "no" may be counted or not."""
+    before, after = (
+        {negations(text, language), negations(without_negative_bounds(text), language)}
+        for text in (source, output)
+    )
+    return max(before) != max(after) and min(before) != min(after)
+
+
+def repetition(sequence: Sequence[str]) -> int:
     """How often a word or two come twice running, or three words come again."""
     stutters = sum(gram[:n] == gram[n:] for n in (1, 2) for gram in ngrams(sequence, 2 * n))
     triples = ngrams(sequence, 3)

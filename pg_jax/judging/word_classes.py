@@ -1,7 +1,7 @@
 """The few kinds of word whose loss or exchange nearly always changes a sentence's meaning."""
 
+import functools
 from collections import Counter
-from collections.abc import Iterable
 
 import regex
 
@@ -20,37 +20,27 @@ _NUMBER_WORDS = regex.compile(
     r"\b(?:zero|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|twenty|forty"
     r"|(?:thir|four|fif|six|seven|eigh|nine)(?:teen|ty)|hundred|thousand|[mb]illion)\b"
 )
-# A model finds a word's opposite about as likely as the word, so ranking does not catch these.
-_OPPOSITES = [
-    pair.split("/")
-    for pair in """
-    open/close open/shut start/stop start/end start/finish begin/end before/after early/late
-    first/last buy/sell lend/borrow send/receive win/lose won/lost gain/lose increase/decrease
-    increase/reduce rise/fall rose/fell up/down high/low more/less more/fewer most/least
-    big/small large/small long/short fast/slow hot/cold warm/cool old/new old/young good/bad
-    best/worst better/worse easy/hard easy/difficult cheap/expensive rich/poor strong/weak
-    safe/dangerous true/false right/wrong left/right love/hate accept/reject allow/forbid
-    add/remove enter/exit arrive/leave inside/outside above/below on/off day/night
-    morning/evening today/tomorrow today/yesterday tomorrow/yesterday always/sometimes
-    all/some same/different sit/stand push/pull remember/forget black/white
-    man/woman men/women boy/girl he/she mother/father husband/wife brother/sister son/daughter
+_FUNCTION_WORDS = frozenset(
+    """
+    a an the this that these those there here it its itself i me my myself we us our you your
+    yourself he him his she her they them their one ones who whom whose which what how
+    am is are was were be been being do does did done doing have has had having will would shall
+    get gets got to of in on at by for from with into onto as and or but so than then also please
+    s t d m ll re ve
     """.split()  # noqa: SIM905
-]
+)
+_STEMMER = regex.compile(r"(?<=\w{3})(?:ie[sd]|y|e?s|ed|ing|e|ly)$")
 
 
-def _forms(word: str) -> set[str]:
-    stems, endings = (word.removesuffix("e"), word + word[-1]), ("ed", "ing", "er", "est")
-    return {word, f"{word}s", *(stem + end for stem in stems for end in endings if len(word) > 2)}
+def is_content(word: str) -> bool:
+    """Whether an English word, in lower case, says something itself. "Not" and "unless" do."""
+    return word not in _FUNCTION_WORDS
 
 
-_BASE_OF = {form: word for pair in _OPPOSITES for word in pair for form in _forms(word)}
-
-
-def changes_to_an_opposite(source: Iterable[str], output: Iterable[str]) -> bool:
-    """Whether the output loses an English word and gains its opposite."""
-    before, after = ({_BASE_OF.get(word) for word in words} for words in (source, output))
-    lost, gained = before - after, after - before
-    return any((a in lost and b in gained) or (b in lost and a in gained) for a, b in _OPPOSITES)
+@functools.lru_cache(maxsize=2**16)
+def stem(word: str) -> str:
+    """A rough stem, which "stop", "stops" and "stopped" share."""
+    return regex.sub(r"(\p{L})\1$", r"\1", _STEMMER.sub("", word, count=1))
 
 
 def negations(text: str, language: str) -> int:

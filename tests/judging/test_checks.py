@@ -1,7 +1,8 @@
 import pytest
 
+from pg_jax import UserError
 from pg_jax.data import readers
-from pg_jax.judging.checks import Checks, overlap
+from pg_jax.judging.checks import Checks, overlap, skipped
 
 REFUND = "Refund $418.50 by 3 May."
 POLICY = "Policy 77-AB-1042 covers calls to +44 20 7946 0000."
@@ -72,6 +73,73 @@ def test_small_changes_that_matter_are_caught(change):
     source = f"They want to use {before} for this."
     assert fault(source, f"For this they wish to use {' '.join(before.split())} here.") is None
     assert fault(source, f"For this they wish to use {after} here.")
+
+
+def rewrites(text):
+    return [[side.strip() for side in line.split("|")] for line in text.strip().splitlines()]
+
+
+@pytest.mark.parametrize(
+    ("source", "output", "expected"),
+    rewrites("""
+    book it on monday | reserve it on tuesday | date
+    book the room on monday | reserve the room | date
+    book it for fri | reserve it for friday |
+    book it on sat | reserve it on sun | date
+    book it next firday | reserve it next friday |
+    we open in may | we start trading in march | date
+    we open in may | we may start trading | date
+    it is due 3 may | it falls due soon, on the 3 | date
+    we open in may | may is when we start trading |
+    this may take a while | this might take a while |
+    they plan to march home | they intend to walk home |
+    she sat in the sun | she was seated in the sunshine |
+    bring at least 5 pens | bring at most 5 pens | bound
+    bring at least 5 pens | take along 5 pens | bound
+    bring 5 pens | take along up to 5 pens | bound
+    bring at least 5 pens | bring more than 5 pens | bound
+    bring at least 5 pens | bring 5 or more pens |
+    bring at least 5 pens | bring 5 pens or fewer | bound
+    bring at least five pens | bring no fewer than five pens |
+    bring up to 5 pens | bring a maximum of 5 pens |
+    bring no more than 5 pens | bring more than 5 pens | bound
+    do not bring more than 5 pens | bring no more than 5 pens |
+    bring at least 5 pens and at most 9 | bring at most 5 pens and at least 9 | bound
+    bring at least 5 pens and at least 9 cups | take at least 5 pens and 9 cups | bound
+    it cost nearly $40 | the price was almost $40 |
+    it cost nearly $40 | the price was about $40 | bound
+    it cost more than $40 | the price was over $40 |
+    it cost more than $40 | the price was under $40 | bound
+    it took about an hour | it lasted an hour | bound
+    nearly all of them left | all of them went away | bound
+    it grew over three years | it got bigger in three years |
+    tell me about the plan | describe the plan |
+    the bus left before the train | the train left after the bus |
+    the bus left before the train | the bus departed after the train | opposite
+    call me before lunch | phone me after the meal | opposite
+    tea is cheaper than milk | milk is more expensive than tea |
+    tea is cheaper than milk | tea is more expensive than milk | opposite
+    tea is cheaper than milk | tea is less expensive than milk |
+    tea is more expensive than milk | milk is less cheap than tea | opposite
+    turn on the light | switch off the lamp | opposite
+    i want the alarm on | i would like the alarm off | opposite
+    we set off at dawn | we departed on the stroke of dawn |
+    Turn up the television. | Make the TV louder. |
+    """),
+)
+def test_days_bounds_and_opposites(source, output, expected):
+    assert fault(source, output) == (expected or None)
+
+
+def test_a_skipped_check_leaves_the_later_ones_on():
+    def fault_without(names):
+        checks = Checks("Pay on monday.", ("en", "en"), (), bool, skipped(names))
+        return checks.fault("Pay on friday?")
+
+    assert fault_without("number_word") == "date" and fault_without(["date"]) == "question"
+    assert fault_without("Question, date") is None
+    with pytest.raises(UserError, match="cannot skip 'empty'"):
+        skipped("empty")
 
 
 def test_foreign_names_do_not_make_a_foreign_sentence():
