@@ -4,7 +4,7 @@ import argparse
 import gc
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from etils import epath
 
@@ -14,7 +14,7 @@ from pg_jax.errors import UserError
 if TYPE_CHECKING:
     from pg_jax.documents.job import Job
 
-_OPTIONS = "n lang seed difference keep to via raw temperature top_k top_p beams batch_size"
+_OPTIONS = "n lang seed difference to via raw temperature top_k top_p beams batch_size"
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -26,10 +26,28 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("--lang", help="the input's language (default: en, or the model's only one)")
     add("--to", help="translate into this language")
     add("--n", type=int, default=3, help="outputs for each input (default: 3)")
-    add("--keep", action="append", metavar="TERMS", help="comma-separated, to keep exactly")
+    add_for_checks(parser, "the model's own threshold")
     add("--raw", action="store_true", help="the model's own samples, unchecked and unranked")
     add_temperature_and_beams(parser)
     add_for_decoding(parser)
+
+
+def add_for_checks(parser: argparse.ArgumentParser, least: str) -> None:
+    add = parser.add_argument
+    add("--keep", action="append", metavar="TERMS", help="comma-separated, to keep exactly")
+    add("--skip-checks", action="append", metavar="NAMES", help="comma-separated, to turn off")
+    add("--min-confidence", type=float, help=f"of an output, 0 to 1 (default: {least})")
+
+
+def for_checks(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The last two are None unless given, as they are for a job that began before they existed."""
+    from pg_jax.judging.checks import skipped
+
+    return {
+        "keep": ",".join(arguments.keep or []),
+        "skip_checks": ",".join(skipped(",".join(arguments.skip_checks or []))) or None,
+        "min_confidence": arguments.min_confidence,
+    }
 
 
 def add_temperature_and_beams(parser: argparse.ArgumentParser) -> None:
@@ -46,7 +64,11 @@ def add_for_decoding(parser: argparse.ArgumentParser) -> None:
     add("--top-k", type=int, help="0 is off (default: the model's)")
     add("--top-p", type=float, help="1 is off (default: the model's)")
     add("--batch-size", type=int, help="rows at once on each device (default: 64, or 16)")
-    add(
+    add_precision(parser)
+
+
+def add_precision(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
         "--precision",
         choices=["auto", "float32", "bfloat16", "int8"],
         default="auto",
@@ -62,8 +84,7 @@ def job(arguments: argparse.Namespace) -> "Job":
         raise UserError("--output is not compressed. Leave out .gz, or pipe the output to gzip.")
     keep_compiled_programs()
     gc.freeze()  # Tracing sets off collections, which would walk all that was imported.
-    options = {name: getattr(arguments, name) for name in _OPTIONS.split()}
-    options["keep"] = ",".join(options["keep"] or [])
+    options = {name: getattr(arguments, name) for name in _OPTIONS.split()} | for_checks(arguments)
     output = arguments.output, arguments.resume, arguments.shard
     return Job(arguments.model, options, *output, arguments.precision, arguments.split_weights)
 

@@ -45,8 +45,9 @@ class Drawer:
         if (options.raw and not options.difference) or not self._guides:
             return Source(text, ids, None, options.keep)
         spaced = " ".join(text.split())
-        sought = [] if options.raw else spans.find(spaced, options.keep)
-        if not options.raw and options.lang == options.to:
+        unprotected = options.raw or "protected text" in options.skip_checks
+        sought = [] if unprotected else spans.find(spaced, options.keep)
+        if not options.raw and options.lang == options.to and "name" not in options.skip_checks:
             # Where they overlap, the later span takes the tokens.
             sought = checks.names(spaced, str(options.lang), self.is_name) + sought
         return Source(text, ids, self._guides.make(spaced, ids, sought), options.keep)

@@ -7,6 +7,7 @@ from typing import Any
 from pg_jax.config import Config, integer, number, split_list
 from pg_jax.decoding.sampling import Sampling
 from pg_jax.errors import UserError
+from pg_jax.judging import checks, judge
 from pg_jax.text import languages
 
 MAX_BEAMS = 64
@@ -19,6 +20,7 @@ _RULES = {
     "top_p": number(0, 1, above=True),
     "beams": integer(0, MAX_BEAMS),
     "batch_size": integer(1, 8192),
+    "min_confidence": number(0, 1),
 }
 _SAMPLING = ("temperature", "top_k", "top_p")
 
@@ -40,6 +42,8 @@ class Options:
     top_p: float | None = None
     beams: int | None = None
     batch_size: int = 64
+    skip_checks: Sequence[str] = ()
+    min_confidence: float | None = None
     beams_first: int = 0  # No caller gives this: it comes from the model.
 
     def __post_init__(self) -> None:
@@ -59,6 +63,8 @@ class Options:
         if terms and self.raw:
             raise UserError("--raw outputs are not checked, so --keep cannot hold. Leave one out.")
         object.__setattr__(self, "keep", tuple(" ".join(term.split()) for term in terms))
+        object.__setattr__(self, "skip_checks", checks.skipped(self.skip_checks))
+        checks.require_consistent(self.skip_checks, self.keep, self.min_confidence)
 
     def with_defaults(self, defaults: Config, known: Sequence[str]) -> "Options":
         """Fills in what was left to the model: `defaults` is its `config.decode`."""
@@ -84,7 +90,18 @@ class Options:
         elif not self.beams:
             filled |= {name: defaults[name] for name in _SAMPLING if getattr(self, name) is None}
         filled["beams_first"] = defaults.beams_first if self.beams is None and not sampled else 0
-        return dataclasses.replace(self, **filled)
+        settled = dataclasses.replace(self, **filled)
+        has_a_judge = defaults.judge and settled.is_judged_by(defaults.judge)
+        if self.min_confidence is not None and not has_a_judge:
+            raise UserError(
+                "--min-confidence needs a judge, and none sees these outputs. The model needs a "
+                f"decode.judge that reads {settled.lang}; --raw and --to outputs are never judged."
+            )
+        return settled
+
+    def is_judged_by(self, name: str) -> bool:
+        """Whether the judge of that name sees the outputs, once defaults are filled in."""
+        return not self.raw and self.lang == self.to and judge.reads(name, str(self.lang))
 
     def route(self) -> list[str]:
         """The languages from input to output, once defaults are filled in."""

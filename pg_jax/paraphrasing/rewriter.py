@@ -11,6 +11,7 @@ from pg_jax.config import Config
 from pg_jax.decoding.generator import Decoding, Draw, Generator
 from pg_jax.decoding.sampling import Sampling
 from pg_jax.judging import checks
+from pg_jax.judging.confidence import log_odds
 from pg_jax.judging.judge import Judge
 from pg_jax.methods import Params
 from pg_jax.paraphrasing.drawing import SAMPLES_READ_ONCE, Attempt, Drawer, Source
@@ -115,7 +116,9 @@ class Rewriter:
 
     def _check_words(self, sentence: _Sentence, draws: list[Draw], options: Options) -> None:
         source, keep = sentence.source.text, sentence.source.keep
-        word_checks = checks.Checks(source, options.route(), keep, self._drawer.is_name)
+        word_checks = checks.Checks(
+            source, options.route(), keep, self._drawer.is_name, options.skip_checks
+        )
         fault_of = functools.cache(word_checks.fault)
         for draw in sorted(draws, key=lambda draw: -draw.score):
             text = self._text(draw)
@@ -133,17 +136,23 @@ class Rewriter:
 
     def _keep_by_judge(self, judge: Judge, sentences: list[_Sentence], options: Options) -> None:
         """Judges each sentence's best candidates, and no more of them than it has room for."""
+        by_confidence = options.min_confidence is not None
+        least = options.min_confidence if by_confidence else self._defaults.min_agreement
+        if "meaning" in options.skip_checks:
+            least = 0.0
         while asked := [
             (sentence, sentence.candidates.pop())
             for sentence in sentences
             for _ in range(min(options.n - len(sentence.kept), len(sentence.candidates)))
         ]:
             pairs = [(sentence.source.text, candidate.text) for sentence, candidate in asked]
-            chances = judge.agreement(pairs, options.batch_size, self._defaults.min_agreement)
-            for (sentence, candidate), chance in zip(asked, chances, strict=True):
-                if chance >= self._defaults.min_agreement:
-                    meaning = _JUDGE_WEIGHT * math.log(chance / max(1 - chance, 1e-6))
-                    sentence.kept.append(Paraphrase(candidate.text, candidate.score + meaning))
+            verdicts = judge.verdicts(
+                pairs, options.batch_size, 0.0 if by_confidence else least, str(options.lang)
+            )
+            for (sentence, candidate), (agreement, confidence) in zip(asked, verdicts, strict=True):
+                if (chance := confidence if by_confidence else agreement) >= least:
+                    score = candidate.score + _JUDGE_WEIGHT * log_odds(chance)
+                    sentence.kept.append(Paraphrase(candidate.text, score, confidence))
                 else:
                     sentence.rejected["meaning"] += 1
                     sentence.rejection_if_repeated[fold(candidate.text)] = "meaning"
@@ -176,6 +185,8 @@ def reason_to_skip_prose(text: str, options: Options, known: Sequence[str]) -> s
     prose, expected = spans.without(text, spans.find(text, options.keep)), str(options.lang)
     if not any(character.isalpha() for character in prose):
         return "it has no words to change"
+    if "language" in options.skip_checks:
+        return None
     if language := checks.foreign_language(text, expected, options.keep):
         return f"it looks like {language}, not {expected}; this model knows {', '.join(known)}"
     return None

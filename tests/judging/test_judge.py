@@ -5,10 +5,12 @@ import subprocess
 import numpy as np
 import pytest
 from etils import epath
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 
 from pg_jax import Paraphraser, UserError, config, experiment, methods
-from pg_jax.judging.judge import Judge
+from pg_jax.judging import confidence
+from pg_jax.judging.encoder import embed
+from pg_jax.judging.judge import MULTILINGUAL, Judge
 from pg_jax.saved.model import export, open_model
 from pg_jax.saved.pretrained import hub
 from pg_jax.saved.workdir import Workdir
@@ -81,6 +83,26 @@ def test_agreement_is_mutual_and_none_is_given_to_text_that_was_not_read_whole(f
     assert load(folder).agreement([], 4) == []
 
 
+def test_confidence_is_the_agreement_until_weights_are_fitted_for_that_judge(folder, monkeypatch):
+    fit = confidence.Fit(1.0, {"entailment_lesser": 2.0})
+    monkeypatch.setattr(confidence, "shipped", lambda: {"fitted": fit})
+    pairs = [("one", "two"), ("one", "long " * 30)]
+    (agreement, unfitted), _ = load(folder).verdicts(pairs, 4)
+    judge, odds = Judge(str(folder), copy_of="fitted"), np.e * (agreement / (1 - agreement)) ** 2
+    assert judge.verdicts(pairs, 4) == [(agreement, pytest.approx(odds / (1 + odds))), (0, 0)]
+    assert judge.verdicts(pairs, 4, language="de")[0].confidence == unfitted == agreement
+
+
+def test_an_encoders_norms_may_be_named_gamma_and_beta(folder, tmp_path):
+    old = shutil.copytree(folder, tmp_path / "old")
+    weights = {
+        name.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta"): array
+        for name, array in load_file(folder / "model.safetensors").items()
+    }
+    save_file(weights, old / "model.safetensors")
+    np.testing.assert_array_equal(embed(str(old), [TEXT])[0], embed(str(folder), [TEXT])[0])
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -126,8 +148,9 @@ def test_a_judge_is_named_and_an_export_can_hold_it(tiny_run, folder, tmp_path, 
 
 def test_the_judge_rejects_and_ranks(tiny_run):
     class LikesFathers:
-        def agreement(self, pairs, batch_size, least):
-            return [0.9999 if "father" in o else 0.91 if "dad" in o else 0.89 for _, o in pairs]
+        def verdicts(self, pairs, batch_size, least, language):
+            found = [0.9999 if "father" in o else 0.91 if "dad" in o else 0.89 for _, o in pairs]
+            return [(chance, chance) for chance in found]
 
     workdir = Workdir(tiny_run)
     settings, tokenizer = workdir.config(), workdir.tokenizer()
@@ -137,3 +160,22 @@ def test_the_judge_rejects_and_ranks(tiny_run):
     subjects = ["father" if "father" in p.text else "dad" for p in result.paraphrases]
     assert subjects == sorted(subjects, reverse=True) and set(subjects) == {"father", "dad"}
     assert all("father" in p.text or "dad" in p.text for p in result.paraphrases)
+
+
+def test_min_confidence_takes_the_place_of_the_models_threshold(tiny_run):
+    class DoubtsDads:
+        def verdicts(self, pairs, batch_size, least, language):
+            return [(0.95, 0.4) if "dad" in output else (0.5, 0.7) for _, output in pairs]
+
+    def confidences(text=TEXT, **options):
+        (result,) = model.generate([text], n=30, **options)
+        return {paraphrase.confidence for paraphrase in result.paraphrases}
+
+    workdir = Workdir(tiny_run)
+    settings = config.replace(workdir.config(), {"decode.judge": MULTILINGUAL})
+    method, params = methods.build(settings, workdir.tokenizer()), Paraphraser.load(tiny_run).params
+    model = Paraphraser(settings, workdir.tokenizer(), method, params, DoubtsDads)
+    assert confidences() == {0.4} and confidences(min_confidence=0.6) == {0.7}
+    assert confidences(min_confidence=0.3) == confidences(skip_checks=["meaning"]) == {0.4, 0.7}
+    assert max(confidences(f"{TEXT} {TEXT}", min_confidence=0.6)) == pytest.approx(0.49)
+    assert confidences(raw=True) == {None}

@@ -76,9 +76,9 @@ class Judge:
     def __init__(self, accepts):
         self.accepts, self.seen = accepts, []
 
-    def agreement(self, pairs, batch_size, least):
+    def verdicts(self, pairs, batch_size, least, language):
         self.seen += [output for _, output in pairs]
-        return [0.99 if self.accepts(output) else 0.1 for _, output in pairs]
+        return [(0.99, 0.99) if self.accepts(output) else (0.1, 0.1) for _, output in pairs]
 
 
 def test_only_as_many_outputs_are_judged_as_are_needed_and_the_best_first(tiny_run):
