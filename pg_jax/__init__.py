@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any
 from pg_jax.errors import UserError
 
 if TYPE_CHECKING:
+    from pg_jax.judging.checking import check
     from pg_jax.paraphrasing.paraphraser import Paraphraser
 
-__all__ = ["Paraphraser", "UserError"]
+__all__ = ["Paraphraser", "UserError", "check"]
 
 
 def __getattr__(name: str) -> Any:
@@ -16,4 +17,8 @@ def __getattr__(name: str) -> Any:
         from pg_jax.paraphrasing.paraphraser import Paraphraser
 
         return Paraphraser
+    if name == "check":
+        from pg_jax.judging.checking import check
+
+        return check
     raise AttributeError(f"module 'pg_jax' has no attribute {name!r}")
