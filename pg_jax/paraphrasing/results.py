@@ -20,7 +20,8 @@ class Paraphrase(_Scored):
         return made
 
     def _replace(self, **changes: Any) -> Self:
-        return type(self)(**self._asdict() | {"confidence": self.confidence} | changes)
+        fields: dict[str, Any] = self._asdict() | {"confidence": self.confidence} | changes
+        return type(self)(**fields)
 
     def __repr__(self) -> str:
         return f"{super().__repr__()[:-1]}, confidence={self.confidence!r})"

@@ -137,7 +137,7 @@ class Rewriter:
     def _keep_by_judge(self, judge: Judge, sentences: list[_Sentence], options: Options) -> None:
         """Judges each sentence's best candidates, and no more of them than it has room for."""
         by_confidence = options.min_confidence is not None
-        least = options.min_confidence if by_confidence else self._defaults.min_agreement
+        least = (options.min_confidence or 0.0) if by_confidence else self._defaults.min_agreement
         if "meaning" in options.skip_checks:
             least = 0.0
         while asked := [

@@ -64,6 +64,7 @@ def test_the_area_and_the_trade_by_hand():
     assert study.trade(rows, chances, 0.8) == (1, 0)
 
 
+@pytest.mark.slow
 def test_the_study_writes_weights_that_the_package_reads(tmp_path, monkeypatch, capsys):
     class Undecided:
         def __init__(self, *_):
