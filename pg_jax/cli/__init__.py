@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 from pg_jax.cli import (
     augment,
+    check,
     config_flags,
     evaluate,
     export,
@@ -35,6 +36,7 @@ _COMMANDS = {
     "generate": generate,
     "augment": augment,
     "rewrite": rewrite,
+    "check": check,
     "evaluate": evaluate,
     "score": score,
     "sweep": sweep,

@@ -70,6 +70,13 @@ def _texts(arguments: argparse.Namespace) -> tuple[Callable[[], Iterable[str]], 
 
 
 def _record(result: Result) -> dict[str, object]:
-    paraphrases = [{"text": text, "score": round(score, 4)} for text, score in result.paraphrases]
+    paraphrases = [
+        {
+            "text": p.text,
+            "score": round(p.score, 4),
+            "confidence": p.confidence and round(p.confidence, 4),
+        }
+        for p in result.paraphrases
+    ]
     text = result.text.encode(errors="surrogateescape").decode(errors="replace")
     return {"text": text, "paraphrases": paraphrases, "note": result.note}

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from pg_jax.evaluation.systems import Case
 
 ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+JUDGE = "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"
 
 
 def add_format(parser: argparse.ArgumentParser) -> None:
@@ -37,6 +38,7 @@ def add_for_measures(parser: argparse.ArgumentParser) -> None:
     add("--vectors", metavar="FILE", help="GloVe or .vec text, for Vector Extrema")
     add("--fluency", metavar="FILE", help="an ARPA model, or text to estimate one from")
     add("--encoder", nargs="?", const=ENCODER, metavar="NAME", help=f"for meaning ({ENCODER})")
+    add("--judge", nargs="?", const=JUDGE, metavar="NAME", help=f"for confidence ({JUDGE})")
 
 
 def add_for_models(parser: argparse.ArgumentParser, n: int) -> None:
@@ -58,7 +60,7 @@ def add_for_models(parser: argparse.ArgumentParser, n: int) -> None:
 def settings(arguments: argparse.Namespace, language: str) -> "Settings":
     from pg_jax.evaluation.scoring import Settings
 
-    names = "lowercase", "wordnet", "vectors", "fluency", "encoder"
+    names = "lowercase", "wordnet", "vectors", "fluency", "encoder", "judge"
     return Settings(language, **{name: getattr(arguments, name) for name in names})
 
 

@@ -24,6 +24,7 @@ _GROUPS = {
         "numbers_kept": "Numbers kept %",
         "vector_extrema": "Vector Extrema",
         "meaning": "Meaning",
+        "confidence": "Confidence",
     },
     "The outputs alone": {
         "empty_rate": "Empty %",
@@ -34,8 +35,8 @@ _GROUPS = {
     },
 }
 TITLES = {name: title for group in _GROUPS.values() for name, title in group.items()}
-_FINE = ("vector_extrema", "meaning", "fluency", "distinct_2", "inverse_self_bleu")
-_COMPARED = ("bleu", "ibleu", "rougeL", "vector_extrema", "meaning")
+_FINE = ("vector_extrema", "meaning", "confidence", "fluency", "distinct_2", "inverse_self_bleu")
+_COMPARED = ("bleu", "ibleu", "rougeL", "vector_extrema", "meaning", "confidence")
 _CHOICES = {
     choices.FIRST: "first of {}",
     choices.MEAN: "mean of {}",
@@ -59,7 +60,8 @@ def _scores(report: Mapping[str, Any]) -> Iterator[list[list[str]]]:
             return "missing" if name in report["missing"] else "-"
         return with_interval(row["scores"][name], row["intervals"][name], _digits(name))
 
-    for heading, titles in _GROUPS.items():
+    for heading, all_titles in _GROUPS.items():
+        titles = {k: v for k, v in all_titles.items() if k != "confidence" or k in report["about"]}
         if titles.keys() - report["missing"].keys():
             yield [[heading, "Sample", *titles.values()]] + [
                 [row["system"], _label(row), *(cell(row, name) for name in titles)]

@@ -47,6 +47,7 @@ class Settings:
     vectors: str | None = None
     fluency: str | None = None
     encoder: str | None = None
+    judge: str | None = None
 
 
 class _Row(NamedTuple):
@@ -104,8 +105,8 @@ def require_files(settings: Settings) -> None:
             files.expand(spec)
     if settings.wordnet:
         meteor.wordnet_folder(settings.wordnet)
-    if settings.encoder:
-        hub.find(settings.encoder, "config.json")
+    for name in filter(None, (settings.encoder, settings.judge)):
+        hub.find(name, "config.json")
 
 
 def _measure(
@@ -117,9 +118,14 @@ def _measure(
     def meaning(outputs: Sequence[Output]) -> Measured:
         if not settings.encoder:
             raise MissingError("it needs --encoder, which downloads a sentence encoder")
-        from pg_jax.evaluation.measures import meaning  # The only measure that needs JAX.
+        from pg_jax.evaluation.measures import meaning  # It needs JAX.
 
         return meaning.meaning(outputs, settings.encoder)
+
+    def confidence(outputs: Sequence[Output]) -> Measured:
+        from pg_jax.evaluation.measures import confidence  # So does this.
+
+        return confidence.confidence(outputs, str(settings.judge), language)
 
     # Those that read a user's file come first, so that a mistake in it shows early.
     measures: dict[str, Measure] = {
@@ -136,6 +142,7 @@ def _measure(
             faults.wrong_language, language=language, among=settings.languages
         ),
     }
+    measures |= {"confidence": confidence} if settings.judge else {}
     about, missing = dict[str, str](), dict[str, str]()
     for names, measure in measures.items():
         try:

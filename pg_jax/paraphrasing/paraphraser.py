@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 import os
 import statistics
 from collections import Counter
@@ -85,7 +86,8 @@ class Paraphraser:
                 array = packing.pack_weights(array, own)
             weights[name] = jax.device_put(array, sharding.state_shardings(array, mesh))
         params = traverse_util.unflatten_dict(weights, sep="/")
-        load_judge = functools.partial(Judge, model.judge, own) if model.judge else None
+        named = model.config.decode.judge
+        load_judge = functools.partial(Judge, model.judge, own, named) if model.judge else None
         return cls(model.config, model.tokenizer, method, params, load_judge, mesh)
 
     def paraphrase(
@@ -113,8 +115,8 @@ class Paraphraser:
         rows = _BATCHES_AT_ONCE * asked.batch_size * jax.local_device_count()
         # A checked sentence takes a few rows whatever n is, and its chunk keeps its prompt.
         chunks = _chunks(texts, rows // (asked.beams or max(asked.n, 1 if asked.raw else 3)))
-        # The judge knows only English, and is loaded only for outputs that it will see.
-        judged = not asked.raw and asked.lang == asked.to == "en"
+        # The judge is loaded only for outputs that it will see.
+        judged = asked.is_judged_by(self._defaults.judge)
         judge = self._load_judge() if self._load_judge and judged else None
         return (result for chunk in chunks for result in self._rewrite(chunk, asked, judge))
 
@@ -182,7 +184,9 @@ def _join(passage: Passage, places: list[Span], done: Mapping[Passage, Result], 
         chosen = [p.paraphrases[i % len(p.paraphrases)] if p.paraphrases else None for p in parts]
         texts = [new.text if new else text[a:b] for new, (a, b) in zip(chosen, places, strict=True)]
         score = statistics.fmean(new.score for new in chosen if new)
-        paraphrases.append(Paraphrase(sentences.replace(text, places, texts), score))
+        chances = [new.confidence for new in chosen if new and new.confidence is not None]
+        confidence = math.prod(chances) if chances else None  # Every sentence must be right.
+        paraphrases.append(Paraphrase(sentences.replace(text, places, texts), score, confidence))
 
     unchanged = [(number, part) for number, part in enumerate(parts, 1) if not part.paraphrases]
     notes = [f"sentence {number} is unchanged: {part.note}" for number, part in unchanged[:3]]

@@ -12,6 +12,6 @@ class Passage(NamedTuple):
 
     def options(self, shared: Options) -> Options:
         """The options of the whole job, with this text's terms added."""
-        if not self.keep or shared.raw:
+        if not self.keep or shared.raw or "protected text" in shared.skip_checks:
             return shared
         return dataclasses.replace(shared, keep=(*shared.keep, *self.keep))

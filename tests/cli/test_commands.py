@@ -23,7 +23,7 @@ def test_generate_writes_one_record_for_each_line(pg_jax, tiny_run, tmp_path):
     records = [json.loads(line) for line in (tmp_path / "out.jsonl").read_text().splitlines()]
     assert [len(record["paraphrases"]) for record in records] == [2, 0, 2]
     assert records[1] == {"text": "", "paraphrases": [], "note": "it is empty"}
-    assert list(records[0]["paraphrases"][0]) == ["text", "score"]
+    assert list(records[0]["paraphrases"][0]) == ["text", "score", "confidence"]
 
 
 def test_text_output_stays_aligned_and_notes_go_to_stderr(pg_jax, tiny_run):

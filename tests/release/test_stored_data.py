@@ -34,7 +34,7 @@ def test_models_give_the_same_outputs_and_scores(answers, succeed, case):
     output = succeed("generate", f"--model={model}", "--format=jsonl", *flags, *texts).out
     for ours, theirs in zip(map(json.loads, output.splitlines()), expected, strict=True):
         assert theirs["paraphrases"]
-        assert ours["paraphrases"] == [
+        assert [{"text": p["text"], "score": p["score"]} for p in ours["paraphrases"]] == [
             {"text": output["text"], "score": pytest.approx(output["score"], abs=2e-3)}
             for output in theirs["paraphrases"]
         ]
@@ -70,7 +70,7 @@ def test_a_new_run_finds_its_data_in_the_shared_store(answers, succeed):
 @pytest.mark.parametrize("name", ["generate", "augment"])
 def test_a_half_done_job_ends_as_an_unbroken_one(answers, succeed, name):
     def without_scores(text):
-        return re.sub(r'"score": [-\d.e]+', "", text)
+        return re.sub(r'"score": [-\d.e]+(, "confidence": [\w.-]+)?', "", text)
 
     job = answers["jobs"][name]
     assert len(Path(job["output"]).read_text()) < len(job["whole"])
