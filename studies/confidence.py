@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from etils import epath
 from matplotlib.figure import Figure
 from scipy import optimize, special, stats
 
@@ -43,7 +44,7 @@ class Labelled(NamedTuple):
 
 
 def read(path: Path) -> list[Labelled]:
-    (found,) = files.named(str(path))
+    found = epath.Path(path)
     rows = []
     for number, line in enumerate(files.lines(found, files.encoding_of(found)), 1):
         cells = [cell.strip() for cell in line.split("\t")]

@@ -64,6 +64,7 @@ def add_for_decoding(parser: argparse.ArgumentParser) -> None:
     add("--top-k", type=int, help="0 is off (default: the model's)")
     add("--top-p", type=float, help="1 is off (default: the model's)")
     add("--batch-size", type=int, help="rows at once on each device (default: 64, or 16)")
+    add("--split-weights", action="store_true", help="for a model too large for one device")
     add_precision(parser)
 
 
@@ -74,7 +75,6 @@ def add_precision(parser: argparse.ArgumentParser) -> None:
         default="auto",
         help="of the weights and the cache (default: the fastest here)",
     )
-    add("--split-weights", action="store_true", help="for a model too large for one device")
 
 
 def job(arguments: argparse.Namespace) -> "Job":

@@ -37,7 +37,7 @@ def export(saved: SavedModel, folder: epath.Path, dtype: str) -> None:
     ours = model.checked_weights(methods.build(model.config, tokenizer))
     shards = _in_shards(_renamed(ours, FAMILIES[model.config.model.blocks], dtype))
     with new_folder(folder, _FILES) as write:
-        file_of, total = {}, 0
+        file_of, total = dict[str, str](), 0
         for number, (arrays, is_last) in enumerate(shards, 1):
             file = hub.WEIGHTS if is_last and number == 1 else f"model-{number:05}.safetensors"
             write(file, safetensors.numpy.save(arrays, metadata={"format": "pt"}))
