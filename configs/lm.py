@@ -52,6 +52,7 @@ def paper() -> ConfigDict:
         "language_width": 64,  # *
         "language_at_input": False,
         "visible_source": False,
+        "learned_difference": False,
     }
     config.loss = {"source_weight": 1.0}
     config.noise = {"deletion": 0.01, "insertion": 0.0, "reordering": 0.01, "distance": 5}
@@ -155,6 +156,16 @@ def lora_zero_shot() -> ConfigDict:
     return config
 
 
+def english() -> ConfigDict:
+    """An adapter for SmolLM2, from one pass over the larger set of pairs that ships with us."""
+    config = lora()
+    config.data.update(train="sample:english", both_directions=False)
+    config.model.update(pretrained="HuggingFaceTB/SmolLM2-135M-Instruct", learned_difference=True)
+    config.optimizer.update(learning_rate=8e-4, warmup_steps=10)
+    config.train.update(steps=860, batch_tokens=768, row_multiple=1, keep_best="none")
+    return config
+
+
 def warm() -> ConfigDict:
     """Zero-shot from a pretrained model, on your translations, in a quarter of an hour."""
     config = quickstart()
@@ -165,5 +176,15 @@ def warm() -> ConfigDict:
 
 
 def get_config(variant: str = "small") -> ConfigDict:
-    variants = [tiny, small, paper, warm, quickstart, quickstart_360m, lora, lora_zero_shot]
+    variants = [
+        tiny,
+        small,
+        paper,
+        warm,
+        quickstart,
+        quickstart_360m,
+        english,
+        lora,
+        lora_zero_shot,
+    ]
     return pg_config.choose_variant(variant, variants)

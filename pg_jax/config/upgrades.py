@@ -28,6 +28,7 @@ ADDED_KEYS = (
     AddedKey("model.rotary_scaling", 1.0, ("lm",)),
     AddedKey("model.rotary_trained_length", 0, ("lm",)),
     AddedKey("model.window_rotary_base", 0.0, ("lm",)),
+    AddedKey("model.learned_difference", False, ("lm",)),
     AddedKey("model.lora_rank", 0, ("lm",)),
     AddedKey("model.base_sha256", "", ("lm",)),
 )

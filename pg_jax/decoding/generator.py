@@ -39,6 +39,8 @@ class Decoder(Protocol):
     def log_prob(self) -> Callable[..., jax.Array]: ...
     @property
     def shared_prompt(self) -> SharedPrompt | None: ...
+    @property
+    def difference_tag(self) -> Callable[[float], Ids]: ...
 
 
 class Draw(NamedTuple):
@@ -55,6 +57,7 @@ class Decoding(NamedTuple):
     lexicon: Lexicon | None = None  # With one, each source needs a guide.
     alpha: float = 0.0
     copies: int = 1  # Each source comes this many times running, and is read once.
+    difference: float = 0.0  # What to ask of a model that has learned it.
 
 
 class Prompts(NamedTuple):
@@ -114,10 +117,13 @@ class Generator:
         # Only a prompt that was read alone comes again in the same company.
         kept = already_read if self._shrinks and already_read is not None else None
 
+        one_language = len(set(how.direction)) == 1
+        tag = tuple(self._method.difference_tag(how.difference)) if one_language else ()
+
         def read(distinct: tuple[Ids, ...], width: int) -> Any:
-            known, key = {} if kept is None else kept, (distinct, how.direction)
+            known, key = {} if kept is None else kept, (distinct, how.direction, tag)
             if key not in known:
-                pairs = self._pairs(distinct, [[]] * len(distinct), how.direction, width)
+                pairs = self._pairs(distinct, [tag] * len(distinct), how.direction, width)
                 known[key] = self._read(params, spread(pairs))
             return known[key]
 

@@ -85,6 +85,8 @@ class Method:
     packed_weights: tuple[str, ...] = ()
     # The parts of `params` whose sizes `later_keys` can change. Decoding must not need them.
     later_networks: tuple[str, ...] = ()
+    # The tokens that ask for a paraphrase of that `--difference`. Sources get them as their target.
+    difference_tag: Callable[[float], Sequence[int]] = lambda difference: ()
 
     @property
     def last_step(self) -> int:

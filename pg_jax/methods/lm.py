@@ -19,6 +19,7 @@ from pg_jax.methods import (
     Params,
     Stage,
     State,
+    _difference,
     _feeding,
     _optimization,
     average,
@@ -58,6 +59,7 @@ RULES = {
     "model.language_width": integer(0),
     "model.language_at_input": boolean,
     "model.visible_source": boolean,
+    "model.learned_difference": boolean,
     "loss.source_weight": number(0),
     "train.monolingual_steps": integer(0),
     "train.fused_attention": boolean,
@@ -73,9 +75,13 @@ def check(config: Config) -> None:
     check_heads(model.blocks, model.width, model.heads, model.head_width)
     if model.lora_rank and not model.pretrained:
         raise UserError("config.model.lora_rank adapts a base model: give config.model.pretrained.")
+    if model.learned_difference and not model.pretrained:
+        raise UserError("config.model.learned_difference needs config.model.pretrained.")
     if model.kv_heads and model.heads % model.kv_heads:
         raise UserError(f"config.model.kv_heads must divide config.model.heads={model.heads}.")
-    markers = 16 if model.pretrained else 4  # A pretrained vocabulary spells them out.
+    markers = (
+        16 + 4 * model.learned_difference if model.pretrained else 4
+    )  # A pretrained vocabulary spells them out.
     if model.max_length < (needed := 2 * config.data.max_tokens + markers):
         raise UserError(
             f"config.model.max_length is {model.max_length}, but two sentences of "
@@ -104,7 +110,14 @@ def build(config: Config, tokenizer: Tokenizer) -> Method:
     stages = tuple(lm.stage(name, steps) for name, steps in lm.stage_steps.items())
     shared = SharedPrompt(lm.read_prompt, lm.start_samples, lm.start_beams, lm.next_beam_logits)
     decoding = lm.prefill, lm.next_logits, lm.log_prob
-    return Method(lm.init, stages, *decoding, shared_prompt=shared, packed_weights=_PACKED)
+    return Method(
+        lm.init,
+        stages,
+        *decoding,
+        shared_prompt=shared,
+        packed_weights=_PACKED,
+        difference_tag=lambda difference: lm.tags[_difference.asked_level(difference)],
+    )
 
 
 class Row(NamedTuple):
@@ -152,7 +165,8 @@ class LanguageModel:
     def __init__(self, config: Config, tokenizer: Tokenizer):
         self.config, self.tokenizer = config, tokenizer
         sizes = config.model.to_dict()
-        del sizes["visible_source"], sizes["pretrained"], sizes["base_sha256"]
+        for key in ("visible_source", "learned_difference", "pretrained", "base_sha256"):
+            del sizes[key]
         self.sizes = TransformerConfig(tokenizer.vocab_size, len(tokenizer.languages), **sizes)
         # This one decodes and ranks, in the precision of the weights that it is given.
         self.model = Transformer(self.sizes)
@@ -163,6 +177,9 @@ class LanguageModel:
         )
         self.openings = [tokenizer.opening(language) for language in tokenizer.languages]
         self.turns = [tokenizer.turn(language) for language in tokenizer.languages]
+        self.tags = tokenizer.encode(
+            [tag * config.model.learned_difference for tag in _difference.TAGS]
+        )
         self.stage_steps = {"parallel": config.train.steps}
         if config.train.monolingual_steps:
             self.stage_steps = {"monolingual": config.train.monolingual_steps, **self.stage_steps}
@@ -191,9 +208,19 @@ class LanguageModel:
 
     def markers(self, parallel: bool) -> int:
         """Counts the marker tokens that a row reads at most. It never reads its end."""
-        return max(map(len, self.openings)) + parallel * max(map(len, self.turns))
+        turn = max(map(len, self.turns)) + max(map(len, self.tags))
+        return max(map(len, self.openings)) + parallel * turn
 
-    def lay_out(self, pairs: Pairs, width: int, parallel: bool = True) -> Row:
+    def tag_of(self, pairs: Pairs, parallel: bool) -> layout.Piece:
+        """A translation has no tag, nor has monolingual text."""
+        if not parallel or not any(self.tags):
+            return layout.marker([[]], pairs.target_lang_B * 0)
+        tokens_BxP, length_B = layout.marker(self.tags, _difference.measured_level(pairs))
+        return tokens_BxP, length_B * (pairs.source_lang_B == pairs.target_lang_B)
+
+    def lay_out(
+        self, pairs: Pairs, width: int, parallel: bool = True, tag: layout.Piece | None = None
+    ) -> Row:
         """`width` bounds source plus target. Monolingual text is `<bos><en> text <eos>`."""
         turns = self.turns if parallel else [[] for _ in self.turns]
         end = [[self.tokenizer.eos]] * len(turns)
@@ -201,6 +228,7 @@ class LanguageModel:
             layout.marker(self.openings, pairs.source_lang_B),
             pairs.source,
             layout.marker(turns, pairs.target_lang_B),
+            tag or self.tag_of(pairs, parallel),
             pairs.target,
             layout.marker(end, pairs.target_lang_B),
         ]
@@ -331,8 +359,12 @@ class LanguageModel:
         return logits_BxNxV, (cache, seen_BxNxK)
 
     def read_prompt(self, params: Params, sources: Pairs) -> Prompt:
-        """Reads the prompt of Eq. 4. With one language on both sides, it asks for a paraphrase."""
-        row = self.lay_out(sources, sources.source_BxS.shape[1])
+        """Reads the prompt of Eq. 4. With one language on both sides, it asks for a paraphrase.
+
+        In the place of a target, `sources` has the tag to ask for, if any.
+        """
+        no_target = sources._replace(target_length_B=0 * sources.target_length_B)
+        row = self.lay_out(no_target, sources.source_BxS.shape[1], tag=sources.target)
         states_BxLxD, layers = self.states(self.model, params, row)
         precision = packing.precision_of_tree(self.variables(params))
         layers = jax.tree.map(lambda x: packing.pack(x, precision), layers)

@@ -14,9 +14,10 @@ class Part(enum.IntEnum):
     OPENING = 0
     SOURCE = 1
     TURN = 2
-    TARGET = 3
-    END = 4
-    PADDING = 5
+    TAG = 3  # How far the target is from the source's wording. Most models have none.
+    TARGET = 4
+    END = 5
+    PADDING = 6
 
 
 def marker(ids_by_language: Sequence[Sequence[int]], language_B: jax.Array) -> Piece:

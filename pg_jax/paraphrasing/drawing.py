@@ -33,6 +33,7 @@ class Attempt(NamedTuple):
     number: int = 0  # It goes into each sample's seed.
     temperature_factor: float = 1.0
     beams: int = 0
+    modest: bool = False  # It asks a model that has learned the difference for its closest wording.
 
 
 class Drawer:
@@ -77,7 +78,14 @@ class Drawer:
             alpha = _ALPHA_AT_FULL_DIFFERENCE * float(difference) ** 2
             copies = 1 if leg else math.gcd(*counts, SAMPLES_READ_ONCE)
             how = Decoding(
-                direction, sampling, attempt.beams, options.batch_size, lexicon, alpha, copies
+                direction,
+                sampling,
+                attempt.beams,
+                options.batch_size,
+                lexicon,
+                alpha,
+                copies,
+                0.0 if attempt.modest else difference,
             )
             drawn = self._generator.draw(
                 params, [d.ids for d in inputs], seeds, guides, how, None if leg else already_read

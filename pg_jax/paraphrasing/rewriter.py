@@ -197,7 +197,8 @@ def _attempts(options: Options, judged: bool) -> list[Attempt]:
         return [Attempt(beams=options.beams)]
     searches = [Attempt(beams=options.beams_first)] if options.beams_first else []
     factors = _JUDGED_RETRY_TEMPERATURE_FACTORS if judged else _RETRY_TEMPERATURE_FACTORS
-    return searches + [Attempt(number, factor) for number, factor in enumerate(factors)]
+    # A modest rewrite beats none, so the later tries ask for one.
+    return searches + [Attempt(n, factor, modest=n >= 2) for n, factor in enumerate(factors)]
 
 
 def _samples_to_draw(sentence: _Sentence, n: int, judged: bool) -> int:

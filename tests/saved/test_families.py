@@ -84,6 +84,7 @@ def from_nothing(blocks):
 def test_exports_give_the_same_prompt_logits_and_greedy_text(bases, tmp_path, monkeypatch):
     monkeypatch.setattr(huggingface, "SHARD_BYTES", 300_000)
     models = {family: warm_model(bases / family, SHORT) for family in FAMILIES}
+    models["tagged"] = warm_model(bases / "mistral", SHORT | {"model.learned_difference": "true"})
     models |= {f"new_{blocks}": from_nothing(blocks) for blocks in ("llama", "gemma3")}
     for name, (lm, params) in models.items():
         named = jax.device_get(checkpoints.by_name(params)).items
@@ -95,7 +96,7 @@ def test_exports_give_the_same_prompt_logits_and_greedy_text(bases, tmp_path, mo
     for name, (lm, params) in models.items():
         theirs, tokenizer = np.load(tmp_path / name / "theirs.npz"), lm.tokenizer
         (source,) = tokenizer.encode([SENTENCE])
-        ids = tokenizer.opening("en") + source + tokenizer.turn("en")
+        ids = tokenizer.opening("en") + source + tokenizer.turn("en") + lm.tags[0]
         assert ids == theirs["ids"].tolist(), name
         output = theirs["output"].tolist()
         found = logits(lm, params, ids + output).copy()

@@ -40,7 +40,7 @@ The chat template lays it out as in training:
 
     {layout}
 
-Its languages are: {languages}.{choosing}
+Its languages are: {languages}.{choosing}{tagged}
 
 ## Limits
 
@@ -50,6 +50,8 @@ This is the model alone. It can copy its input or change the meaning, a number o
 """
 _CHOOSING = """ `apply_chat_template` takes `source_lang` and `target_lang`.
 The same language on both sides asks for a paraphrase, and two for a translation."""
+_TAGGED = """
+For wording that is further from the input's, give it `difference="free"` or `"bold"`."""
 
 
 def text(config: Config, languages: Sequence[str], layout: str) -> str:
@@ -71,5 +73,6 @@ def text(config: Config, languages: Sequence[str], layout: str) -> str:
         max_tokens=config.data.max_tokens,
         layout=json.dumps(layout, ensure_ascii=False),
         languages=", ".join(languages),
+        tagged=_TAGGED if config.model.learned_difference else "",
         choosing=_CHOOSING if len(languages) > 1 else "",
     )

@@ -27,7 +27,7 @@ def export(saved: SavedModel, folder: epath.Path, dtype: str) -> None:
     _require_an_equivalent(saved.config)
     model, tokenizer = saved.merged(), saved.tokenizer
     sizes = settings.for_transformers(model.config.model, tokenizer.vocab_size)
-    theirs = vocabulary.for_transformers(tokenizer)
+    theirs = vocabulary.for_transformers(tokenizer, model.config.model.learned_difference)
     ends = {"eos_token_id": tokenizer.eos, "pad_token_id": None, "bos_token_id": theirs.bos}
     decoding = ends | {
         "pad_token_id": tokenizer.eos,

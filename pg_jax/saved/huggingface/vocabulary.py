@@ -15,6 +15,11 @@ _TEMPLATE = (
     "{{- markers[source_lang | default(LANGUAGE)][0] ~ ' ' ~ (messages[-1]['content'] | trim) -}}"
     "{{- markers[target_lang | default(source_lang | default(LANGUAGE))][1] -}}"
 )
+_TAG_IN_ONE_LANGUAGE = (
+    "{%- if (target_lang | default(source_lang | default(LANGUAGE))) == "
+    "(source_lang | default(LANGUAGE)) -%}{{- ' ' ~ (difference | default('close')) ~ ':' -}}"
+    "{%- endif -%}"
+)
 
 
 class Vocabulary(NamedTuple):
@@ -24,7 +29,7 @@ class Vocabulary(NamedTuple):
     layout: str  # A training row, for people to read.
 
 
-def for_transformers(tokenizer: Tokenizer) -> Vocabulary:
+def for_transformers(tokenizer: Tokenizer, tagged: bool) -> Vocabulary:
     if isinstance(tokenizer, Pretrained):
         theirs, bos = json.loads(tokenizer.model)["tokenizer"], next(iter(tokenizer.start), None)
         markers, end = _pretrained_markers(tokenizer), "\n"
@@ -39,7 +44,7 @@ def for_transformers(tokenizer: Tokenizer) -> Vocabulary:
     spelled = {
         code: [m.replace(end, special or end) for m in both] for code, both in markers.items()
     }
-    template = _TEMPLATE.replace("LANGUAGE", json.dumps(language))
+    template = (_TEMPLATE + _TAG_IN_ONE_LANGUAGE * tagged).replace("LANGUAGE", json.dumps(language))
     settings = {
         "tokenizer_class": "PreTrainedTokenizerFast",  # A family's own class rebuilds the file.
         "chat_template": template.replace("MARKERS", json.dumps(spelled, ensure_ascii=False)),
@@ -49,7 +54,9 @@ def for_transformers(tokenizer: Tokenizer) -> Vocabulary:
     }
     settings |= {"eos_token": special, "pad_token": special} if special else {}
     opening, turn = markers[language]
-    return Vocabulary(theirs, settings, bos, f"{opening} SOURCE{turn} TARGET{end}")
+    return Vocabulary(
+        theirs, settings, bos, f"{opening} SOURCE{turn}{' close:' * tagged} TARGET{end}"
+    )
 
 
 def _pretrained_markers(tokenizer: Pretrained) -> Markers:
