@@ -17,8 +17,6 @@ from cloud_tpu.job import CHECKOUT, Job, LaunchError, files_to_send
 
 _DATA_KEYS = ("data.train", "data.validation", "data.monolingual")
 _BUILT_IN_DATA = ("toy:", "sample:")
-# `plan` gives these refusals only after it has accepted the config.
-_LIMITS_OF_PLAN = ("needs the TPU compiler", "slice to plan for")
 
 
 def check_all(job: Job) -> None:
@@ -65,11 +63,10 @@ def _check_config(job: Job) -> None:
     print("Checking the config with pg-jax plan.", flush=True)
     plan = _run(str(program), "plan", f"--topology={job.accelerator}", *job.without("--workdir"))
     reason = plan.stderr.strip().rpartition("\n")[2]
-    if any(limit in reason for limit in _LIMITS_OF_PLAN):
-        _skip("the config's fit to the slice", reason)
-    elif plan.returncode == 2:
+    # Google has some sizes of slice that `plan` does not know.
+    if plan.returncode == 2 and "slice to plan for" not in reason:
         raise LaunchError(f"The job would fail. {plan.stderr.strip()}")
-    elif plan.returncode:
+    if plan.returncode:
         _skip("the config", reason)
     print(plan.stdout, end="")
 

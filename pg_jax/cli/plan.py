@@ -1,4 +1,4 @@
-"""See whether a config fits a TPU slice, with no TPU."""
+"""See whether a config fits a TPU slice or some GPUs, without them."""
 
 import argparse
 import json
@@ -8,7 +8,7 @@ from pg_jax.cli import config_flags
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--topology", required=True, help="a slice: v4-32, v5e-16, v5p-8, v6e-256 ..."
+        "--topology", required=True, help="a slice or a number of GPUs: v4-32, v5e-16, h100-8 ..."
     )
     parser.add_argument("--format", choices=["text", "json"], default="text")
 

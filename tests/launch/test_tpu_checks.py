@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+from pg_jax import UserError
+from pg_jax.training.planning import slices
 from tests.helpers import ROOT
 
 WORKDIR = "--workdir=gs://bucket/run"
@@ -100,3 +102,10 @@ def test_data_in_a_linked_folder_is_sent(launcher, checkout, tmp_path):
     (checkout / "configs").symlink_to(tmp_path / "elsewhere")
     attempt(launcher, ["--config.data.train=configs/none.tsv"], "would not have")
     attempt(launcher, ["--config.data.train=configs/mine.tsv"], "")
+
+
+def test_a_size_that_plan_does_not_know_is_not_refused(launcher, checkout, program):
+    with pytest.raises(UserError) as refusal:
+        slices.parse("v5p-384")
+    program(checkout / ".venv/bin/pg-jax", f"echo '{refusal.value}' >&2; exit 2")
+    assert "the config is not checked" in attempt(launcher, [], "")

@@ -1,4 +1,3 @@
-import importlib.util
 import json
 import math
 import subprocess
@@ -59,10 +58,15 @@ def test_slices_have_their_published_shapes():
 
 
 @pytest.mark.parametrize(
-    ("tpu", "message"), [("h100", "one like"), ("v5e-12", "8, 16"), ("v5e-16", r"launch/plan\.sh")]
+    ("tpu", "message"),
+    [
+        ("h100", "one like"),
+        ("v5e-12", "8, 16"),
+        ("h100-0", "from 1 to"),
+        ("a100-3", "row_multiple"),
+    ],
 )
-def test_mistakes_and_a_missing_compiler_are_refused(tpu, message, monkeypatch):
-    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
+def test_mistakes_are_refused(tpu, message):
     with pytest.raises(UserError, match=message):
         plan.make(config.load("lm:paper"), tpu)
 

@@ -4,8 +4,9 @@ from typing import Any
 
 _REMEDY = (
     "To use less memory, try --config.train.remat=true, --config.train.sharding=fully_sharded, "
-    "a higher config.train.accumulate or a larger slice."
+    "a higher config.train.accumulate or more chips."
 )
+_ESTIMATE = "This is an estimate from the traced step. A compiler may need up to twice the memory."
 
 
 def as_text(plan: dict[str, Any]) -> str:
@@ -17,7 +18,8 @@ def as_text(plan: dict[str, Any]) -> str:
         rows, width = stage["batch"]
         lines += ["", f"{stage['name']}: {stage['steps']:,} steps, {rows} rows of {width} tokens"]
         lines += [f"  {name:13}{text}" for name, text in _facts(stage, plan["capacity_bytes"])]
-    return "\n".join([*lines, "", "It fits." if plan["fits"] else f"It does not fit. {_REMEDY}"])
+    lines += ["", _ESTIMATE] if plan["estimate"] else [""]
+    return "\n".join([*lines, "It fits." if plan["fits"] else f"It does not fit. {_REMEDY}"])
 
 
 def _facts(stage: dict[str, Any], capacity: float) -> list[tuple[str, str]]:
@@ -32,7 +34,7 @@ def _facts(stage: dict[str, Any], capacity: float) -> list[tuple[str, str]]:
         ("FLOPs", f"{stage['flops']:.3g} a step, over all chips"),
         *(
             ("collective", f"{c['count']} x {kind}, {c['bytes_sent'] / 2**20:,.1f} MiB sent a chip")
-            for kind, c in stage["collectives"].items()
+            for kind, c in (stage["collectives"] or {}).items()
         ),
         ("step time", f"at least {1e3 * least:.2f} ms ({limits})"),
         ("stage time", f"at least {least * stage['steps'] / 60:,.1f} min"),

@@ -1,31 +1,41 @@
-"""TPU slices by name: their chips' published limits, and devices to compile for."""
+"""TPU slices and sets of GPUs by name: their chips' published limits, and stand-in devices."""
 
+import dataclasses
 import importlib.util
 import math
 import os
 import re
 from typing import Any, NamedTuple
 
-import jax
 from jax.experimental import topologies
+from jax.sharding import AbstractMesh
 
+from pg_jax.config import Config
 from pg_jax.errors import UserError
+from pg_jax.parallel import sharding
 
 
 class Chip(NamedTuple):
+    device_kind: str  # By which its peak arithmetic is looked up.
     memory_bytes: float
     memory_bytes_per_second: float
-    link_bytes_per_second: float  # Outward, over all of its links together.
-    named_cores: int  # The number in a slice's name counts this many for each chip.
-    smallest: tuple[int, ...]
-    most_chips: int
+    link_bytes_per_second: float = 0  # Outward, over all of its links together.
+    named_cores: int = 1  # The number in a slice's name counts this many for each chip.
+    smallest: tuple[int, ...] = ()
+    most_chips: int = 4096
 
 
-_CHIPS = {
-    "v4": Chip(32 * 2**30, 1200e9, 300e9, 2, (2, 2, 1), 4096),
-    "v5e": Chip(16 * 2**30, 819e9, 200e9, 1, (2, 2), 256),
-    "v5p": Chip(95 * 2**30, 2765e9, 600e9, 2, (2, 2, 1), 4096),
-    "v6e": Chip(32 * 2**30, 1640e9, 400e9, 1, (2, 2), 256),
+_TPUS = {
+    "v4": Chip("TPU v4", 32 * 2**30, 1200e9, 300e9, 2, (2, 2, 1), 4096),
+    "v5e": Chip("TPU v5e", 16 * 2**30, 819e9, 200e9, 1, (2, 2), 256),
+    "v5p": Chip("TPU v5", 95 * 2**30, 2765e9, 600e9, 2, (2, 2, 1), 4096),
+    "v6e": Chip("TPU v6", 32 * 2**30, 1640e9, 400e9, 1, (2, 2), 256),
+}
+_GPU_SHARE = 0.75  # JAX takes this much of a GPU's memory, unless it is told otherwise.
+_GPUS = {
+    "a100": Chip("A100", _GPU_SHARE * 80 * 2**30, 2039e9),
+    "h100": Chip("H100 80GB HBM3", _GPU_SHARE * 80 * 2**30, 3350e9),
+    "h200": Chip("H100 80GB HBM3", _GPU_SHARE * 140 * 2**30, 4800e9),  # Only its memory differs.
 }
 
 
@@ -38,35 +48,60 @@ class Slice(NamedTuple):
     def topology(self) -> str:
         return f"{self.generation}:{'x'.join(map(str, self.shape))}"
 
+    @property
+    def has_compiler(self) -> bool:
+        """Whether a step can be compiled for it here. A GPU's compiler needs the GPU."""
+        return self.generation in _TPUS and bool(importlib.util.find_spec("libtpu"))
+
+
+@dataclasses.dataclass(frozen=True)
+class _StandIn:
+    id: int
+    platform: str = "cpu"
+    device_kind: str = "cpu"
+    process_index: int = 0
+
 
 def parse(name: str) -> Slice:
-    match = re.fullmatch(r"(\w+)-(\d{1,6})", name.replace("v5litepod", "v5e"))
-    if not match or match[1] not in _CHIPS:
-        raise UserError(f"--topology is {name!r}; give one like v4-32, v5e-16, v5p-8 or v6e-16.")
-    chip, shapes = _CHIPS[match[1]], {}
+    match = re.fullmatch(r"(\w+)-(\d{1,6})", name.lower().replace("v5litepod", "v5e"))
+    if not match or match[1] not in _TPUS | _GPUS:
+        raise UserError(
+            f"--topology is {name!r}; give one like v4-32, v5e-16, v5p-8 or v6e-16, "
+            "or a number of GPUs, like a100-4, h100-8 or h200-1."
+        )
+    chip, shapes, count = (_TPUS | _GPUS)[match[1]], {}, int(match[2])
+    if match[1] in _GPUS:
+        if not 1 <= count <= chip.most_chips:
+            raise UserError(f"--topology is {name!r}; give from 1 to {chip.most_chips} GPUs.")
+        return Slice(match[1], chip, (count,))
     shape = chip.smallest
     while math.prod(shape) <= chip.most_chips:
         shapes[math.prod(shape) * chip.named_cores] = shape
         least, *others = sorted(shape)
         shape = tuple(sorted([2 * least, *others]))
-    if int(match[2]) not in shapes:
+    if count not in shapes:
         raise UserError(f"A {match[1]} slice to plan for has one of the sizes {list(shapes)}.")
-    return Slice(match[1], chip, shapes[int(match[2])])
+    return Slice(match[1], chip, shapes[count])
 
 
-def devices(tpu: Slice) -> list[Any]:
-    """Stand-ins that can be compiled for, but run nothing."""
-    if not importlib.util.find_spec("libtpu"):
-        raise UserError(
-            "plan needs the TPU compiler. Run launch/plan.sh with the same flags, "
-            "or install pg-jax's tpu extra."
-        )
+def mesh(target: Slice, train: Config) -> Any:
+    if target.has_compiler:
+        return sharding.make_mesh(train, _devices_to_compile_for(target))
+    return abstract_mesh(train, math.prod(target.shape))
+
+
+def abstract_mesh(train: Config, chips: int) -> AbstractMesh:
+    """The shape of a run's mesh on that many chips, for which a step can be traced and lowered."""
+    return sharding.make_mesh(train, list(map(_StandIn, range(chips)))).abstract_mesh
+
+
+def _devices_to_compile_for(tpu: Slice) -> list[Any]:
+    """They run nothing."""
     # Without these, libtpu asks a metadata server which slice it is on.
     os.environ.update(
         TPU_SKIP_MDS_QUERY="1", TPU_ACCELERATOR_TYPE="v5litepod-4", TPU_WORKER_HOSTNAMES="localhost"
     )
     os.environ.update(ALLOW_MULTIPLE_LIBTPU_LOAD="1", TPU_LOG_DIR="disabled")
-    jax.config.update("jax_platforms", "cpu")
     # These chips have two cores, which JAX drives as one device.
     options = {"chip_config_name": "megacore"} if tpu.chip.named_cores == 2 else {}
     return list(topologies.get_topology_desc(tpu.topology, "tpu", **options).devices)
