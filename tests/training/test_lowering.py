@@ -1,0 +1,121 @@
+"""Every method's steps and decoder lower for TPUs and GPUs, which needs neither's libraries."""
+
+import functools
+import pkgutil
+
+import jax
+import jax.numpy as jnp
+import pytest
+
+from pg_jax import config, methods
+from pg_jax.decoding.generator import Generator, Prompts
+from pg_jax.decoding.sampling import Sampling
+from pg_jax.decoding.steering import Guide, Lexicon, Steering
+from pg_jax.models import packing
+from pg_jax.parallel import sharding
+from pg_jax.training import stand_ins, steps
+from pg_jax.training.planning import slices
+
+CHIPS, PLATFORMS, WORDS = 8, ("tpu", "cuda"), 256
+SETTINGS = {
+    "lm": {
+        "model.layers": 1,
+        "model.dropout": 0.1,
+        "train.monolingual_steps": 1,
+        "data.monolingual": "unread.txt",
+        "train.remat": True,
+    },
+    "mcwgan": {"critic.blocks": 1},
+}
+NAMES = [module.name for module in pkgutil.iter_modules(methods.__path__) if module.name[0] != "_"]
+each_method = pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name != "lm")) for name in NAMES]
+)
+
+
+@functools.cache
+def built(name):
+    common = {"train.sharding": "fully_sharded", "train.precision": "bfloat16", "decode.via": ""}
+    values = common | {"tokenizer.vocab_size": WORDS} | SETTINGS.get(name, {})
+    settings = config.load(f"{name}:tiny", {key: str(value) for key, value in values.items()})
+    method = methods.build(settings, stand_ins.tokenizer(settings))
+    return settings, method, slices.abstract_mesh(settings.train, CHIPS)
+
+
+def lowered(function, *arguments):
+    """It raises an error for an operation that either platform lacks, and for a call to Python."""
+    exported = jax.export.export(function, platforms=PLATFORMS)(*arguments)
+    assert exported.nr_devices == CHIPS
+    return exported
+
+
+def shape(*sizes, dtype=jnp.int32):
+    return jax.ShapeDtypeStruct(sizes, dtype)
+
+
+@each_method
+def test_each_stages_sharded_steps_lower(name):
+    settings, method, mesh = built(name)
+    state, key = method.state_shapes, jax.eval_shape(jax.random.key, 0)
+    shardings = sharding.state_shardings(state, mesh, settings.train.sharding)
+    assert any(any(placement.spec) for placement in jax.tree.leaves(shardings))
+    lowered(jax.jit(method.init, out_shardings=shardings), key)
+    for stage in method.stages:
+        step = steps.train_step(stage, mesh, shardings)
+        exported = lowered(step, state, stage.largest_batch, key, shape(CHIPS, dtype=bool))
+        new_state, _ = exported.out_tree.unflatten(exported.out_avals)
+        assert jax.tree.map(lambda x: shape(*x.shape, dtype=x.dtype), new_state) == jax.tree.map(
+            lambda x: shape(*x.shape, dtype=x.dtype), state
+        )
+    evaluate = steps.evaluation_step(method.stages[-1], mesh, shardings)
+    lowered(evaluate, state.params, methods.pair_shapes(CHIPS, settings.data.max_tokens))
+
+
+def lower_the_decoder(name, beams, precision="float32"):
+    settings, method, mesh = built(name)
+    limit, shared = settings.data.max_tokens, method.shared_prompt
+    generator = Generator(method, stand_ins.tokenizer(settings), limit, shrinks=False)
+
+    def packed(path, array):
+        is_matrix = path[-1].key in ("kernel", "token_embedding")
+        return packing.pack(array, precision) if is_matrix else array
+
+    def decode_and_score(params, lexicon, pairs, seed_B, guides):
+        params = jax.tree.map_with_path(packed, params)
+        steering, how = Steering(lexicon, 0.5), Sampling(0.8, top_p=0.9, top_k=10)
+        prompts = Prompts(shared.read(params, pairs) if shared else pairs, seed_B, guides)
+        batch = generator._first_tokens(params, prompts, steering, how, beams)
+        batch = generator._more_tokens(params, batch, steering, how, CHIPS)
+        return batch.outputs.tokens_BxNxT, method.log_prob(params, pairs)
+
+    whole, rows = sharding.replicated(mesh), sharding.by_row(mesh)
+    hashes_V, places_BxS = shape(WORDS, dtype=jnp.uint32), shape(CHIPS, limit)
+    exported = lowered(
+        jax.jit(decode_and_score, in_shardings=(whole, whole, rows, rows, rows)),
+        method.state_shapes.params,
+        Lexicon(shape(WORDS, dtype=bool), hashes_V, hashes_V),
+        methods.pair_shapes(CHIPS, limit),
+        shape(CHIPS, dtype=jnp.uint32),
+        Guide(places_BxS.update(dtype=jnp.uint32), shape(CHIPS, limit, 4), places_BxS, places_BxS),
+    )
+    assert [x.shape for x in exported.out_avals] == [(CHIPS, beams or 1, limit + 1), (CHIPS,)]
+    return exported.mlir_module()
+
+
+@each_method
+@pytest.mark.parametrize("beams", [0, 2])
+def test_steered_sampling_beams_and_scoring_lower(name, beams):
+    lower_the_decoder(name, beams)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("precision", "type_"), [("bfloat16", "xbf16>"), ("int8", "xi8>")])
+def test_the_decoder_lowers_with_packed_weights(precision, type_):
+    assert type_ in lower_the_decoder("lm", 0, precision)
+
+
+def test_what_only_a_cpu_can_do_does_not_lower():
+    *_, mesh = built("lm")
+    schur = jax.jit(jax.lax.linalg.schur, in_shardings=sharding.replicated(mesh))
+    with pytest.raises(NotImplementedError, match="schur"):
+        lowered(schur, shape(8, 8, dtype=jnp.float32))
