@@ -5,15 +5,17 @@ root=$(cd "$(dirname "$0")/.." && pwd)
 
 refuse() {
   echo "$1" >&2
-  echo "usage: launch/slurm.sh --gpus-per-node=N [--dry-run] [SBATCH FLAGS] -- TRAIN FLAGS" >&2
+  echo "usage: launch/slurm.sh --gpus-per-node=N [--dry-run] [--skip-doctor] [SBATCH FLAGS]" \
+    "-- TRAIN FLAGS" >&2
   exit 2
 }
 
-gpus="" dry_run="" theirs=()
+gpus="" dry_run="" commands=doctor,train theirs=()
 while [ $# -gt 0 ] && [ "$1" != -- ]; do
   case $1 in
     --gpus-per-node=*) gpus=${1#*=} ;;
     --dry-run) dry_run=yes ;;
+    --skip-doctor) commands=train ;;
     --gpus-per-task* | --ntasks*) refuse "Leave out $1: JAX needs a task a GPU, each seeing all." ;;
     --config* | --workdir*) refuse "Put $1 after --." ;;
     *) theirs+=("$1") ;;
@@ -24,13 +26,13 @@ done
 [ $# -gt 1 ] || refuse "Give the flags of pg-jax train after --."
 shift
 for flag in "$@"; do
-  [ "$flag" != --dry-run ] || refuse "Put --dry-run before --."
+  [[ $flag != --dry-run && $flag != --skip-doctor ]] || refuse "Put $flag before --."
 done
 
 command=(
   sbatch --job-name=pg-jax --requeue --open-mode=append --signal=B:USR1@180 --cpus-per-task=4
   "--ntasks-per-node=${gpus#*:}" "--gres=gpu:$gpus" ${theirs[@]+"${theirs[@]}"}
-  "$root/launch/slurm_job.sh" "$root" "$@"
+  "$root/launch/slurm_job.sh" "$root" "$commands" "$@"
 )
 if [ -n "$dry_run" ]; then
   printf '%q ' "${command[@]}"

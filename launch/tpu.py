@@ -37,7 +37,7 @@ _GCLOUD_SWITCHES = {
     "--shielded-secure-boot": "boot the workers with Secure Boot",
     "--autocheckpoint-enabled": "have Google signal before maintenance; needs gcloud alpha",
 }
-_OWN_FLAGS = {"--dry-run", "--spot", "--watch", "--project", "--poll"}
+_OWN_FLAGS = {"--dry-run", "--spot", "--watch", "--project", "--poll", "--skip-doctor"}
 
 
 def start(tpu: Slice, flags: argparse.Namespace) -> None:
@@ -174,6 +174,7 @@ def parser() -> argparse.ArgumentParser:
             add("--project", help="default: gcloud's, as it is now")
             add("--spot", action="store_true", help="default: on demand")
             add("--watch", action="store_true", help="go on to watch")
+            add("--skip-doctor", action="store_true", help="train without running pg-jax doctor")
             for option, text in _GCLOUD_OPTIONS.items():
                 add(option, dest=option, metavar="VALUE", help=text)
             for switch, text in _GCLOUD_SWITCHES.items():
@@ -194,6 +195,7 @@ def _new_job(flags: argparse.Namespace, train_flags: list[str]) -> Job:
         raise LaunchError("A slice is --spot or --reserved, not both.")
     hardware = flags.zone, flags.project, flags.tpu, flags.spot
     job = Job.make(flags.name, *hardware, train_flags, for_gcloud)
+    job = dataclasses.replace(job, skip_doctor=flags.skip_doctor)
     if job.project or flags.dry_run:
         return job
     # The job keeps its project, or a change of gcloud's default would hide its slice.

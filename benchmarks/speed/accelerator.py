@@ -12,6 +12,7 @@ from speed.lm import products
 from speed.race import Rates, Row, Run, compare, race
 from speed.training import Trainer, set_up
 
+LEFT_OUT = "Left out: tf.data's prefetching and checkpoints, so this needs no TensorFlow or Orbax."
 _STEPS = 8
 _LLM_C = 470_000  # Tokens/s of GPT-2 124M on one H100.
 _ONE_DEVICE = {"train.monolingual_steps": 0, "train.row_multiple": 8, "train.batch_tokens": 32_768}

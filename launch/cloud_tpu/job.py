@@ -12,7 +12,8 @@ import tarfile
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[2]
-FORMAT_VERSION = 2  # Version 1 has no gcloud_flags, and may have no project.
+# Version 2 has no skip_doctor. Version 1 has no gcloud_flags either, and may have no project.
+FORMAT_VERSION = 3
 _NAME = re.compile("[a-z]([a-z0-9-]{0,61}[a-z0-9])?")
 _ESSENTIALS = "pg_jax configs launch pyproject.toml requirements.txt README.md LICENSE"
 # Each generation's name in the API, and its runtime.
@@ -39,6 +40,7 @@ class Job:
     spot: bool
     train_flags: list[str]
     gcloud_flags: list[str] = dataclasses.field(default_factory=list)
+    skip_doctor: bool = False
 
     @classmethod
     def make(

@@ -118,14 +118,16 @@ class Slice:
             raise GcloudError("No worker answered.")
         return states
 
-    def start_training(self) -> None:
+    def start_training(self, is_checked: bool = False) -> None:
         """All workers install before any starts, as the first would not wait long for the last."""
         target = f"{self.job.name}:{_HOME}.tar.gz"
         flags = "--worker=all", f"--scp-flag={_KEEP_ALIVE}"
         self._gcloud("tpu-vm", "scp", str(self.job.code), target, *flags, *self._route())
         self._ssh(f"{_UNPACK} && {_WORKER} install")
         if self.dry_run or not self.job.stop_mark.exists():  # A stop may come during the install.
-            self._ssh(shlex.join([_WORKER, "start", *self.job.train_flags]))
+            # Workers must agree on this, so none decides it from what it remembers.
+            skip = "SKIP_DOCTOR=1 " * (is_checked or self.job.skip_doctor)
+            self._ssh(skip + shlex.join([_WORKER, "start", *self.job.train_flags]))
 
     def stop_training(self) -> None:
         self._ssh(f"if [ -x {_WORKER} ]; then {_WORKER} stop; fi")

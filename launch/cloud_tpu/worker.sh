@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Runs on each worker of a slice: worker.sh install | start TRAIN_FLAGS... | stop | state
+# `start` runs pg-jax doctor first, unless SKIP_DOCTOR is set.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 job=.. # Beside the code, which a new start replaces.
@@ -20,19 +21,25 @@ case $action in
   start)
     exec 9>"$job/lock"
     flock --wait 2 9 || exit 0 # gcloud repeats a command when a connection drops.
-    rm -f "$job/pid"
+    rm -f "$job/pid" "$job/stopping"
     echo lost >"$job/state" # Stays if the machine goes down.
     setsid nohup launch/cloud_tpu/worker.sh supervise "$@" >>"$job/train.log" 2>&1 </dev/null &
     ;;
   supervise)
     echo "--- started $(date -u +%FT%TZ)"
-    JAX_PLATFORMS=tpu .venv/bin/pg-jax train "$@" &
-    echo $! >"$job/pid"
     status=0
-    wait $! || status=$?
+    for command in doctor train; do
+      [[ $command = train || -z ${SKIP_DOCTOR:-} ]] || continue
+      JAX_PLATFORMS=tpu .venv/bin/pg-jax "$command" "$@" &
+      echo $! >"$job/pid"
+      [ ! -e "$job/stopping" ] || kill -TERM $! # A stop may have come between the two.
+      wait $! || status=$?
+      [ "$status" = 0 ] || break
+    done
     echo "exited $status" >"$job/state"
     ;;
   stop)
+    touch "$job/stopping"
     while is_running && [ ! -s "$job/pid" ]; do sleep 0.1; done
     if is_running; then
       kill -TERM "$(cat "$job/pid")" || true

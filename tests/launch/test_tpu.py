@@ -21,6 +21,12 @@ TRAINER = """
 import json, os, pathlib, signal, sys, time
 signal.signal(signal.SIGTERM, lambda *_: sys.exit(75))
 cloud, code = pathlib.Path(os.environ["CLOUD"]), pathlib.Path.cwd()
+if sys.argv[1] == "doctor":
+    with open(cloud / f"doctors{code.parents[1].name}", "a") as file:
+        print(json.dumps(sys.argv[2:]), file=file)
+    print("the doctor's finding", flush=True)
+    action = os.environ.get("DOCTOR", "0")
+    time.sleep(60) if action == "wait" else sys.exit(int(action))
 starts = cloud / f"starts{code.parents[1].name}"
 with open(starts, "a") as file:
     print(json.dumps([sys.argv[1:], (code / "README.md").read_text()]), file=file)
@@ -51,9 +57,9 @@ def cloud(launcher, tmp_path, checkout, program):
             file = tmp_path / name
             return list(map(json.loads, file.read_text().splitlines())) if file.exists() else []
 
-        def wait_for_starts(self, count):
+        def wait_for_starts(self, count, of="starts"):
             deadline = time.monotonic() + 30
-            while min(len(self.lines(f"starts{worker}")) for worker in "01") < count:
+            while min(len(self.lines(f"{of}{worker}")) for worker in "01") < count:
                 assert time.monotonic() < deadline
                 time.sleep(0.02)
 
@@ -95,6 +101,7 @@ def test_watch_replaces_a_preempted_slice_and_resumes_with_the_same_code(cloud, 
     assert "done" in cloud.run("watch", "job", "--poll=0.02")
     assert len(cloud.calls("create")) == 3 and len(cloud.calls("delete")) == 2
     assert cloud.lines("starts1") == [[["train", *TRAIN], "first"]] * 2
+    assert cloud.lines("doctors0") == cloud.lines("doctors1") == [TRAIN] * 2  # One for each slice.
 
 
 @pytest.mark.parametrize(
@@ -105,6 +112,23 @@ def test_watch_resumes_after_an_interruption_but_never_loops(cloud, script, star
     said = cloud.start(script, "--watch", status=status)
     assert len(cloud.lines("starts0")) == starts and len(cloud.calls("create")) == 1
     assert ("failed by itself" in said) == ("the trainer's log" in said) == bool(status)
+    assert len(cloud.lines("doctors0")) == 1
+
+
+def test_nothing_trains_after_a_failed_doctor_unless_it_is_skipped(cloud, monkeypatch):
+    monkeypatch.setenv("DOCTOR", "1")
+    assert "the doctor's finding" in cloud.start("0", "--watch", status=1)
+    assert not cloud.lines("starts0")
+    cloud.start("0", "--watch", "--skip-doctor")
+    assert len(cloud.lines("starts0")) == len(cloud.lines("doctors0")) == 1
+
+
+def test_a_stop_during_the_doctor_is_heeded(cloud, monkeypatch):
+    monkeypatch.setenv("DOCTOR", "wait")
+    cloud.start("0")
+    cloud.wait_for_starts(1, of="doctors")
+    cloud.run("stop", "job")
+    assert "2 exited 75" in cloud.run("status", "job") and not cloud.lines("starts0")
 
 
 def test_a_stop_during_the_install_is_heeded(cloud, program):

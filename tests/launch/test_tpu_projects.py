@@ -70,7 +70,7 @@ def test_with_no_project_at_all_nothing_is_asked_for(launcher):
 @pytest.mark.parametrize("command", ["status", "watch", "stop", "delete", "start"])
 def test_a_job_of_format_1_opens_and_learns_its_project(launcher, old_job, command):
     launcher.start() if command == "start" else launcher.run(command, "job")
-    learnt = {"format_version": 2, "project": "home", "gcloud_flags": []}
+    learnt = {"format_version": 3, "project": "home", "gcloud_flags": [], "skip_doctor": False}
     assert json.loads(old_job.read_text()) == FORMAT_1 | learnt
     assert len(launcher.calls("create")) == 1
 
@@ -84,5 +84,5 @@ def test_a_job_of_format_1_is_not_called_deleted_when_the_default_has_changed(la
 
 
 def test_a_job_of_a_newer_format_is_refused(launcher, old_job):
-    old_job.write_text(json.dumps(FORMAT_1 | {"format_version": 3}))
+    old_job.write_text(json.dumps(FORMAT_1 | {"format_version": 4}))
     assert "newer pg-jax" in launcher.run("status", "job", status=1)
