@@ -41,6 +41,7 @@ def main() -> None:
     measured = resident_bytes("VmHWM") - baseline
     estimated = sum(plan.make(settings, "h100-1")["stages"][-1]["memory_bytes"].values())
     compiled = step.memory_analysis()
+    assert compiled
     counted = compiled.argument_size_in_bytes + compiled.temp_size_in_bytes
     print(f"the CPU's compiler counts {counted / 2**20:,.0f} MiB")
     print(

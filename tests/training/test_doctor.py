@@ -135,7 +135,9 @@ def test_a_check_that_hangs_fails():
 @pytest.mark.slow
 def test_both_systems_agree_on_two_devices_with_no_tensorflow_and_no_orbax(tmp_path, monkeypatch):
     monkeypatch.setenv("JAX_NUM_CPU_DEVICES", "2")
-    absent = "import sys; sys.modules.update(tensorflow=None, orbax=None)"
+    absent = "import sys; sys.modules.update(tensorflow=None, orbax=None)\n"
+    # The benchmark's modules must import there too.
+    absent += "sys.path.append('benchmarks'); import speed.__main__"
     said = run(
         sys.executable, "-c", f"{absent}\n{PG_JAX}", "doctor", "--workdir", tmp_path, cwd=ROOT
     )

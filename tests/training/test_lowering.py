@@ -25,9 +25,17 @@ SETTINGS = {
         "data.monolingual": "unread.txt",
         "train.remat": True,
     },
+    "lm with an adapter": {
+        "model.layers": 1,
+        "model.pretrained": "unread",
+        "model.lora_rank": 4,
+        "train.sharding": "data_parallel",
+        "train.weight_axis": CHIPS // 2,
+    },
     "mcwgan": {"critic.blocks": 1},
 }
 NAMES = [module.name for module in pkgutil.iter_modules(methods.__path__) if module.name[0] != "_"]
+NAMES.append("lm with an adapter")
 each_method = pytest.mark.parametrize(
     "name", [pytest.param(name, marks=[pytest.mark.slow] * (name != "lm")) for name in NAMES]
 )
@@ -37,7 +45,7 @@ each_method = pytest.mark.parametrize(
 def built(name):
     common = {"train.sharding": "fully_sharded", "train.precision": "bfloat16", "decode.via": ""}
     values = common | {"tokenizer.vocab_size": WORDS} | SETTINGS.get(name, {})
-    settings = config.load(f"{name}:tiny", {key: str(value) for key, value in values.items()})
+    settings = config.load(f"{name.split()[0]}:tiny", {k: str(v) for k, v in values.items()})
     method = methods.build(settings, stand_ins.tokenizer(settings))
     return settings, method, slices.abstract_mesh(settings.train, CHIPS)
 
@@ -57,7 +65,7 @@ def shape(*sizes, dtype=jnp.int32):
 def test_each_stages_sharded_steps_lower(name):
     settings, method, mesh = built(name)
     state, key = method.state_shapes, jax.eval_shape(jax.random.key, 0)
-    shardings = sharding.state_shardings(state, mesh, settings.train.sharding)
+    shardings = sharding.state_shardings(state, mesh)
     assert any(any(placement.spec) for placement in jax.tree.leaves(shardings))
     lowered(jax.jit(method.init, out_shardings=shardings), key)
     for stage in method.stages:

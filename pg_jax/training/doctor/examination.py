@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 def keep_the_cpu_and_spare_memory() -> None:
     """Must come before JAX first uses a device."""
     # The launchers name one platform, but the losses are compared with the CPU's.
-    if (platforms := jax.config.jax_platforms) and "cpu" not in platforms.split(","):
+    if (platforms := os.environ.get("JAX_PLATFORMS")) and "cpu" not in platforms.split(","):
         jax.config.update("jax_platforms", f"{platforms},cpu")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # A run may hold the GPUs.
 

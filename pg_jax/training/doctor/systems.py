@@ -94,7 +94,7 @@ class _Trainer:
         settings = config.load(f"{name}:paper", {key: str(value) for key, value in sizes.items()})
         self._method = methods.build(settings, stand_ins.tokenizer(settings))
         mesh, shapes = sharding.make_mesh(settings.train, devices), self._method.state_shapes
-        self._shardings = sharding.state_shardings(shapes, mesh, settings.train.sharding)
+        self._shardings = sharding.state_shardings(shapes, mesh)
         stage = self._method.stages[-1]
         rows = stand_ins.random_batch(stage.largest_batch, settings), np.zeros(mesh.size, bool)
         placed = jax.tree.map(lambda _: sharding.by_row(mesh), rows)
