@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pg_jax.evaluation.tables import table
 from pg_jax.models.precision import cpu_features
-from speed import accelerator, checked, gan, generation, lm
+from speed import accelerator, gan, lm
 from speed.race import Row
 
 Works = dict[str, Callable[[], Iterable[Row]]]
@@ -28,6 +28,8 @@ def works(flags: argparse.Namespace) -> Works:
             "gan-paper": partial(adversarial, f"mcwgan:{variant('paper')}", rows=64, target=1.5),
             "long-rows": partial(accelerator.long_rows, *paper),
         }
+    from speed import checked, generation  # These need Orbax, which the works above do not.
+
     small_gan = partial(adversarial, f"mcwgan:{variant('small')}", rows=64, target=1.5)
     count, sample = 2 if flags.tiny else flags.sentences, "sample:paraphrases"
     return {
@@ -83,6 +85,8 @@ def main() -> None:
         rows += known[name]()
         if flags.file:
             flags.file.write_text(json.dumps(rows, indent=2))
+    if flags.accelerator:
+        print(accelerator.LEFT_OUT)
     features = cpu_features() & {"avx2", "avx512f", "avx512_vnni", "avx512_bf16", "amx_bf16"}
     print(f"{os.cpu_count()} cores, with {', '.join(sorted(features))}\n{as_table(rows)}")
 

@@ -1,4 +1,4 @@
-"""The real train steps on real batches, with no work directory and no TensorFlow."""
+"""The real train steps on real batches, with no work directory, TensorFlow or Orbax."""
 
 import contextlib
 import tempfile
@@ -12,8 +12,9 @@ from etils import epath
 from pg_jax import config, methods
 from pg_jax.data.preparing import prepared, steps
 from pg_jax.parallel import sharding
+from pg_jax.saved.pretrained import hub
+from pg_jax.saved.pretrained.settings import resolve
 from pg_jax.text.tokenizers import KINDS, Tokenizer
-from pg_jax.training import run_data, settling
 from pg_jax.training.steps import train_step
 
 
@@ -29,10 +30,12 @@ def set_up(name: str, pairs: str, overrides: Mapping[str, Any]) -> Iterator[Setu
     """The last stage of a config, on `pairs`."""
     given = {"data.train": pairs, "data.monolingual": "", "data.languages": "", **overrides}
     settings = config.load(name, {key: str(value) for key, value in given.items()})
-    settings = settling.settle_for_data(settings)
+    methods.validate(settings := resolve(settings, None))
     with tempfile.TemporaryDirectory() as folder:
         data = prepared.Prepared(epath.Path(folder))
-        recipe = run_data.recipe_of(settings)
+        recipe = prepared.Recipe(settings.data, settings.tokenizer)
+        if base := settings.model.get("pretrained"):
+            recipe = recipe._replace(pretrained_vocabulary=hub.find(base, "tokenizer.json"))
         steps.prepare(recipe, data, recipe.fingerprints())
         tokenizer = KINDS[settings.tokenizer.kind](data.tokenizer_file.read_bytes())
         # A few sentences give a smaller vocabulary, but the model must have its full size.

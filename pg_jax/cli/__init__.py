@@ -15,6 +15,7 @@ from pg_jax.cli import (
     augment,
     check,
     config_flags,
+    doctor,
     evaluate,
     export,
     generate,
@@ -33,6 +34,7 @@ from pg_jax.errors import ReportedError, StorageError, UserError, nearest
 _COMMANDS = {
     "train": train,
     "plan": plan,
+    "doctor": doctor,
     "generate": generate,
     "augment": augment,
     "rewrite": rewrite,
@@ -51,6 +53,7 @@ _COMMANDS = {
     "data prepare": prepare,
 }
 _NEEDS_A_CONFIG = {train: True, plan: True, prepare: True, stats: False, download: False}
+_NEEDS_A_CONFIG[doctor] = False  # So that a launcher can hand it the flags of train.
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # A file's name or content must not move the cursor, retitle the terminal or reverse a line.
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
