@@ -1,4 +1,4 @@
-"""The package works where there is no checkout."""
+"""The package installs where the README says, and works where there is no checkout."""
 
 import json
 import shutil
@@ -10,6 +10,24 @@ from tests.helpers import ROOT, make_checkout, run
 
 pytestmark = pytest.mark.slow
 UV = [sys.executable, "-m", "uv"]
+PURE_PYTHON_WITHOUT_WHEELS = ["promise", "rouge-score"]
+
+
+@pytest.mark.parametrize("python", ["3.11", "3.12", "3.13", "3.14"])
+@pytest.mark.parametrize(
+    "platform", ["x86_64-manylinux_2_28", "aarch64-manylinux_2_28", "aarch64-apple-darwin"]
+)
+def test_the_pins_resolve_without_a_compiler(python, platform, tmp_path, monkeypatch):
+    """It runs outside the checkout, where no override of ours can hide a conflict."""
+    monkeypatch.setenv("MACOSX_DEPLOYMENT_TARGET", "14.0")
+    flags = [f"--python-version={python}", f"--python-platform={platform}", "--only-binary=:all:"]
+    flags += [f"--no-binary={name}" for name in PURE_PYTHON_WITHOUT_WHEELS]
+    command = [*UV, "pip", "compile", ROOT / "requirements.txt", *flags]
+    try:  # Fetching every package's list of files again takes most of the time.
+        pins = run(*command, "--offline", cwd=tmp_path)
+    except AssertionError:
+        pins = run(*command, cwd=tmp_path)
+    assert "\njaxlib==" in pins and "\ntensorflow-datasets==" in pins
 
 
 @pytest.fixture(scope="module")
