@@ -66,27 +66,54 @@ def test_a_real_builders_records_become_examples(name, records, expected):
     assert list(readers.read(f"tfds:{name}", content="any")) == expected
 
 
-def test_our_opus_builder_downloads_and_is_read_by_split(tmp_path, monkeypatch):
+@pytest.fixture
+def publish(tmp_path, monkeypatch):
+    """Puts a corpus on a loopback server, laid out as OPUS has it."""
     datasets._tfds()
     from pg_jax.data.formats import opus
 
-    (folder := tmp_path / "OPUS-Films/v2.1/moses").mkdir(parents=True)
-    with zipfile.ZipFile(folder / "en-zh_cn.txt.zip", "w") as archive:
-        archive.writestr("Films.en-zh_cn.en", "Yes.\nLost.\nNo.\n")
-        archive.writestr("Films.en-zh_cn.zh_cn", "是。\n\n不。\n")
+    def publish(corpus, release, texts):
+        pair = "-".join(texts)
+        (folder := tmp_path / f"OPUS-{corpus}/{release}/moses").mkdir(parents=True)
+        with zipfile.ZipFile(folder / f"{pair}.txt.zip", "w") as archive:
+            for side, text in texts.items():
+                archive.writestr(f"{corpus}.{pair}.{side}", text)
+
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
-    name = "tfds:opus_moses/Films.v2.1.zh_cn-en"
-    with pytest.raises(UserError, match=r"not downloaded\. Run: pg-jax data download"):
-        readers.read(name)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         local = f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setattr(opus, "URL", local + opus.URL[opus.URL.index("/OPUS-") :])
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        datasets.download(name)
-        with pytest.raises(UserError, match="cannot be downloaded"):
-            datasets.download(name.replace("Films", "Absent"))
+        yield publish
         server.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("corpus", "release"), [("Tatoeba", "v2023-04-12"), ("News-Commentary", "v16")]
+)
+def test_of_a_slice_only_its_own_pairs_are_built(corpus, release, publish):
+    english = "".join("\n" if i % 3 == 0 else f"line {i}\n" for i in range(60))
+    publish(corpus, release, {"en": english, "es": "".join(f"fila {i}\n" for i in range(60))})
+    name = f"tfds:opus_moses/{corpus}.{release}.en-es"
+    datasets.download(part := f"{name}@train[:7]")
+    assert datasets._builder(part).info.splits["train"].num_examples == 7
+    built_alone = list(readers.read(part))
+    datasets.download(f"{name}@train[:99]")
+    assert len(list(readers.read(f"{name}@train[:99]"))) == 40
+    datasets.download(name)
+    assert datasets._builder(part).info.splits["train"].num_examples == 40
+    assert list(readers.read(part)) == built_alone
+
+
+def test_our_opus_builder_downloads_and_is_read_by_split(publish):
+    publish("Films", "v2.1", {"en": "Yes.\nLost.\nNo.\n", "zh_cn": "是。\n\n不。\n"})
+    name = "tfds:opus_moses/Films.v2.1.zh_cn-en"
+    with pytest.raises(UserError, match=r"not downloaded\. Run: pg-jax data download"):
+        readers.read(name)
+    datasets.download(name)
+    with pytest.raises(UserError, match="cannot be downloaded"):
+        datasets.download(name.replace("Films", "Absent"))
     both = [Example("No.", "不。", "en", "zh"), Example("Yes.", "是。", "en", "zh")]
     assert sorted(readers.read(name)) == sorted(readers.read(f"{name}@train[:99]")) == both
     assert len(list(readers.read(f"{name}@train[:1]"))) == 1

@@ -15,6 +15,7 @@ from pg_jax.errors import UnreachableError, UserError, first_line
 from pg_jax.text import languages
 
 PREFIX = "tfds:"
+_FIRST_OF_A_SPLIT = re.compile(r"(?P<name>\w+)\[:(?P<count>\d+)\]")
 _ARTICLE_PARTS = re.compile(r"_START_(ARTICLE|SECTION|PARAGRAPH)_")
 
 
@@ -78,10 +79,14 @@ def _builder(source: str) -> Any:
     tfds = _tfds()
     from pg_jax.data.formats import opus
 
-    name, _, _ = source.removeprefix(PREFIX).partition("@")
+    name, _, split = source.removeprefix(PREFIX).partition("@")
     (dataset, _, variant), folder = name.partition("/"), os.environ.get("TFDS_DATA_DIR")
     if dataset == opus.OpusMoses.name:
-        return opus.OpusMoses(config=opus.OpusConfig(variant), data_dir=folder)
+        whole = opus.OpusMoses(config=opus.OpusConfig(variant), data_dir=folder)
+        if whole.is_prepared() or not (sliced := _FIRST_OF_A_SPLIT.fullmatch(split)):
+            return whole
+        part = opus.OpusConfig(variant, int(sliced["count"]))
+        return opus.OpusMoses(config=part, data_dir=folder)
     if re.match(r"[^:]*:(?!\d)", dataset):  # A colon before a digit only gives a version.
         raise UserError(f"{source}: only the datasets that ship with TFDS can be read.")
     try:
@@ -94,7 +99,7 @@ def _records(builder: Any, split: str, wanted: dict[str, Any]) -> Iterator[tuple
     """Yields numbered records. Only the wanted features are decoded, so no image is."""
     everything = wanted.keys() == builder.info.features.keys()  # Translations allow no less.
     decoders = None if everything else _tfds().decode.PartialDecoding(wanted)
-    sliced = re.fullmatch(r"(?P<name>\w+)\[:(?P<count>\d+)\]", split)
+    sliced = _FIRST_OF_A_SPLIT.fullmatch(split)
     if sliced and sliced["name"] in builder.info.splits:  # TFDS refuses a slice past the end.
         size = builder.info.splits[sliced["name"]].num_examples
         split = f"{sliced['name']}[:{min(int(sliced['count']), size)}]"
