@@ -2,6 +2,7 @@
 
 import contextlib
 import fnmatch
+import functools
 import json
 import os
 import shutil
@@ -11,6 +12,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from etils import epath
+from etils.epath import gpath
 
 from pg_jax.errors import StorageError, UserError, first_line
 
@@ -19,12 +21,20 @@ DRAFT = "pg-jax-draft-{}.tmp"
 
 def path(name: str | os.PathLike[str]) -> epath.Path:
     if is_remote(name):
-        import fsspec.config
-
-        os.environ.setdefault("EPATH_USE_TF", "0")  # Or reading a path would import TensorFlow.
-        # Other hosts write to the same folders, so a remembered listing goes stale.
-        fsspec.config.conf.setdefault("gcs", {})["use_listings_cache"] = False
+        _reach_buckets_through_gcsfs()
     return epath.Path(name).expanduser()
+
+
+@functools.cache
+def _reach_buckets_through_gcsfs() -> None:
+    """etils would take TensorFlow, which is slow to import and whose files are not streams."""
+    import fsspec.config
+
+    os.environ["EPATH_USE_TF"] = "0"
+    # etils reads that once, at the first use of any path, even a local one or the caller's own.
+    gpath._is_tf_installed.cache_clear()
+    # Other hosts write to the same folders, so a remembered listing goes stale.
+    fsspec.config.conf.setdefault("gcs", {})["use_listings_cache"] = False
 
 
 def is_remote(name: str | os.PathLike[str]) -> bool:

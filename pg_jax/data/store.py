@@ -6,6 +6,7 @@ pairs.npy    each example's source and target sentence, sorted into groups
 store.json   the format version, the languages and the groups
 """
 
+import functools
 import json
 import os
 from collections import Counter
@@ -19,6 +20,7 @@ from pg_jax import storage
 
 FORMAT_VERSION = 1
 _AT_ONCE = 2**20
+_ARRAYS = ("tokens.npy", "offsets.npy", "pairs.npy")
 
 
 class Kind(NamedTuple):
@@ -80,20 +82,41 @@ class Group(NamedTuple):
 
 
 class TokenStore:
+    """Its groups are read at once, and its arrays only when an example is needed."""
+
     def __init__(self, folder: epath.Path):
         index = storage.read_record(folder / "store.json", FORMAT_VERSION, ("languages", "groups"))
         self.languages: list[str] = index["languages"]
         self.groups = [Group(*group) for group in index["groups"]]
-        self._tokens, self._offsets, self._pairs = (
-            _load(folder / f"{name}.npy") for name in ("tokens", "offsets", "pairs")
-        )
+        self._folder = folder
         self._group_starts = np.array([group.start for group in self.groups])
         self._group_languages = np.array(
             [list(map(self.languages.index, group.direction)) for group in self.groups], np.int32
         )
 
     def __len__(self) -> int:
-        return len(self._pairs)
+        return sum(group.size for group in self.groups)
+
+    def bytes_to_copy(self) -> int:
+        """How much of the temporary folder the arrays need. Local ones need none."""
+        files = (self._folder / name for name in _ARRAYS)
+        return sum(file.stat().length for file in files if storage.is_remote(file))
+
+    def open_arrays(self) -> None:
+        """Does now what the first read would do."""
+        _ = self._tokens, self._offsets, self._pairs
+
+    @functools.cached_property
+    def _tokens(self) -> np.ndarray:
+        return _load(self._folder / "tokens.npy")
+
+    @functools.cached_property
+    def _offsets(self) -> np.ndarray:
+        return _load(self._folder / "offsets.npy")
+
+    @functools.cached_property
+    def _pairs(self) -> np.ndarray:
+        return _load(self._folder / "pairs.npy")
 
     def read(self, examples_B: np.ndarray, width: int) -> Pairs:
         group_B = np.searchsorted(self._group_starts, examples_B, side="right") - 1

@@ -5,6 +5,7 @@ import logging
 
 from etils import epath
 
+from pg_jax import storage
 from pg_jax.data import readers
 from pg_jax.data.files import MissingError
 from pg_jax.data.preparing import steps
@@ -12,6 +13,19 @@ from pg_jax.data.preparing.prepared import Prepared, Recipe, key_of
 from pg_jax.saved import lock
 
 log = logging.getLogger(__name__)
+
+
+def places(store: str, run: epath.Path, last_found_in: str | None) -> list[epath.Path]:
+    """Where a run's store may be, best first. The data's key tells which of them is right.
+
+    A relative name may have been given in another directory. Runs that noted no place, and those
+    that moved together with their store, usually lie below that directory.
+    """
+    if (named := storage.path(store)).is_absolute():
+        return [named]
+    noted = [storage.path(last_found_in)] if last_found_in else []
+    above = [] if storage.is_remote(run) else run.parents
+    return [named.resolve(), *noted, *(folder / named for folder in above)]
 
 
 def find_or_prepare(store: epath.Path, recipe: Recipe) -> Prepared:

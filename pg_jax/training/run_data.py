@@ -1,6 +1,7 @@
 """Finds or prepares the data that a settled config names."""
 
 import logging
+import shutil
 import tempfile
 from collections.abc import Mapping
 
@@ -11,7 +12,8 @@ from pg_jax.config import Config, split_list, upgrades
 from pg_jax.data.files import MissingError
 from pg_jax.data.preparing import steps
 from pg_jax.data.preparing.prepared import Prepared, Recipe
-from pg_jax.errors import UserError
+from pg_jax.data.store import TokenStore
+from pg_jax.errors import StorageError, UserError
 from pg_jax.saved import shared_store
 from pg_jax.saved.model import open_model
 from pg_jax.saved.pretrained import hub
@@ -44,6 +46,21 @@ def prepare(
             "Give the config.data.store that it had."
         )
     workdir.adopt(data)
+
+
+def open_stores(data: Prepared) -> dict[str, TokenStore]:
+    """Copies remote stores whole, because the very first batch draws from all over them."""
+    stores, temporary = data.stores(), tempfile.gettempdir()
+    if needed := sum(store.bytes_to_copy() for store in stores.values()):
+        if needed > (free := shutil.disk_usage(temporary).free):
+            raise StorageError(
+                f"The token stores in {data.folder} take {needed / 1e6:,.0f} MB, but {temporary} "
+                f"has {free / 1e6:,.0f} MB free. Set TMPDIR to a folder on a larger disk."
+            )
+        log.info(f"Copying the token stores ({needed / 1e6:,.0f} MB) to {temporary}.")
+    for store in stores.values():
+        store.open_arrays()
+    return stores
 
 
 def prepare_store(config: Config) -> epath.Path:

@@ -9,6 +9,12 @@ import threading
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 _TIME = "2026-01-01T00:00:00.000Z"
+# Code for each client to run first. TensorFlow's own client cannot be pointed at this server.
+REFUSE_TENSORFLOWS_CLIENT = """
+from etils.epath import backend
+def refuse(_): raise SystemExit("etils gave a gs:// path to TensorFlow.")
+type(backend.tf_backend).gfile = property(refuse)
+"""
 
 
 @contextlib.contextmanager
@@ -24,7 +30,6 @@ def serve():
     env = {
         "STORAGE_EMULATOR_HOST": url,
         "FSSPEC_GCS_TOKEN": "anon",
-        "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT": "false",
         "TENSORSTORE_GCS_BACKEND": "gcs",
         "TENSORSTORE_GCS_HTTP_URL": url,
         "GOOGLE_AUTH_TOKEN_FOR_TESTING": "none",
