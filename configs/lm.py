@@ -163,6 +163,7 @@ def english() -> ConfigDict:
     config.model.update(pretrained="HuggingFaceTB/SmolLM2-135M-Instruct", learned_difference=True)
     config.optimizer.update(learning_rate=8e-4, warmup_steps=10)
     config.train.update(steps=860, batch_tokens=768, row_multiple=1, keep_best="none")
+    config.train.update(eval_every=1000, sample_sentences=12)
     return config
 
 

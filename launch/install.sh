@@ -15,13 +15,13 @@ wanted=$(pwd; cat requirements.txt pyproject.toml)
 if [ -f "$stamp" ] && [ "$wanted" = "$(cat "$stamp")" ]; then exit 0; fi
 
 find_python() {
-  for name in ${PYTHON:+"$PYTHON"} python3 python3.13 python3.12 python3.11 python; do
-    if "$name" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+  for name in ${PYTHON:+"$PYTHON"} python3 python3.14 python3.13 python3.12 python3.11 python; do
+    if "$name" -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))' 2>/dev/null; then
       echo "$name"
       return
     fi
   done
-  echo "pg-jax needs Python 3.11 or later. Install it, or set PYTHON to its path." >&2
+  echo "pg-jax needs Python 3.11 to 3.14. Install one, or set PYTHON to its path." >&2
   return 2
 }
 

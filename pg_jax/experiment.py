@@ -68,7 +68,7 @@ def _run(config: Config, workdir: Workdir, mesh: jax.sharding.Mesh, path: str) -
     data = workdir.prepared(config.data.store)
     if hosts.any_host(data is None) or not data:
         raise UserError("Not every host sees config.data.store. Use gs:// or a shared file system.")
-    stores = data.stores()
+    stores = run_data.open_stores(data)
     open_once = functools.cache(lambda feed: feed(stores, sharding.own_slice(mesh)))
     feeds = [open_once(stage.feed) for stage in method.stages]
     paraphraser = Paraphraser(config, tokenizer, method, params=None, mesh=mesh)

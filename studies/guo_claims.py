@@ -1,6 +1,5 @@
 """Guo et al.'s Figure 3 and Table 2, their language embeddings, and time against a round trip."""
 
-import contextlib
 import gzip
 import json
 import statistics
@@ -186,8 +185,7 @@ def budgets(study: Study, table: Mapping[str, System]) -> str:
     for name, (title, curve) in zip(table, found.items(), strict=True):
         bleu = translation_bleu(study, "validation", name, "zh", "en") if name in RIVALS else ""
         loss = f"{curve[max(curve)]:.3f}", curves.late_fall_cell(curve)
-        with contextlib.chdir(study.folder):  # Where the runs' `data.store` is relative to.
-            rows.append([title, *budget.weights_and_pairs(study.folder / name), *loss, bleu])
+        rows.append([title, *budget.weights_and_pairs(study.folder / name), *loss, bleu])
     return reports.section("Budgets, and scores on validation pairs", rows, names=1)
 
 

@@ -105,6 +105,7 @@ _COMMON: dict[str, tuple[Any, Rule]] = {
     "train.checkpoint_every": (1000, integer(1)),
     "train.keep_checkpoints": (3, integer(1)),
     "train.eval_sentences": (200, integer(0)),
+    "train.sample_sentences": (24, integer(0)),
     "train.keep_best": ("loss", choice("loss", "bleu", "ibleu", "none")),
     "train.profile_step": (0, integer(0)),
     "train.peak_tflops": (0.0, number(0)),

@@ -18,6 +18,7 @@ class AddedKey(NamedTuple):
 ADDED_KEYS = (
     AddedKey("train.init_from", ""),
     AddedKey("train.weight_axis", 0),
+    AddedKey("train.sample_sentences", 24),
     AddedKey("decode.beams_first", 0),
     AddedKey("data.label_threshold", 0.0),
     AddedKey("model.head_width", 0, ("lm",)),

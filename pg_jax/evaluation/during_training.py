@@ -20,7 +20,7 @@ from pg_jax.text.tokenizers import Tokenizer
 from pg_jax.training import best, tensorboard
 from pg_jax.training.monitor import Writer
 
-_SAMPLE_SENTENCES, _SAMPLE_DRAWS, _DRAWS_SHOWN = 24, 5, 3
+_SAMPLE_DRAWS, _DRAWS_SHOWN = 5, 3
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ class Validation:
     ):
         self._model, self._metric, self._best_folder = model, train.keep_best, best_folder
         shown = stores["validation"] or stores["train"]
-        self._sampled = _drawn(shown, range(len(shown)), _SAMPLE_SENTENCES, tokenizer)
+        self._sampled = _drawn(shown, range(len(shown)), train.sample_sentences, tokenizer)
         groups = [group for group in stores["validation"].groups if group.label == POSITIVE]
         positives = [i for group in groups for i in range(group.start, group.start + group.size)]
         self._scored = _drawn(stores["validation"], positives, train.eval_sentences, tokenizer)

@@ -13,7 +13,7 @@ from pg_jax.config import Config, as_json, upgrades
 from pg_jax.data.preparing.prepared import Prepared
 from pg_jax.data.store import TokenStore
 from pg_jax.errors import UserError
-from pg_jax.saved import checkpoints, lock
+from pg_jax.saved import checkpoints, lock, shared_store
 from pg_jax.text.tokenizers import KINDS, Tokenizer
 
 FORMAT_VERSION = 2
@@ -75,6 +75,7 @@ class Workdir:
         storage.write_whole(self.root / TOKENIZER, tokenizer)
         digest = hashlib.sha256(tokenizer).hexdigest()
         self._update(data_sha256=made["data_sha256"], data_key=made["key"], tokenizer_sha256=digest)
+        self._note_store(self.config().data.store)
 
     def config(self) -> Config:
         return Config(upgrades.upgraded(self.record()["config"]))
@@ -82,6 +83,7 @@ class Workdir:
     def update_config(self, config: Config) -> None:
         if config.to_dict() != self.config().to_dict():
             self._update(config=as_json(config))
+            self._note_store(config.data.store)
 
     def shipped_configs(self) -> dict[str, upgrades.Values]:
         """The values that shipped configs had when this run began. A new run has none."""
@@ -104,15 +106,23 @@ class Workdir:
 
     def prepared(self, store: str) -> Prepared | None:
         """This run's data, if it is here or in the shared store."""
-        key, folders = self.record()["data_key"], [self.data]
+        record = self.record()
+        key, folders = record["data_key"], [self.data]
         if key and store:
-            folders.append(storage.path(store) / key)
+            places = shared_store.places(store, self.root, record.get("store_found_in"))
+            folders += [place / key for place in places]
         found = (data for data in map(Prepared, folders) if key and data.record().get("key") == key)
         return next(found, None)
 
     def stores(self) -> dict[str, TokenStore]:
         data = self.prepared(self.config().data.store)
         return data.stores() if data else {}
+
+    def _note_store(self, store: str) -> None:
+        """A relative name alone would not lead to the store from another directory."""
+        relative = store and not storage.path(store).is_absolute()
+        if relative and (data := self.prepared(store)) and data.folder != self.data:
+            self._update(store_found_in=str(data.folder.parent))
 
     def _upgraded_record(self) -> dict[str, Any]:
         record = self.record()

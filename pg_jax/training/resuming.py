@@ -17,7 +17,7 @@ _MAY_CHANGE = (
     "train.steps",
     "train.*_every",
     "train.keep_*",
-    "train.eval_sentences",
+    "train.*_sentences",
     "train.accumulate",
     "train.row_multiple",  # More devices may need it, though it changes the batches.
     "train.sharding",

@@ -1,5 +1,6 @@
 """The whole path on gs://, through the real client libraries and a loopback server."""
 
+import functools
 import json
 from signal import SIGKILL, SIGTERM
 
@@ -19,6 +20,8 @@ from tests.helpers import run_pg_jax
 pytestmark = pytest.mark.slow
 WORKDIR = "gs://bucket/runs/a"
 QUICK_LEASE = "from pg_jax.saved import lock; lock.BEAT_SECONDS = 0.25"
+CLIENT = bucket.REFUSE_TENSORFLOWS_CLIENT + QUICK_LEASE
+on_bucket = functools.partial(run_pg_jax, before=CLIENT)
 
 
 @pytest.fixture
@@ -26,6 +29,7 @@ def objects(monkeypatch, tmp_path):
     """Commands run in an empty folder, where a local-only call would leave a `gs:` behind."""
     (tmp_path / "cwd").mkdir()
     monkeypatch.chdir(tmp_path / "cwd")
+    monkeypatch.delenv("EPATH_USE_TF", raising=False)
     with bucket.serve() as (objects, env):
         for name, value in env.items():
             monkeypatch.setenv(name, value)
@@ -43,7 +47,7 @@ def download(objects, folder):
 
 def test_a_run_on_a_bucket_survives_faults_and_equals_a_local_one(run, objects, tmp_path):
     def start():
-        return Trainer(WORKDIR, run.flags, before=QUICK_LEASE)
+        return Trainer(WORKDIR, run.flags, before=CLIENT)
 
     start().wait_for("step 30/").end(SIGKILL, status=-SIGKILL)
     assert "runs/a/trainer.lock" in objects
@@ -53,13 +57,13 @@ def test_a_run_on_a_bucket_survives_faults_and_equals_a_local_one(run, objects, 
     assert "going back to the one before" in start().end()
     assert "runs/a/trainer.lock" not in objects
 
-    facts = json.loads(run_pg_jax("inspect", WORKDIR, "--format=json").stdout)
+    facts = json.loads(on_bucket("inspect", WORKDIR, "--format=json").stdout)
     assert facts["state_sha256"] == state_sha256(run.unbroken)
     assert facts["checkpoints"] == [104, 117, 120]
     assert curves(download(objects, tmp_path)) == curves(run.unbroken)
     objects["in.txt"] = b"My dad runs.\n", "1"
     files = "--input=gs://bucket/in.txt", "--output=gs://bucket/out.txt"
-    done = run_pg_jax("generate", f"--model={WORKDIR}", "--raw", *files)
+    done = on_bucket("generate", f"--model={WORKDIR}", "--raw", *files)
     local = run_pg_jax("generate", f"--model={run.unbroken}", "--raw", "My dad runs.")
     assert objects["out.txt"][0].decode() == local.stdout != "", done.stderr
 
@@ -71,11 +75,28 @@ def test_two_hosts_share_a_bucket_that_also_holds_their_data_and_both_save_at_on
     objects["data/pairs.tsv"] = (run.unbroken.parent / "pairs.tsv").read_bytes(), "1"
     flags = [*for_two_hosts(run.flags), "--config.data.train=gs://bucket/data/*.tsv"]
     flags += ["--config.train.monolingual_steps=0", "--config.data.store=gs://bucket/store"]
-    with two_hosts(WORKDIR, flags, before=QUICK_LEASE) as (first, second):
+    with two_hosts(WORKDIR, flags, before=CLIENT) as (first, second):
         first.wait_for("step 1/")
         assert "saved step" in second.end(SIGTERM, status=75)
         assert "saved step" in first.end(status=75)
-    with two_hosts(WORKDIR, flags, before=QUICK_LEASE) as (first, second):
+    with two_hosts(WORKDIR, flags, before=CLIENT) as (first, second):
         assert "Resuming from step" in first.end()
         second.end()
-    assert "step            6\n" in run_pg_jax("inspect", WORKDIR).stdout
+    assert "step            6\n" in on_bucket("inspect", WORKDIR).stdout
+
+
+@pytest.mark.parametrize("run", ["lm"], indirect=True)
+def test_a_local_run_reads_its_data_and_its_store_from_a_bucket(run, objects, tmp_path):
+    objects["data/pairs.tsv"] = (run.unbroken.parent / "pairs.tsv").read_bytes(), "1"
+    flags = ["--config.data.train=gs://bucket/data/*.tsv", "--config.data.store=gs://bucket/store"]
+    log = Trainer(tmp_path / "run", [*run.flags, *flags], before=CLIENT).end()
+    assert "Copying the token stores" in log
+
+    # Only training needs the arrays, which take minutes to copy for a large corpus.
+    for name in [name for name in objects if name.endswith(".npy")]:
+        del objects[name]
+    ours, local = (
+        json.loads(on_bucket("inspect", workdir, "--format=json").stdout)
+        for workdir in (tmp_path / "run", run.unbroken)
+    )
+    assert ours["state_sha256"] == local["state_sha256"] and ours["examples"] == local["examples"]

@@ -63,7 +63,11 @@ def test_each_device_holds_its_share_and_the_losses_equal_one_devices(tmp_path):
     settings = {"model.pretrained": base, "model.lora_rank": 2, "decode.judge": ""}
     settings |= {"data.train": pairs, "data.holdout": 4, "data.max_tokens": 8}
     settings |= {"train.steps": 3, "train.log_every": 1, "train.real_token_share": 0}
-    settings |= {"train.batch_tokens": 600, "train.precision": "float32", "train.eval_sentences": 0}
+    settings |= {
+        "train.batch_tokens": 600,
+        "train.precision": "float32",
+        "train.sample_sentences": 2,
+    }
     flags = ["--config=lm:lora", *overrides(settings | {"optimizer.warmup_steps": 0})]
     whole = held(Trainer(tmp_path / "one", flags, before=WATCH).end())
     split = [*flags, "--config.train.weight_axis=8"]

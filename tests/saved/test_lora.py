@@ -29,6 +29,7 @@ SETTINGS = {
     "train.batch_tokens": 512,
     "train.real_token_share": 0,
     "train.steps": 4,
+    "train.sample_sentences": 0,
     "train.checkpoint_every": 2,
     "train.keep_checkpoints": 2,
     "train.precision": "float32",

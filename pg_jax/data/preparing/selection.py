@@ -12,6 +12,7 @@ from pg_jax.data.preparing.corpus import Corpus
 from pg_jax.data.store import Kind, Rows
 
 MAX_HELD_OUT_SHARE = 0.05
+MAX_VALIDATION_PAIRS = 100_000  # Every evaluation passes over all of them.
 
 
 def drop_repeats_and_faults(corpus: Corpus) -> None:
@@ -86,6 +87,15 @@ def drop_held_out(corpus: Corpus, held_out: Iterable[Corpus], images: np.ndarray
         return among(folded_Nx2, sentences).any(axis=1) | among(image_N, images)
 
     corpus.drop("with a held-out sentence or image", leaks, "folded", "image")
+
+
+def limit_validation(corpus: Corpus, holdout: int) -> None:
+    """Of too many examples, keeps those of the sentences, or images, with the lowest digests."""
+    if corpus.keep.sum() > (limit := max(holdout, MAX_VALIDATION_PAIRS)):
+        ranks = np.concatenate([_ranks(*columns) for _, *columns in corpus.kept("folded", "image")])
+        last = np.partition(ranks, limit - 1)[limit - 1]
+        reason = f"beyond {limit:,}; a higher config.data.holdout keeps more"
+        corpus.drop(reason, lambda *columns: _ranks(*columns) > last, "folded", "image")
 
 
 def drop_other_languages(corpus: Corpus, languages: set[str]) -> None:

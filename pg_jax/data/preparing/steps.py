@@ -121,6 +121,7 @@ def _select(data: Config, classes: Sequence[str], scratch: epath.Path) -> dict[s
     )
     for corpus in (pairs, text):
         selection.drop_held_out(corpus, [validation, text_validation], images)
+    selection.limit_validation(validation, data.holdout)
     for corpus in (pairs, validation) if pivot else ():
         join_on(pivot, corpus)
     for corpus in (pairs, text):

@@ -51,6 +51,7 @@ def make(config: Config, name: str) -> dict[str, Any]:
         "capacity_bytes": chip.memory_bytes,
         "parameters": method.count_parameters(),
         "sharding": config.train.sharding,
+        "weight_axis": config.train.weight_axis,
         "fits": all(stage["fits"] for stage in stages),
         "stages": stages,
     }

@@ -10,9 +10,10 @@ _ESTIMATE = "This is an estimate from the traced step. A compiler may need up to
 
 
 def as_text(plan: dict[str, Any]) -> str:
+    layout = f"weight axis {plan['weight_axis']}" if plan["weight_axis"] else plan["sharding"]
     lines = [
         f"{plan['tpu']}: {plan['chips']} chips ({plan['topology']}), "
-        f"{plan['parameters']:,} parameters, {plan['sharding']}"
+        f"{plan['parameters']:,} parameters, {layout}"
     ]
     for stage in plan["stages"]:
         rows, width = stage["batch"]
