@@ -68,6 +68,7 @@ def make_tokenizer(family: str) -> tokenizers.Tokenizer:
         to_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
         tokenizer.pre_tokenizer = pre_tokenizers.Sequence([split, to_bytes])
         tokenizer.decoder = decoders.ByteLevel()
+        tokenizer.normalizer = normalizers.NFC() if family.startswith("qwen") else None
         tokenizer.train_from_iterator(CORPUS, trainer)
     else:
         tokenizer.pre_tokenizer = pre_tokenizers.Metaspace()

@@ -367,6 +367,10 @@ class LanguageModel:
         row = self.lay_out(no_target, sources.source_BxS.shape[1], tag=sources.target)
         states_BxLxD, layers = self.states(self.model, params, row)
         precision = packing.precision_of_tree(self.variables(params))
+        if (
+            self.sizes.blocks == "qwen2"
+        ):  # Rounded beside their huge biases, its keys would be lost.
+            precision = "float32"
         layers = jax.tree.map(lambda x: packing.pack(x, precision), layers)
         length_B = jnp.sum(row.input_parts_BxL < Part.TARGET, axis=1)
         last_BxD = states_BxLxD[jnp.arange(len(length_B)), length_B - 1]

@@ -87,7 +87,7 @@ class Transformer(nn.Module):
         for layer, block in enumerate(self.block):
             past = cache[layer] if cache else None
             run: Any = block
-            if not train and not self.is_initializing():
+            if not (train and (c.dropout or c.remat)) and not self.is_initializing():
                 params: Any = self.get_variable("params", f"block_{layer}")
                 run = functools.partial(_traced_once, block.config, params)
             x_BxLxD, present = run(x_BxLxD, positions_BxL, mask_BxLxK, past, cache_index, train)

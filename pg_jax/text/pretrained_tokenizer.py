@@ -49,7 +49,10 @@ class Pretrained:
             markers = {languages[0]: ["Original:", "\nIn other words:"]}
         content = path.read_bytes()
         try:
-            saved = {"markers": markers, "vocab_size": vocab_size, "tokenizer": json.loads(content)}
+            theirs = json.loads(content)
+            if theirs.get("normalizer") == {"type": "NFC"}:  # Kept words must keep their bytes.
+                theirs["normalizer"] = None
+            saved = {"markers": markers, "vocab_size": vocab_size, "tokenizer": theirs}
             tokenizer = cls(json.dumps(saved).encode())
             lossless = tokenizer.decode(*tokenizer.encode([_PROBE])) == _PROBE
         except Exception as error:  # The tokenizers library raises the bare Exception.

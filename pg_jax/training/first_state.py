@@ -56,6 +56,8 @@ def completed(restored: State | None, config: Config, method: Method, shardings:
     path, base, blocks = config.train.init_from, *map(config.model.get, ("pretrained", "blocks"))
     with hosts.failing_together(UserError):  # A file may be on some hosts only.
         if FROZEN in shapes:
+            if not hosts.is_first_host():  # That one checked its copy when it settled the config.
+                weights.require_base(base, config.model.base_sha256)
             given[FROZEN] = weights.load(base, blocks, shapes[FROZEN], placed[FROZEN])
         if restored:
             return restored._replace(params=restored.params | given)

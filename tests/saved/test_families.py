@@ -13,6 +13,7 @@ from pg_jax.decoding.generator import Decoding, Generator
 from pg_jax.decoding.guides import Guides
 from pg_jax.decoding.sampling import Sampling
 from pg_jax.methods.lm import LanguageModel
+from pg_jax.models import packing
 from pg_jax.saved import checkpoints
 from pg_jax.saved.huggingface import folder as huggingface
 from pg_jax.saved.model import SavedModel
@@ -70,6 +71,29 @@ def test_steering_writes_a_kept_span_with_a_vocabulary_that_is_not_of_bytes(base
     generator = Generator(methods.build(lm.config, tokenizer), tokenizer, 48, shrinks=False)
     ((drawn,),) = generator.draw(params, [source], [0], [guide], how)
     assert tokenizer.decode(drawn.ids).startswith("Zoë")
+
+
+def test_qwen_keeps_a_texts_bytes_and_in_int8_its_keys_beside_a_huge_bias(bases):
+    lm, params = warm_model(bases / "qwen2", SHORT)
+    (source,) = lm.tokenizer.encode([decomposed := "Zoe\u0308 paid"])
+    assert lm.tokenizer.decode(source) == decomposed
+    key = params["block_0"]["attention"]["key"]
+    key["bias"] = key["bias"] + 300 * (np.arange(32) % 16 == 7)  # The pair that turns most slowly.
+    packed = jax.tree.map_with_path(
+        lambda path, x: (
+            packing.pack(x, "int8") if path[-1].key in ("kernel", "token_embedding") else x
+        ),
+        params,
+    )
+
+    @jax.jit
+    def second_logits(params):
+        _, cache = lm.prefill(params, make_pairs([(source, 0, [], 0)], 16), jnp.zeros((1, 1)), 2)
+        return lm.next_logits(params, cache, jnp.array([9]), jnp.array([0]))[0][0]
+
+    error = second_logits(packed) - second_logits(params)
+    print("ERR", np.std(error) / np.std(second_logits(params)))
+    assert np.std(error) < 0.1 * np.std(second_logits(params))
 
 
 def from_nothing(blocks):

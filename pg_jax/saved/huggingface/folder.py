@@ -61,6 +61,8 @@ def _require_an_equivalent(config: Config) -> None:
     ]
     if config.tokenizer.kind == "words":
         lacking.append("config.tokenizer.kind=words")
+    if config.model.blocks == "qwen2" and not config.model.pretrained:
+        lacking.append("config.model.blocks=qwen2 with a vocabulary that is not Qwen's")
     if lacking:
         raise UserError(
             f"transformers has no equivalent of {', '.join(lacking)}. "

@@ -13,7 +13,7 @@ Markers = dict[str, list[str]]  # For each language, the text of its opening and
 _TEMPLATE = (
     "{%- set markers = MARKERS -%}"
     "{{- markers[source_lang | default(LANGUAGE)][0] ~ ' ' ~ (messages[-1]['content'] | trim) -}}"
-    "{{- markers[target_lang | default(source_lang | default(LANGUAGE))][1] -}}"
+    "{{- markers[target_lang | default(source_lang | default(LANGUAGE))][1]LINE_BREAK -}}"
 )
 _TAG_IN_ONE_LANGUAGE = (
     "{%- if (target_lang | default(source_lang | default(LANGUAGE))) == "
@@ -34,25 +34,24 @@ def for_transformers(tokenizer: Tokenizer, tagged: bool) -> Vocabulary:
         theirs, bos = json.loads(tokenizer.model)["tokenizer"], next(iter(tokenizer.start), None)
         markers, end = _pretrained_markers(tokenizer), "\n"
         # Llama 3 and Qwen would join a line break to the full stop before it, which training never
-        # did. As a special token, under its name in the vocabulary, it stays apart.
+        # did. As the end token, which each runtime spells in its own way, it stays apart.
         special = tokenizer.library.id_to_token(tokenizer.eos) if tokenizer.byte_level else None
+        padding = special or tokenizer.library.id_to_token(bos or 0)
     else:
         theirs, bos, end = _from_sentencepiece(tokenizer.model), None, "<eos>"
         markers = {code: [f"<bos><{code}>", f"<delim><{code}>"] for code in tokenizer.languages}
-        special = end
+        special = padding = end
     language = "en" if "en" in markers else tokenizer.languages[0]
-    spelled = {
-        code: [m.replace(end, special or end) for m in both] for code, both in markers.items()
-    }
     template = (_TEMPLATE + _TAG_IN_ONE_LANGUAGE * tagged).replace("LANGUAGE", json.dumps(language))
+    template = template.replace("LINE_BREAK", r" | replace('\n', eos_token)" if special else "")
     settings = {
         "tokenizer_class": "PreTrainedTokenizerFast",  # A family's own class rebuilds the file.
-        "chat_template": template.replace("MARKERS", json.dumps(spelled, ensure_ascii=False)),
+        "chat_template": template.replace("MARKERS", json.dumps(markers, ensure_ascii=False)),
         "clean_up_tokenization_spaces": False,
         "model_input_names": ["input_ids", "attention_mask"],
         "padding_side": "left",
     }
-    settings |= {"eos_token": special, "pad_token": special} if special else {}
+    settings |= {"pad_token": padding} | ({"eos_token": special} if special else {})
     opening, turn = markers[language]
     return Vocabulary(
         theirs, settings, bos, f"{opening} SOURCE{turn}{' close:' * tagged} TARGET{end}"

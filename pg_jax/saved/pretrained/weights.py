@@ -65,15 +65,15 @@ class Weights:
 def load(model: str, blocks: str, shapes: Any, shardings: Any = None) -> Any:
     """Those of `shapes` that the model has. Each device gets its part, and no more is read."""
     placed, arrays = flatten_dict(shardings or {}, sep="/"), {}
+    wanted = {k: v for k, v in flatten_dict(shapes, sep="/").items() if not k.endswith(_NOT_STORED)}
+    if not wanted:
+        return {}
     with opened(model, blocks) as stored:
-        for name, like in flatten_dict(shapes, sep="/").items():
-            if not name.endswith(_NOT_STORED):
-                read = functools.partial(stored.read, name, like)
-                arrays[name] = (
-                    jax.make_array_from_callback(like.shape, placed[name], read)
-                    if placed
-                    else read()
-                )
+        for name, like in wanted.items():
+            read = functools.partial(stored.read, name, like)
+            arrays[name] = (
+                jax.make_array_from_callback(like.shape, placed[name], read) if placed else read()
+            )
     return unflatten_dict(arrays, sep="/")
 
 
