@@ -1,5 +1,6 @@
 import fcntl
 import gc
+import importlib.metadata
 import os
 
 # Before JAX is imported: stay on the CPU, and keep libraries from asking for cloud metadata.
@@ -7,8 +8,10 @@ os.environ.update(JAX_PLATFORMS="cpu", TPU_SKIP_MDS_QUERY="1", NO_GCE_CHECK="tru
 # Most tests spend their time compiling, and this halves it. Long runs go without: `train_fully`.
 os.environ["XLA_FLAGS"] = (
     "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true "
-    "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+    "--xla_cpu_parallel_codegen_split_count=1"
 )
+if importlib.metadata.version("jaxlib").startswith("0.10."):  # Later ones stop at this flag.
+    os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
 # With those flags most programs compile in under the second below which JAX would not keep them.
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
 # Without bytecode, every process that a test starts would compile PyTorch or TensorFlow again.

@@ -16,17 +16,20 @@ from cloud_tpu import gcloud
 from cloud_tpu.job import CHECKOUT, Job, LaunchError, files_to_send
 
 _DATA_KEYS = ("data.train", "data.validation", "data.monolingual")
+_MODEL_KEYS = ("model.pretrained", "train.init_from", "decode.judge")
 _BUILT_IN_DATA = ("toy:", "sample:")
 
 
 def check_all(job: Job) -> None:
-    # A slice whose size is 8 or less has one worker, for which gcloud needs no agent.
-    if shutil.which("ssh-add") and int(job.accelerator.rpartition("-")[2]) > 8:
+    has_several_workers = int(job.accelerator.rpartition("-")[2]) > 8
+    if shutil.which("ssh-add") and has_several_workers:  # For one, gcloud needs no agent.
         _check_ssh_key()
     _check_config(job)
     # A run that has begun, or a prepared store, holds its own copy of the data.
     has_begun = _in_bucket(f"{job.flag('--workdir').rstrip('/')}/*")
     store = job.flag("--config.data.store").rstrip("/")
+    if store and not store.startswith("gs://") and has_several_workers:
+        raise LaunchError(f"The workers share no disk, so data.store must be gs://, not {store}.")
     is_prepared = store.startswith("gs://") and _in_bucket(f"{store}/*/prepared.json")
     if not has_begun and not is_prepared:
         _check_data(job)
@@ -76,6 +79,8 @@ def _check_data(job: Job) -> None:
     names = [name.strip() for name in ",".join(lists).split(",") if name.strip()]
     # The shipped `paper` configs name datasets, unless a flag names other data.
     is_paper = re.fullmatch(r"\w+:paper", job.flag("--config")) and not lists[0]
+    if job.flag("--config") == "lm:paper":  # Its monolingual text is a dataset too.
+        is_paper = is_paper or job.without("--config.data.monolingual") == job.train_flags
     if is_paper or any(name.startswith("tfds:") for name in names):
         raise LaunchError(
             "The job reads TensorFlow Datasets, which a new slice does not have. Run pg-jax data "
@@ -87,6 +92,9 @@ def _check_data(job: Job) -> None:
                 raise LaunchError(f"No file matches {name}.")
         elif not name.startswith(_BUILT_IN_DATA):
             _require_sent(name)
+    for folder in (job.flag(f"--config.{key}") for key in _MODEL_KEYS):
+        if folder and (CHECKOUT / Path(folder).expanduser()).is_dir():
+            _require_sent(f"{folder}/*.json")
 
 
 def _require_sent(pattern: str) -> None:

@@ -118,7 +118,7 @@ class Slice:
             raise GcloudError("No worker answered.")
         return states
 
-    def start_training(self, is_checked: bool = False) -> None:
+    def start_training(self) -> None:
         """All workers install before any starts, as the first would not wait long for the last."""
         target = f"{self.job.name}:{_HOME}.tar.gz"
         flags = "--worker=all", f"--scp-flag={_KEEP_ALIVE}"
@@ -126,7 +126,7 @@ class Slice:
         self._ssh(f"{_UNPACK} && {_WORKER} install")
         if self.dry_run or not self.job.stop_mark.exists():  # A stop may come during the install.
             # Workers must agree on this, so none decides it from what it remembers.
-            skip = "SKIP_DOCTOR=1 " * (is_checked or self.job.skip_doctor)
+            skip = "SKIP_DOCTOR=1 " * self.job.skip_doctor
             self._ssh(skip + shlex.join([_WORKER, "start", *self.job.train_flags]))
 
     def stop_training(self) -> None:

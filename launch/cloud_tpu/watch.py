@@ -120,8 +120,7 @@ class Watcher:
         self._say("installing.")
         try:
             self._tpu.stop_training()  # A start that reached only some workers.
-            # An interrupted job goes on with the same machines, which need no second doctor.
-            self._tpu.start_training(is_checked=self._restarts > 0 and not self._was_unusable)
+            self._tpu.start_training()
         except GcloudError as error:
             self._failed_installs += 1
             if self._failed_installs < _FAILED_INSTALLS:

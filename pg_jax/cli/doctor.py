@@ -1,6 +1,7 @@
 """Check the devices, their links, both papers' steps and the work directory."""
 
 import argparse
+import contextlib
 
 from pg_jax.training import preemption
 
@@ -23,7 +24,9 @@ def run(arguments: argparse.Namespace) -> None:
     workdir = storage.path(arguments.workdir) if arguments.workdir else None
     examination.keep_the_cpu_and_spare_memory()
     cluster = hosts.Cluster(arguments.coordinator, arguments.num_processes, arguments.process_id)
-    with hosts.joined(cluster):
+    with contextlib.ExitStack() as together:
+        with examination.time_limit("devices"):  # Joining starts them.
+            together.enter_context(hosts.joined(cluster))
         preemption.exit_at_sigterm()  # Joining installs JAX's own handler.
         for line in examination.examine(workdir):
             if hosts.is_first_host():

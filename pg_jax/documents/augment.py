@@ -85,7 +85,7 @@ def augment(
     settings = {"field": table.field, "exclude": readers.fingerprint(exclude)[:12]} | vars(reading)
     if columns.names():
         log.info(f"Slots are rebuilt in {', '.join(map(repr, columns.names()))}.")
-        settings["slots"] = columns.names()
+    settings["slots"] = columns.names() or None
     if isinstance(table, rasa.RasaFile):  # Its other lines are copied too, and are in no row.
         settings["file"] = table.digest
     return job.run(read, True, render, settings, table.header(ADDED))

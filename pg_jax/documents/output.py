@@ -175,6 +175,7 @@ class Output:
             )
         elif path.exists():
             log.warning(f"{record} is missing, damaged or ahead of {path}: starting again.")
+            self._unvouched = path.read_bytes()  # It may have been edited since a job wrote it.
 
     def _check_content(self, path: Path, saved: Progress) -> str | None:
         """Reads what the job has written, and says how the file differs from that, if it does."""

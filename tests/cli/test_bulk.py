@@ -109,6 +109,10 @@ def test_resuming_gives_the_same_bytes_and_guards_the_work(pg_jax, generate, tmp
     source.write_text(text)
     assert "Resuming after 12" in pg_jax(*job, "--resume")[2] and out.read_text() == whole
     assert "Resuming after 31" in pg_jax(*job, "--resume")[2] and out.read_text() == whole
+    out.write_text("edited by hand\n")
+    (tmp_path / f"{out.name}.progress").unlink()
+    assert "starting again" in pg_jax(*job, "--resume")[2] and out.read_text() == whole
+    assert (tmp_path / f"{out.name}.tail").read_text() == "edited by hand\n"
     out.write_text("")
     assert "starting again" in pg_jax(*job, "--resume")[2] and out.read_text() == whole
 

@@ -53,6 +53,7 @@ def test_markup_is_put_back(source, expected):
         (FLIGHT, "fly to Paris from Berlin", SWAPPED),
         (FLIGHT, "leave Berlin for Paris", SWAPPED),
         (FLIGHT, "fly between Paris and Berlin", SWAPPED),
+        ("from [Paris](city) to [Berlin](city)", "from Berlin to Paris", SWAPPED),
         ("[Paris](a) to [Berlin](b)", "Berlin to Paris", SWAPPED),
         ("from the [port](a) to my [home](b)", "from my home to the port", SWAPPED),
         ("de la [gare](a) à la [plage](b)", "de la plage à la gare", SWAPPED),
@@ -210,3 +211,23 @@ def test_a_file_that_is_not_rasas_is_refused(tmp_path, content, message):
     (tmp_path / "a.yml").write_text(content)
     with pytest.raises(UserError, match=message):
         RasaFile(epath.Path(tmp_path / "a.yml"), "")
+
+
+def test_a_row_with_no_annotations_gets_none():
+    tagged = {"text": "to Oslo", "tokens": ["to", "Oslo"], "tags": ["O", "B-city"]}
+    columns = find_slot_columns([tagged], list(tagged), "text", ())
+    for bare in ({}, {"tokens": None, "tags": ""}):
+        row = AnnotatedRow({"text": "hello there"} | bare, columns)
+        assert row.with_text("hi") == {"text": "hi"} | bare
+
+
+def test_lists_as_pandas_writes_arrays(caplog):
+    row = {"text": "it's in Oslo", "tokens": """["it's" 'in'\n 'Oslo']""", "ids": "[0 0 1]"}
+    new = rebuilt(row | {"tags": "['O' 'O' 'B-city']"}, "Oslo has it")
+    assert (new["tokens"], new["tags"]) == ("['Oslo', 'has', 'it']", "['B-city', 'O', 'O']")
+    assert "'ids' looks like" in caplog.text
+
+
+def test_brackets_beside_offsets_are_text():
+    row = {"text": "[Agent: Bob] fly to Paris", "entities": [[20, 25, "city"]]}
+    assert rebuilt(row, "[Agent: Bob] go to Paris")["entities"] == [[19, 24, "city"]]

@@ -35,6 +35,7 @@ def written(table):
         ('text\nHi, you\nDear Sir,\n"a, b"\n', 'text,n\n"Hi, you",1\n"Dear Sir,",1\n"a, b",1\n'),
         ('text\n"Hi", he said\n', 'text,n\n"""Hi"", he said",1\n'),
         ("text,label,note\nHi,a\nBye\n", "text,label,note,n\nHi,a,,1\nBye,,,1\n"),
+        ('text,label,note\n"Hi\nyou",a\n', 'text,label,note,n\n"Hi\nyou",a,,1\n'),
         ("id,,text,,label\n1,x,Hi,y,a\n", "id,,text,,label,n\n1,x,Hi,y,a,1\n"),
         ("text,note,note\nHi,a,b\n", "text,note,note,n\nHi,a,b,1\n"),
         ("text,,,\nHi,,a note,\nBye,,,\n", "text,,,n\nHi,,a note,1\nBye,,,1\n"),
@@ -101,3 +102,8 @@ def test_any_content_ends_in_whole_rows_or_a_refusal(tmp_path_factory, pieces):
         assert all(example.target for example in readers.read(str(path), content="any"))
     except UserError as error:
         assert "any.csv" in str(error)
+
+
+def test_a_row_with_a_stray_comma_is_not_the_header(table):
+    with pytest.raises(UserError, match="--field"):
+        table("message,type\nHi.,voice\nHello, where is my card?,text\n")

@@ -112,7 +112,7 @@ def test_watch_resumes_after_an_interruption_but_never_loops(cloud, script, star
     said = cloud.start(script, "--watch", status=status)
     assert len(cloud.lines("starts0")) == starts and len(cloud.calls("create")) == 1
     assert ("failed by itself" in said) == ("the trainer's log" in said) == bool(status)
-    assert len(cloud.lines("doctors0")) == 1
+    assert len(cloud.lines("doctors0")) == starts
 
 
 def test_nothing_trains_after_a_failed_doctor_unless_it_is_skipped(cloud, monkeypatch):

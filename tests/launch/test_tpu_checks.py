@@ -37,6 +37,10 @@ def attempt(launcher, flags, refusal):
         (["--config=../mine.py"], "would not have ../mine.py"),
         (["--config.data.train=tfds:glue/qqp"], "data prepare"),
         (["--config=lm:paper", STORE], "data prepare"),
+        (["--config=lm:paper", "--config.data.train=toy:pairs"], "data prepare"),
+        (["--config=lm:paper", "--config.data.train=toy:pairs", "--config.data.monolingual="], ""),
+        (["--config.data.store=store"], "must be gs://"),
+        (["--config.model.pretrained=/usr"], "would not have /usr"),
     ],
 )
 def test_the_bucket_and_the_datas_paths(launcher, checkout, flags, refusal):

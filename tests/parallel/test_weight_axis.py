@@ -86,3 +86,33 @@ def test_each_device_holds_its_share_and_the_losses_equal_one_devices(tmp_path):
     together = run_pg_jax(*generate, "--split-weights", devices=4, before=WATCH)
     assert alone.stdout == together.stdout and together.returncode == 0, together.stderr
     assert held(together.stderr)["decoding"] < 0.3 * held(alone.stderr)["decoding"]
+
+
+# Prints the bytes of the whole state, and those that one device needs during a step.
+COMPILE = """
+import sys, jax, numpy as np
+from pg_jax import methods
+from pg_jax.parallel import sharding
+from pg_jax.training import steps
+from tests.saved.bases import warm_model
+
+small = {"train.batch_tokens": "200", "data.max_tokens": "4", "train.row_multiple": "8"}
+small |= {"train.weight_axis": "8", "train.precision": "float32"}
+lm, _ = warm_model(sys.argv[1], small)
+method, mesh = methods.build(lm.config, lm.tokenizer), sharding.make_mesh(lm.config.train)
+state, (stage,) = method.state_shapes, method.stages
+step = steps.train_step(stage, mesh, sharding.state_shardings(state, mesh))
+lowered = step.lower(state, stage.largest_batch, jax.random.key(0), np.zeros(8, bool))
+needs = lowered.compile().memory_analysis()
+print(sum(array.size * array.dtype.itemsize for array in jax.tree.leaves(state)))
+print(needs.argument_size_in_bytes + needs.temp_size_in_bytes)
+raise SystemExit
+"""
+
+
+def test_a_step_never_gathers_the_whole_model(tmp_path):
+    done = run_pg_jax(str(write_llama(tmp_path, wider=192, layers=4)), devices=8, before=COMPILE)
+    whole, each = map(int, done.stdout.split())
+    # The state is the weights three times over, so a gathered copy would add a third to an eighth.
+    print(each / whole)
+    assert each < 0.35 * whole

@@ -23,6 +23,11 @@ from tests.faults import bucket
 from tests.helpers import PG_JAX, ROOT, run, run_pg_jax
 
 NO_SYSTEMS = "from pg_jax.training.doctor import systems; systems.SIZES.clear()"
+LM_IN_BFLOAT16 = """
+from pg_jax.training.doctor import systems
+del systems.SIZES["mcwgan"]
+systems.use_bfloat16 = lambda _: True
+"""
 
 
 @pytest.fixture
@@ -146,12 +151,12 @@ def test_both_systems_agree_on_two_devices_with_no_tensorflow_and_no_orbax(tmp_p
     assert "2 x cpu" in said and said.count("tokens/s") == 2
 
 
-def on_two_hosts(*workdirs):
+def on_two_hosts(*workdirs, before=NO_SYSTEMS):
     """Their statuses, and all that they print."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         flags = ["doctor", f"--coordinator=127.0.0.1:{probe.getsockname()[1]}", "--num-processes=2"]
-    program = f"import os; os.environ['PJRT_NPROC'] = '8'\n{NO_SYSTEMS}\n{PG_JAX}"
+    program = f"import os; os.environ['PJRT_NPROC'] = '8'\n{before}\n{PG_JAX}"
     with tempfile.TemporaryFile("a+") as log:
         hosts = [
             forking.Process(program, [*flags, f"--process-id={i}", f"--workdir={own}"], log, log)
@@ -168,7 +173,8 @@ def on_two_hosts(*workdirs):
 
 @pytest.mark.slow
 def test_two_hosts_must_see_the_same_work_directory(tmp_path):
-    statuses, said = on_two_hosts(tmp_path / "a", tmp_path / "a")
+    statuses, said = on_two_hosts(tmp_path / "a", tmp_path / "a", before=LM_IN_BFLOAT16)
+    assert "in bfloat16" in said, said
     assert statuses == [0, 0] and said.count("2 x cpu on 2 hosts") == 1, said
     statuses, said = on_two_hosts(tmp_path / "a", tmp_path / "b")
     assert statuses == [1, 1] and "does not see" in said and not contents(tmp_path), said

@@ -6,8 +6,10 @@ import jax
 import jax.numpy as jnp
 import pytest
 
-from pg_jax import cli, config
-from pg_jax.training.planning import estimate, plan, report
+from pg_jax import cli, config, methods
+from pg_jax.parallel import sharding
+from pg_jax.training.planning import estimate, plan, report, slices
+from tests.helpers import tiny_config, toy_tokenizer
 
 N = 64
 MATRIX, PRODUCT = 4 * N * N, 2 * N**3  # The bytes of one, and the FLOPs of multiplying two.
@@ -89,3 +91,14 @@ def test_a_model_larger_than_any_machine_is_planned_and_does_not_fit(capsys):
     )
     facts = json.loads(capsys.readouterr().out)
     assert facts["parameters"] > 10**12 and "does not fit" in report.as_text(facts)
+
+
+def test_the_compilers_count_is_read_from_a_cpus_program_too():
+    """Without libtpu, nothing else would run the code that reads a compiled step."""
+    settings = tiny_config({"model.layers": 1})
+    method, mesh = methods.build(settings, toy_tokenizer()), sharding.local_mesh()
+    state = method.state_shapes
+    placed, chip = sharding.state_shardings(state, mesh), slices.Chip("TPU v4", 2**30, 1e9, 1e9)
+    facts = plan._compile(method.stages[0], state, mesh, placed, chip)
+    held = sum(array.size * array.dtype.itemsize for array in jax.tree.leaves(state))
+    assert facts["fits"] and held <= facts["memory_bytes"]["state_and_batch"] < 1.2 * held

@@ -119,7 +119,8 @@ class Table:
             cells = self._without_padding(next(reader))
         except csv.Error:
             return None
-        if len(cells) != self.width and reader.line_num > 1:
+        fits = len(cells) <= self.width if self.header else len(cells) == self.width
+        if not fits and reader.line_num > 1:
             return None
         taken = [ahead.popleft() for _ in range(reader.line_num - 1)]
         return cells, first + "".join(line for _, line in taken)
@@ -189,8 +190,12 @@ class Head:
 def are_titles(above: Sequence[list[str]], header: list[str]) -> bool:
     """Returns whether the lines above a header cannot be a table of which it is only a row.
 
-    They are all narrower, but for at most one, which an empty line sets apart.
+    They are all narrower, but for at most one, which an empty line sets apart. Two that have
+    the same few cells are a table, in which a row with a stray comma is wider.
     """
+    widths = [len(cells) for cells in above if len(cells) > 1]
+    if len(set(widths)) < len(widths):
+        return False
     as_wide = sum(len(cells) >= len(header) for cells in above)
     return not as_wide or (as_wide == 1 and not above[-1])
 

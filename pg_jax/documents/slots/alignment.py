@@ -106,15 +106,14 @@ class Utterance:
         for i, j in itertools.combinations(range(len(places)), 2):
             labels = self._phrases[i].labels, self._phrases[j].labels
             same_value = values[i] == values[j]
-            if labels[0] == labels[1] or not (all(labels) or same_value):
+            is_a_route = {old[i], old[j]} == {"from", "to"}
+            if (labels[0] == labels[1] and not is_a_route) or not (all(labels) or same_value):
                 continue
             distinct = old[i] != old[j]
             taken = distinct and any(old[a] and new[b] == old[a] for a, b in [(i, j), (j, i)])
             kept = distinct and any(old[a] and new[a] == old[a] for a in (i, j))
             reordered = places[i] > places[j]
-            needs_a_cue = (
-                reordered or (same_value and distinct) or {old[i], old[j]} == {"from", "to"}
-            )
+            needs_a_cue = reordered or (same_value and distinct) or is_a_route
             if taken or (needs_a_cue and not kept):
                 raise SlotError(SWAPPED)
 

@@ -25,6 +25,7 @@ _PLACES_IN_A_CELL = regex.compile(
     r"|^\[[\[(]\d+, ?\d+[,\])]|^\d+:\d+:\p{L}",  # [[19, 24]], or 19:24:city
     regex.I,
 )
+_SPACED_NUMBERS = regex.compile(r"\[?[\d\s]+\]?")
 _ROWS_SEARCHED_FOR_UNUSUAL_COLUMNS = 1000
 
 log = logging.getLogger(__name__)
@@ -74,6 +75,8 @@ def find_slot_columns(
         [name for name in columns if kinds.get(name) == kind]
         for kind in ("marked", "offsets", "tags")
     )
+    if spans or tagged:  # Those count the field's every character, so its brackets are text.
+        marked = [name for name in marked if name != field]
     rest = [name for name in others if name in asked and name not in kinds]
     named = [*rest, *(name for name in others if plain(name) in _USUAL_TOKENS), None]
     tokens = (field if is_tokenised else named[0]) if tagged else None
@@ -113,6 +116,8 @@ class AnnotatedRow:
                 slots += offsets.read(row.get(name), text)
         words = _tokens(row, columns.tokens) if columns.tokens else text.split()
         for name in columns.tags:
+            if not words and not row.get(name):  # This row has no annotation of that kind.
+                continue
             with _blaming(name):
                 self._tagged[name] = tags.read(row.get(name), words, text)
             slots += self._tagged[name]
@@ -166,6 +171,8 @@ def _is_suspect(row: Row, name: str, field: str) -> bool:
     # A list with one item a token, such as tags that are numbers, or the tokens themselves.
     lengths = {len(_tokens(row, other)) for other in (field, *_USUAL_TOKENS)}
     count = len(offsets.as_list(cell)[0] or ())
+    if isinstance(cell, str) and _SPACED_NUMBERS.fullmatch(cell):
+        count = len(cell.strip("[]").split())
     return offsets.holds_offsets(cell) or (count > 2 and count in lengths)
 
 

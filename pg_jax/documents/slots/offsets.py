@@ -1,6 +1,7 @@
 """Slots as character offsets: `{"start": 19, "end": 24, "label": "city"}` or `[19, 24, "city"]`."""
 
 import ast
+import re
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -16,6 +17,8 @@ _BOUNDS = (
     ("start_char", "end_char"),
     ("start_offset", "end_offset"),
 )
+_STRING = "|".join(rf"{quote}(?:[^{quote}\\]|\\.)*+{quote}" for quote in "'\"")
+_NUMPY_STRINGS = re.compile(rf"\[(?:(?:{_STRING})\s++)++(?:{_STRING})\]")
 _MOST_CHARACTERS = 100_000  # Python's parser needs far more memory than the text that it reads.
 
 
@@ -27,6 +30,8 @@ def as_list(cell: Any) -> tuple[list[Any] | None, Callable[[list[Any]], Any]]:
     if isinstance(cell, list):
         return cell, list
     if isinstance(cell, str) and cell.startswith("[") and len(cell) <= _MOST_CHARACTERS:
+        if _NUMPY_STRINGS.fullmatch(cell):  # With no commas, Python would run them together.
+            cell = f"[{', '.join(re.findall(_STRING, cell))}]"
         for parse, write in ((simplejson.loads, _json), (_python_literal, repr)):
             try:
                 if isinstance(items := parse(cell), list):

@@ -49,7 +49,7 @@ def examine(workdir: epath.Path | None) -> Iterator[str]:
 
 def _checked(name: str, check: Callable[[], str]) -> str:
     """A check returns what it found, or raises an error."""
-    with _time_limit(name):
+    with time_limit(name):
         try:
             return _line(name, "ok", check())
         except StoppedError:
@@ -65,11 +65,12 @@ def _line(name: str, verdict: str, finding: str) -> str:
 
 
 def _any_host_lacks(package: str) -> bool:
-    return hosts.any_host(not importlib.util.find_spec(package))
+    with time_limit(package):
+        return hosts.any_host(not importlib.util.find_spec(package))
 
 
 @contextlib.contextmanager
-def _time_limit(name: str) -> Iterator[None]:
+def time_limit(name: str) -> Iterator[None]:
     def give_up() -> None:
         log.error(f"pg-jax: the {name} check failed: no answer in {SECONDS_FOR_A_CHECK} s.")
         os._exit(1)  # An exception could not reach a thread that waits inside XLA.

@@ -47,7 +47,6 @@ _RELATIVE, _ABSOLUTE = 0.03, 0.05  # Products in bfloat16 explain under 1%.
 _QUICK_COMPILER = {
     "xla_backend_optimization_level": 0,
     "xla_llvm_disable_expensive_passes": True,
-    "xla_cpu_use_fusion_emitters": False,
 }
 
 
