@@ -160,8 +160,8 @@ def english() -> ConfigDict:
     """An adapter for SmolLM2, from one pass over the larger set of pairs that ships with us."""
     config = lora()
     config.data.update(train="sample:english", both_directions=False)
-    config.model.update(pretrained="HuggingFaceTB/SmolLM2-135M-Instruct", learned_difference=True)
-    config.optimizer.update(learning_rate=8e-4, warmup_steps=10)
+    config.model.update(pretrained="HuggingFaceTB/SmolLM2-360M-Instruct", learned_difference=True)
+    config.optimizer.learning_rate = 8e-4
     config.train.update(steps=860, batch_tokens=768, row_multiple=1, keep_best="none")
     config.train.update(eval_every=1000, sample_sentences=12)
     return config

@@ -51,7 +51,7 @@ This is the model alone. It can copy its input or change the meaning, a number o
 _CHOOSING = """ `apply_chat_template` takes `source_lang` and `target_lang`.
 The same language on both sides asks for a paraphrase, and two for a translation."""
 _TAGGED = """
-For wording that is further from the input's, give it `difference="free"` or `"bold"`."""
+For wording that is closer to the input's, give it `difference="free"` or `"close"`."""
 
 
 def text(config: Config, languages: Sequence[str], layout: str) -> str:

@@ -15,9 +15,10 @@ _TEMPLATE = (
     "{{- markers[source_lang | default(LANGUAGE)][0] ~ ' ' ~ (messages[-1]['content'] | trim) -}}"
     "{{- markers[target_lang | default(source_lang | default(LANGUAGE))][1]LINE_BREAK -}}"
 )
+# Where nothing steers it, a model that is asked for close wording often copies its input.
 _TAG_IN_ONE_LANGUAGE = (
     "{%- if (target_lang | default(source_lang | default(LANGUAGE))) == "
-    "(source_lang | default(LANGUAGE)) -%}{{- ' ' ~ (difference | default('close')) ~ ':' -}}"
+    "(source_lang | default(LANGUAGE)) -%}{{- ' ' ~ (difference | default('bold')) ~ ':' -}}"
     "{%- endif -%}"
 )
 
@@ -36,11 +37,11 @@ def for_transformers(tokenizer: Tokenizer, tagged: bool) -> Vocabulary:
         # Llama 3 and Qwen would join a line break to the full stop before it, which training never
         # did. As the end token, which each runtime spells in its own way, it stays apart.
         special = tokenizer.library.id_to_token(tokenizer.eos) if tokenizer.byte_level else None
-        padding = special or tokenizer.library.id_to_token(bos or 0)
+        first = None if special and bos is None else tokenizer.library.id_to_token(bos or 0)
     else:
         theirs, bos, end = _from_sentencepiece(tokenizer.model), None, "<eos>"
         markers = {code: [f"<bos><{code}>", f"<delim><{code}>"] for code in tokenizer.languages}
-        special = padding = end
+        first, special = "<bos>", end
     language = "en" if "en" in markers else tokenizer.languages[0]
     template = (_TEMPLATE + _TAG_IN_ONE_LANGUAGE * tagged).replace("LANGUAGE", json.dumps(language))
     template = template.replace("LINE_BREAK", r" | replace('\n', eos_token)" if special else "")
@@ -51,10 +52,12 @@ def for_transformers(tokenizer: Tokenizer, tagged: bool) -> Vocabulary:
         "model_input_names": ["input_ids", "attention_mask"],
         "padding_side": "left",
     }
-    settings |= {"pad_token": padding} | ({"eos_token": special} if special else {})
+    # CTranslate2 wants all of these named, though a prompt holds only what the template puts in.
+    settings |= {"bos_token": first or special, "eos_token": special or first}
+    settings |= {"pad_token": special or first, "unk_token": special or first}
     opening, turn = markers[language]
     return Vocabulary(
-        theirs, settings, bos, f"{opening} SOURCE{turn}{' close:' * tagged} TARGET{end}"
+        theirs, settings, bos, f"{opening} SOURCE{turn}{' bold:' * tagged} TARGET{end}"
     )
 
 
