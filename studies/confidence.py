@@ -3,8 +3,8 @@
     python -m studies.confidence labels.tsv --output=runs/confidence [--write]
 
 A line of the file is a source, an output and a label: good, trivial or bad. The first two count
-as right. A source's outputs come in the order in which `generate` gave them. Outputs that fail a
-word check are left out, as the judge never sees them.
+as right. A fourth cell is ignored. A source's outputs come in the order in which `generate` gave
+them. Outputs that fail a word check are left out, as the judge never sees them.
 """
 
 import argparse
@@ -48,9 +48,9 @@ def read(path: Path) -> list[Labelled]:
     rows = []
     for number, line in enumerate(files.lines(found, files.encoding_of(found)), 1):
         cells = [cell.strip() for cell in line.split("\t")]
-        if not line.strip() or (number == 1 and cells[-1].lower() == "label"):
+        if not line.strip() or (number == 1 and "label" in map(str.lower, cells)):
             continue
-        if len(cells) != 3 or cells[2].lower() not in _IS_RIGHT:
+        if len(cells) not in (3, 4) or cells[2].lower() not in _IS_RIGHT:
             raise UserError(f"{path}:{number}: give a source, an output and good, trivial or bad.")
         rows.append(Labelled(cells[0], cells[1], _IS_RIGHT[cells[2].lower()]))
     return rows
