@@ -192,6 +192,11 @@ def main() -> None:
     if given.model:
         model = given.model.resolve()
         arms["pg-jax"] = {name: paraphrases(study, name, pools[name], model, n) for name in pools}
+        # Repeats alone help the tagger, so this arm adds as many rows as the others do.
+        arms["pg-jax, filled with repeats"] = {
+            name: [[*new, *[row] * n][:n] for row, new in zip(pools[name], added, strict=True)]
+            for name, added in arms["pg-jax"].items()
+        }
     legend = (
         f"Mean ± standard deviation over {len(SEEDS)} seeds, and in brackets the same for the gain "
         f"over no augmentation. Seeds draw from one pool of {given.pool} rows an intent, so the "

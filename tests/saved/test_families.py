@@ -92,7 +92,6 @@ def test_qwen_keeps_a_texts_bytes_and_in_int8_its_keys_beside_a_huge_bias(bases)
         return lm.next_logits(params, cache, jnp.array([9]), jnp.array([0]))[0][0]
 
     error = second_logits(packed) - second_logits(params)
-    print("ERR", np.std(error) / np.std(second_logits(params)))
     assert np.std(error) < 0.1 * np.std(second_logits(params))
 
 
