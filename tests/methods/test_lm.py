@@ -127,7 +127,8 @@ def test_bfloat16_gives_nearly_the_same_gradient():
 
 @pytest.mark.parametrize(("fused", "layers"), [(False, 0), (True, 2)])
 def test_every_layer_takes_jaxs_fused_attention_only_when_asked(fused, layers):
-    changes = {"train.fused_attention": fused}
+    # Without dropout, the layers would share one trace, and so one call.
+    changes = {"train.fused_attention": fused, "model.dropout": 0.1}
     assert len(calls_in_a_step(jax.nn, "dot_product_attention", changes)) == layers
 
 
