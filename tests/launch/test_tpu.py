@@ -15,7 +15,13 @@ AWKWARD = [
     "",
     "--",
 ]
-TRAIN = ["--config=lm:paper", "--workdir", "gs://bucket/run", *AWKWARD]
+TRAIN = [
+    "--config=lm:paper",
+    "--config.data.monolingual=",
+    "--workdir",
+    "gs://bucket/run",
+    *AWKWARD,
+]
 # Its k-th start on a worker does the k-th entry of `script`: an exit status, or wait for SIGTERM.
 TRAINER = """
 import json, os, pathlib, signal, sys, time
