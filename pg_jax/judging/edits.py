@@ -6,13 +6,14 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
-from pg_jax.data import readers
 from pg_jax.judging.checks import ngrams, repetition, words
 from pg_jax.judging.word_classes import is_content, stem
 
 # Words that limit a claim. Within a line one may stand for another.
+_SHIPPED_PAIRS = Path(__file__).parents[1] / "data/english"
 _QUALIFIERS = [
     set(line.split())
     for line in """
@@ -111,7 +112,9 @@ def _known_swaps() -> frozenset[tuple[str, str]]:
     Where a place holds several changes, which goes with which is a guess, and must recur.
     """
     evidence = Counter[tuple[str, str]]()
-    for source, target, *_ in readers.read("sample:english"):
+    # The readers would log each file, in the midst of a user's job.
+    texts = (file.read_text("utf-8") for file in _SHIPPED_PAIRS.glob("*.tsv"))
+    for source, target in (line.split("\t") for text in texts for line in text.splitlines()[1:]):
         old, new = _content(words(source)), _content(words(target))
         both = itertools.product(_changes(old, new), _changes(new, old))
         swaps = [(a.stem, b.stem) for a, b in both if a.shares_a_place(b)]
