@@ -8,11 +8,10 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from pg_jax.config import Config, boolean, choice, integer, number, text
+from pg_jax.config import Config
 from pg_jax.data.batches import BatchShape
 from pg_jax.data.store import Pairs
 from pg_jax.decoding.search import SharedPrompt
-from pg_jax.errors import UserError
 from pg_jax.methods import (
     Method,
     Metrics,
@@ -27,82 +26,17 @@ from pg_jax.methods import (
     repeat_rows,
 )
 from pg_jax.methods._cross_entropy import weighted_cross_entropy
+from pg_jax.methods._lm_config import RULES, check, later_keys
 from pg_jax.models import layout, lora, packing
 from pg_jax.models.layout import Part
 from pg_jax.models.precision import use_bfloat16
 from pg_jax.models.transformer import LayerCache, Transformer
-from pg_jax.models.transformer_config import BLOCKS, TransformerConfig, check_heads
+from pg_jax.models.transformer_config import TransformerConfig
 from pg_jax.text.tokenizers import Tokenizer
 
-RULES = {
-    "model.pretrained": text,
-    "model.blocks": choice(*BLOCKS),
-    "model.layers": integer(1),
-    "model.width": integer(1),
-    "model.heads": integer(1),
-    "model.kv_heads": integer(0),
-    "model.head_width": integer(0),
-    "model.attention_scale": number(0),
-    "model.tied_output": boolean,
-    "model.window": integer(0),
-    "model.global_every": integer(0),
-    "model.inner_width": integer(1),
-    "model.max_length": integer(1),
-    "model.norm_epsilon": number(0, above=True),
-    "model.rotary_base": number(1),
-    "model.rotary_scaling": number(1),
-    "model.rotary_trained_length": integer(0),
-    "model.window_rotary_base": number(0),
-    "model.lora_rank": integer(0, 1024),
-    "model.base_sha256": text,
-    "model.dropout": number(0, 1, below=True),
-    "model.language_width": integer(0),
-    "model.language_at_input": boolean,
-    "model.visible_source": boolean,
-    "model.learned_difference": boolean,
-    "loss.source_weight": number(0),
-    "train.monolingual_steps": integer(0),
-    "train.fused_attention": boolean,
-    **_feeding.RULES,
-    **_feeding.NOISE_RULES,
-    **_optimization.rules("optimizer"),
-}
+__all__ = ["RULES", "build", "check", "later_keys"]  # What `methods` looks for in a method.
+
 _PACKED = ("token_embedding", "output_embedding", "*/kernel")
-
-
-def check(config: Config) -> None:
-    model = config.model
-    check_heads(model.blocks, model.width, model.heads, model.head_width)
-    if model.lora_rank and not model.pretrained:
-        raise UserError("config.model.lora_rank adapts a base model: give config.model.pretrained.")
-    if model.learned_difference and not model.pretrained:
-        raise UserError("config.model.learned_difference needs config.model.pretrained.")
-    if model.kv_heads and model.heads % model.kv_heads:
-        raise UserError(f"config.model.kv_heads must divide config.model.heads={model.heads}.")
-    markers = (
-        16 + 4 * model.learned_difference if model.pretrained else 4
-    )  # A pretrained vocabulary spells them out.
-    if model.max_length < (needed := 2 * config.data.max_tokens + markers):
-        raise UserError(
-            f"config.model.max_length is {model.max_length}, but two sentences of "
-            f"config.data.max_tokens={config.data.max_tokens} and their markers need {needed}."
-        )
-    if model.visible_source and config.loss.source_weight:
-        raise UserError(
-            "A visible source would see the tokens that it must predict: set "
-            "config.loss.source_weight=0 or config.model.visible_source=false."
-        )
-    if model.visible_source and config.train.fused_attention:
-        raise UserError("config.train.fused_attention is causal: it cannot show a visible source.")
-    if config.train.monolingual_steps and not config.data.monolingual:
-        raise UserError(
-            "The monolingual stage needs text: give --config.data.monolingual=FILES, "
-            "or skip it with --config.train.monolingual_steps=0."
-        )
-
-
-def later_keys(saved: Config, config: Config, step: int) -> tuple[str, ...]:
-    return ("noise.*", "loss.source_weight") if step <= saved.train.monolingual_steps else ()
 
 
 def build(config: Config, tokenizer: Tokenizer) -> Method:
@@ -367,9 +301,7 @@ class LanguageModel:
         row = self.lay_out(no_target, sources.source_BxS.shape[1], tag=sources.target)
         states_BxLxD, layers = self.states(self.model, params, row)
         precision = packing.precision_of_tree(self.variables(params))
-        if (
-            self.sizes.blocks == "qwen2"
-        ):  # Rounded beside their huge biases, its keys would be lost.
+        if self.sizes.traits.exact_cache:
             precision = "float32"
         layers = jax.tree.map(lambda x: packing.pack(x, precision), layers)
         length_B = jnp.sum(row.input_parts_BxL < Part.TARGET, axis=1)
