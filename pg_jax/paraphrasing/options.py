@@ -97,6 +97,9 @@ class Options:
                 "--min-confidence needs a judge, and none sees these outputs. The model needs a "
                 f"decode.judge that reads {settled.lang}; --raw and --to outputs are never judged."
             )
+        checks_meaning = has_a_judge and "meaning" not in self.skip_checks
+        if self.min_confidence is None and defaults.min_confidence and checks_meaning:
+            return dataclasses.replace(settled, min_confidence=defaults.min_confidence)
         return settled
 
     def is_judged_by(self, name: str) -> bool:

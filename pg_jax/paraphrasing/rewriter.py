@@ -93,7 +93,7 @@ class Rewriter:
         self, params: Params, sentences: list[_Sentence], options: Options, judge: Judge | None
     ) -> list[Result]:
         waiting, prompts = sentences, dict[Any, Any]()
-        for attempt in _attempts(options, bool(judge)):
+        for attempt in _attempts(options, bool(judge), self._defaults.retries):
             had = [len(sentence.kept) for sentence in waiting]
             counts = [_samples_to_draw(sentence, options.n, bool(judge)) for sentence in waiting]
             drawn = self._drawer.draw(
@@ -192,11 +192,13 @@ def reason_to_skip_prose(text: str, options: Options, known: Sequence[str]) -> s
     return None
 
 
-def _attempts(options: Options, judged: bool) -> list[Attempt]:
+def _attempts(options: Options, judged: bool, retries: int) -> list[Attempt]:
     if options.beams:
         return [Attempt(beams=options.beams)]
     searches = [Attempt(beams=options.beams_first)] if options.beams_first else []
-    factors = _JUDGED_RETRY_TEMPERATURE_FACTORS if judged else _RETRY_TEMPERATURE_FACTORS
+    factors = (_JUDGED_RETRY_TEMPERATURE_FACTORS if judged else _RETRY_TEMPERATURE_FACTORS)[
+        :retries
+    ]
     # A modest rewrite beats none, so the later tries ask for one.
     return searches + [Attempt(n, factor, modest=n >= 2) for n, factor in enumerate(factors)]
 
