@@ -8,7 +8,7 @@ from pg_jax.errors import UserError
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--model", required=True, help="a work directory, DIR/best, or an exported model")
+    add("--model", required=True, help="a work directory, DIR/best, an export, or ready:NAME")
     add("--output", required=True, metavar="DIR", help="a new folder")
     add("--format", choices=["pg-jax", "huggingface"], default="pg-jax")
     add("--include-judge", action="store_true", help="copy its judge in too, for use offline")

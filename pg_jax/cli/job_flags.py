@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from etils import epath
 
-from pg_jax import storage
+from pg_jax import ready, storage
 from pg_jax.errors import UserError
 
 if TYPE_CHECKING:
@@ -19,7 +19,11 @@ _OPTIONS = "n lang seed difference to via raw temperature top_k top_p beams batc
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--model", required=True, help="a work directory, DIR/best, or an exported model")
+    add(
+        "--model",
+        default=ready.ENGLISH,
+        help="a work directory, DIR/best, or an exported model (default: %(default)s)",
+    )
     add("--output", help="a file to write in place of standard output")
     add("--resume", action="store_true", help="go on from where a job into --output stopped")
     add("--shard", metavar="I/N", help="do part I of N, counted from 0")

@@ -13,7 +13,7 @@ import jax
 import regex
 from flax import traverse_util
 
-from pg_jax import methods
+from pg_jax import methods, ready
 from pg_jax.config import Config, choice
 from pg_jax.decoding.generator import Generator
 from pg_jax.errors import UserError, nearest
@@ -64,9 +64,12 @@ class Paraphraser:
 
     @classmethod
     def load(
-        cls, path: str | os.PathLike[str], precision: str = "auto", split_weights: bool = False
+        cls,
+        path: str | os.PathLike[str] = ready.ENGLISH,
+        precision: str = "auto",
+        split_weights: bool = False,
     ) -> "Paraphraser":
-        """Loads an exported model, a work directory or `DIR/best`. It changes nothing there.
+        """Loads `ready:NAME`, an export, a work directory or `DIR/best`. It changes nothing there.
 
         With `split_weights`, this host's devices each hold a part of the model, and not a copy.
         """

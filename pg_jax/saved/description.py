@@ -10,7 +10,7 @@ from typing import Any
 
 from etils import epath
 
-from pg_jax import methods, storage
+from pg_jax import methods, ready, storage
 from pg_jax.config import as_json
 from pg_jax.data.store import TokenStore
 from pg_jax.saved import checkpoints, model, stored_arrays
@@ -20,7 +20,7 @@ _KNOWN_DIGEST = "state_sha256.json"
 
 
 def describe(path: str) -> dict[str, Any]:
-    workdir = Workdir(path)
+    workdir = Workdir(ready.located(path))
     if model.is_exported(workdir.root):
         return _describe_exported(model.open_model(path))
     if not workdir.exists():  # It may be `DIR/best`.

@@ -22,7 +22,7 @@ import numpy as np
 import safetensors.numpy
 from etils import epath
 
-from pg_jax import methods, storage
+from pg_jax import methods, ready, storage
 from pg_jax.config import Config, as_json, replace, upgrades
 from pg_jax.errors import UserError, first_line
 from pg_jax.models import lora
@@ -78,7 +78,8 @@ class SavedModel:
             own = self.checked_weights(methods.build(self.config, self.tokenizer))
             adapter = {name.removeprefix(f"{lora.ADAPTER}/"): array for name, array in own}
             shapes = methods.build(config, self.tokenizer).state_shapes.params
-            weights.require_base(base.pretrained, base.base_sha256)
+            with hub.also_needed(self.judge):
+                weights.require_base(base.pretrained, base.base_sha256)
             with weights.opened(base.pretrained, base.blocks) as stored:
                 for name, like in checkpoints.by_name(shapes).items():
                     yield (
@@ -92,8 +93,8 @@ class SavedModel:
 
 
 def open_model(path: str | os.PathLike[str]) -> SavedModel:
-    """Opens an exported folder, a work directory or `DIR/best`, and changes nothing there."""
-    workdir = Workdir(path)
+    """Opens `ready:NAME`, an export, a work directory or `DIR/best`, and changes nothing there."""
+    workdir = Workdir(ready.located(path))
     with storage.failures_reported(workdir.root):
         if is_exported(workdir.root):
             return _open_exported(workdir.root)

@@ -3,6 +3,9 @@
 import contextlib
 import functools
 import json
+import logging
+import shlex
+from collections.abc import Iterator
 
 from etils import epath
 
@@ -12,6 +15,9 @@ from pg_jax.errors import UnreachableError, UserError
 _PATIENCE_SECONDS = 8
 WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
 _LOG_IN = "run `hf auth login` or set HF_TOKEN, on every host"
+_LARGE_BYTES = 50_000_000
+
+log = logging.getLogger(__name__)
 
 
 class _NoSuchFileError(UserError):
@@ -48,6 +54,21 @@ def weight_files(model: str) -> list[epath.Path]:
     return [find(model, name) for name in names]
 
 
+@contextlib.contextmanager
+def also_needed(model: str) -> Iterator[None]:
+    """If the hub is out of reach, the message names this model too, which would be asked next."""
+    try:
+        yield
+    except UnreachableError as error:
+        if not model or storage.path(model).is_dir() or _is_in_the_cache(model, WEIGHTS):
+            raise
+        raise UnreachableError(f"{error}\n{_download_command(model)}") from error
+
+
+def _download_command(model: str) -> str:
+    return f"  hf download {shlex.quote(model)} --include='*.json' --include='model*.safetensors'"
+
+
 def _is_in_the_cache(model: str, name: str) -> bool:
     import huggingface_hub as hub
     from huggingface_hub import errors
@@ -59,13 +80,15 @@ def _is_in_the_cache(model: str, name: str) -> bool:
 
 def _download(model: str, name: str) -> str:
     import huggingface_hub as hub
-    from huggingface_hub import errors
+    from huggingface_hub import constants, errors
 
     try:
         if isinstance(cached := hub.try_to_load_from_cache(model, name), str):
             return cached
         # The download retries for minutes, so first ask a question that fails fast.
-        hub.get_hf_file_metadata(hub.hf_hub_url(model, name), timeout=_PATIENCE_SECONDS)
+        file = hub.get_hf_file_metadata(hub.hf_hub_url(model, name), timeout=_PATIENCE_SECONDS)
+        if file.size and file.size > _LARGE_BYTES:  # The client shows its progress bar unexplained.
+            log.info(f"Downloading {name} of {model}, {file.size / 1e6:,.0f} MB. It is kept.")
         return str(hub.hf_hub_download(model, name))
     except errors.GatedRepoError:
         raise UserError(
@@ -82,5 +105,7 @@ def _download(model: str, name: str) -> str:
         reason = str(error).strip().partition("\n")[0][:100] or type(error).__name__
         raise UnreachableError(
             f"{model} cannot be fetched from the Hugging Face hub: {reason}\n"
-            "Check the name and the network, or give a folder in place of the name."
+            "Check the name and the network, or give a folder in place of the name. For a machine "
+            f"that is offline, run this elsewhere and copy over {constants.HF_HUB_CACHE}:\n"
+            + _download_command(model)
         ) from error

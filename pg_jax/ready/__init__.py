@@ -1,0 +1,19 @@
+"""The models that come with the package. Each is an exported folder beside this file."""
+
+import os
+from pathlib import Path
+
+from pg_jax.errors import UserError
+
+ENGLISH = "ready:english"
+_PREFIX, _HERE = "ready:", Path(__file__).parent
+
+
+def located(model: str | os.PathLike[str]) -> str | os.PathLike[str]:
+    """The folder that `ready:NAME` stands for. Any other path comes back as it is."""
+    if not (name := os.fspath(model)).startswith(_PREFIX):
+        return model
+    folders = {_PREFIX + file.parent.name: file.parent for file in _HERE.glob("*/model.json")}
+    if name not in folders:
+        raise UserError(f"There is no model {name}. The ready ones: {', '.join(sorted(folders))}.")
+    return folders[name]
