@@ -161,9 +161,19 @@ def english() -> ConfigDict:
     config = lora()
     config.data.update(train="sample:english", both_directions=False)
     config.model.update(pretrained="HuggingFaceTB/SmolLM2-360M-Instruct", learned_difference=True)
+    config.model.lora_rank = 8
     config.optimizer.learning_rate = 8e-4
-    config.train.update(steps=860, batch_tokens=768, row_multiple=1, keep_best="none")
-    config.train.update(eval_every=1000, sample_sentences=12)
+    config.train.update(steps=380, batch_tokens=768, row_multiple=1, real_token_share=0.9)
+    config.train.update(keep_best="none", eval_every=95, checkpoint_every=50, sample_sentences=0)
+    return config
+
+
+def adapt() -> ConfigDict:
+    """Trains the adapter of `ready:english` further, on your pairs."""
+    config = english()
+    config.data.update(train="", both_directions=True)
+    config.optimizer.update(learning_rate=2e-4, warmup_steps=5)
+    config.train.update(init_from="ready:english", steps=100, eval_every=50, real_token_share=0.8)
     return config
 
 
@@ -185,6 +195,7 @@ def get_config(variant: str = "small") -> ConfigDict:
         quickstart,
         quickstart_360m,
         english,
+        adapt,
         lora,
         lora_zero_shot,
     ]

@@ -12,15 +12,12 @@ import json
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
-from etils import epath
 from matplotlib.figure import Figure
 from scipy import optimize, special, stats
 
 from pg_jax.cli.job_flags import keep_compiled_programs
-from pg_jax.data import files
 from pg_jax.errors import UserError
 from pg_jax.evaluation.tables import table
 from pg_jax.judging import confidence
@@ -29,31 +26,12 @@ from pg_jax.judging.confidence import Chances, Fit
 from pg_jax.judging.judge import MULTILINGUAL, Judge
 from pg_jax.models import packing
 from pg_jax.text.folding import fold
+from studies.labels import Labelled, read
 
 FOLDS = 5
-_IS_RIGHT = {"good": True, "trivial": True, "bad": False}
 _EDGES = (0, 0.2, 0.4, 0.6, 0.7, 0.8, 0.9, 0.95, 1)
 _THRESHOLDS = (0, 0.3, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95)
 _PAIRS_BETWEEN_SAVES = 64
-
-
-class Labelled(NamedTuple):
-    source: str
-    output: str
-    right: bool
-
-
-def read(path: Path) -> list[Labelled]:
-    found = epath.Path(path)
-    rows = []
-    for number, line in enumerate(files.lines(found, files.encoding_of(found)), 1):
-        cells = [cell.strip() for cell in line.split("\t")]
-        if not line.strip() or (number == 1 and "label" in map(str.lower, cells)):
-            continue
-        if len(cells) not in (3, 4) or cells[2].lower() not in _IS_RIGHT:
-            raise UserError(f"{path}:{number}: give a source, an output and good, trivial or bad.")
-        rows.append(Labelled(cells[0], cells[1], _IS_RIGHT[cells[2].lower()]))
-    return rows
 
 
 def features(
@@ -62,7 +40,7 @@ def features(
     """Keeps the judge's chances, which are the slow part, so that other features may change."""
     saved = json.loads(cache.read_bytes()) if cache.exists() else {}
     known = saved.setdefault(f"{judge} in {precision}", {})
-    both_ways = dict.fromkeys(pair for a, b, _ in rows for pair in ((a, b), (b, a)))
+    both_ways = dict.fromkeys(pair for a, b, *_ in rows for pair in ((a, b), (b, a)))
     if missing := [pair for pair in both_ways if "\t".join(pair) not in known]:
         model = Judge(judge, precision)
         for start in range(0, len(missing), _PAIRS_BETWEEN_SAVES):
@@ -72,7 +50,7 @@ def features(
             cache.with_suffix(".draft").replace(cache)
     return [
         confidence.features(a, b, Chances(*known[f"{a}\t{b}"]), Chances(*known[f"{b}\t{a}"]))
-        for a, b, _ in rows
+        for a, b, *_ in rows
     ]
 
 

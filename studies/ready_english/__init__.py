@@ -1,0 +1,1 @@
+"""Rebuilds `ready:english`. docs/ready-english.md is its model card."""
