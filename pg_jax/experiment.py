@@ -77,7 +77,7 @@ def _run(config: Config, workdir: Workdir, mesh: jax.sharding.Mesh, path: str) -
 
     log.info(
         f"Training {method.count_parameters(frozen=False):,} parameters "
-        f"({description.supervision(stores)}) on {mesh.size} x {jax.devices()[0].device_kind}."
+        f"({description.supervision(data)}) on {mesh.size} x {jax.devices()[0].device_kind}."
     )
     if step:
         log.info(f"Resuming from step {step}.")

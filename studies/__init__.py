@@ -1,1 +1,1 @@
-"""Tests of the papers' claims, made of pg-jax's own commands. docs/results.md has the findings."""
+"""Tests of the papers' claims, made of pg-jax's own commands. docs/results/ has the findings."""

@@ -25,12 +25,16 @@ def split(study: Study) -> list[Sequence[str]]:
     return an_and_liu.short(list(by_image.values()))
 
 
-def main() -> None:
-    study = Study.from_flags(__doc__, [CAPTIONS, VECTORS])
+def run(study: Study) -> None:
     test = split(study)
     table = an_and_liu.systems(study, "parts/train.tsv", "parts/validation.tsv")
     about = "Split by image. The negative pairs are captions of two images, drawn at random."
     an_and_liu.publish(study, table, test, an_and_liu.run(study, table, test), PUBLISHED, about)
+
+
+def main() -> None:
+    for study in Study.for_each_seed(__doc__, [CAPTIONS, VECTORS]):
+        run(study)
 
 
 if __name__ == "__main__":

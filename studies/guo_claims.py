@@ -208,8 +208,7 @@ def each_table(study: Study, table: Mapping[str, System]) -> Iterator[str]:
     yield budgets(study, table)
 
 
-def main() -> None:
-    study = Study.from_flags(__doc__, [*guo.FILES, wikitext.FILE, VECTORS])
+def run(study: Study) -> None:
     guo.split(study)
     write_texts(study)
     sections = []
@@ -217,6 +216,11 @@ def main() -> None:
         sections.append(section)
         study.write("tables.md", "\n\n".join(sections))
     print(study.folder / "tables.md", study.folder / "figure-3/sweep.png", sep="\n")
+
+
+def main() -> None:
+    for study in Study.for_each_seed(__doc__, [*guo.FILES, wikitext.FILE, VECTORS]):
+        run(study)
 
 
 if __name__ == "__main__":

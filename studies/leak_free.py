@@ -31,8 +31,7 @@ def scored(study: Study, part: str, cases: Sequence[Sequence[str]], names: list[
     return study.score(part, names, "--lowercase")
 
 
-def main() -> None:
-    study = Study.from_flags(__doc__, FILES)
+def run(study: Study) -> None:
     train, validation, _ = (str(study.data / name) for name in FILES)
     system, test = an_and_liu.systems(study, train, validation)["lm"], quora.cases(study, "test")
     study.train("lm", system.config, system.keys)
@@ -53,6 +52,11 @@ def main() -> None:
     ]
     study.write("tables.md", "\n\n".join(sections))
     print(study.folder / "tables.md")
+
+
+def main() -> None:
+    for study in Study.for_each_seed(__doc__, FILES):
+        run(study)
 
 
 if __name__ == "__main__":

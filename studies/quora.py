@@ -22,7 +22,9 @@ def systems(study: Study) -> dict[str, System]:
     train, withheld, validation, _ = (study.data / name for name in FILES.values())
     table = an_and_liu.systems(study, f"{train},{withheld}", str(validation))
     gan = table["mcwgan"]
-    plain = gan._replace(title="MC-WGAN, beta = 0", keys={**gan.keys, "loss.beta": 0})
+    # Beta = 0.5 halves the weight of the positive class's distance, so its control must too.
+    keys = {**gan.keys, "loss.beta": 0, "loss.adversarial_weight": 0.5}
+    plain = gan._replace(title="MC-WGAN, beta = 0", keys=keys)
     return table | {"beta_0": plain}
 
 
@@ -30,11 +32,15 @@ def cases(study: Study, part: str) -> list[Sequence[str]]:
     return an_and_liu.short([pair[:2] for pair in readers.read(str(study.data / FILES[part]))])
 
 
-def main() -> None:
-    study = Study.from_flags(__doc__, [*FILES.values(), VECTORS])
+def run(study: Study) -> None:
     table, test = systems(study), cases(study, "test")
     about = "Trained on `train` and `withheld`, less the pairs with a validation sentence."
     an_and_liu.publish(study, table, test, an_and_liu.run(study, table, test), PUBLISHED, about)
+
+
+def main() -> None:
+    for study in Study.for_each_seed(__doc__, [*FILES.values(), VECTORS]):
+        run(study)
 
 
 if __name__ == "__main__":

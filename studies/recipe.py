@@ -100,8 +100,7 @@ def test(study: Study) -> str:
     return "\n\n".join(sections)
 
 
-def main() -> None:
-    study = Study.from_flags(__doc__, guo.FILES)
+def run(study: Study) -> None:
     guo.split(study)
     tuning = sentences(study, "validation", "en", 400)
     sections = [compare_trainings(study, tuning)]
@@ -110,6 +109,11 @@ def main() -> None:
     sections += [compare_decodings(study, tuning, keys), test(study)]
     study.write("tables.md", "\n\n".join(sections))
     print(study.folder / "tables.md")
+
+
+def main() -> None:
+    for study in Study.for_each_seed(__doc__, guo.FILES):
+        run(study)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,19 +22,28 @@ class System(NamedTuple):
     after: str = ""
 
 
+def seeds(text: str) -> list[int]:
+    return [int(seed) for seed in text.split(",")]
+
+
 @dataclasses.dataclass(frozen=True)
 class Study:
     data: Path
     folder: Path
     scale: float = 1.0
+    seed: int = 0
 
     @classmethod
-    def from_flags(cls, about: str | None, needs: Sequence[str]) -> "Study":
-        """`needs` names the files of the data folder, so that a missing one shows at once."""
+    def for_each_seed(cls, about: str | None, needs: Sequence[str]) -> Iterator["Study"]:
+        """`needs` names the files of the data folder, so that a missing one shows at once.
+
+        Seed 0 has the folder itself, so that a finished study can be given more seeds.
+        """
         parser = argparse.ArgumentParser(description=about)
         parser.add_argument("data", type=Path, help=f"a folder with {', '.join(needs)}")
         parser.add_argument("folder", type=Path, help="for the runs, outputs, tables and plots")
         parser.add_argument("--scale", type=float, default=1.0, help="of every run's steps")
+        parser.add_argument("--seeds", type=seeds, default=[0], help="such as 0,1,2 (default: 0)")
         flags = parser.parse_args()
         if missing := [name for name in needs if not (flags.data / name).is_file()]:
             parser.error(f"{flags.data} lacks {', '.join(missing)}.")
@@ -42,8 +51,24 @@ class Study:
             parser.error("--scale must be above 0 and below 10,000.")
         # As an exception, it also ends the command that is running, so none writes on alone.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
-        flags.folder.mkdir(parents=True, exist_ok=True)
-        return cls(flags.data.resolve(), flags.folder.resolve(), flags.scale)
+        whole = cls(flags.data.resolve(), flags.folder.resolve(), flags.scale)
+        folders = {seed: whole.folder / (f"seed-{seed}" if seed else "") for seed in flags.seeds}
+        for seed, folder in folders.items():
+            folder.mkdir(parents=True, exist_ok=True)
+            yield dataclasses.replace(whole, folder=folder, seed=seed)
+        if len(folders) > 1:
+            whole.compare(list(folders.values()))
+
+    def compare(self, folders: Sequence[Path]) -> None:
+        """Writes the mean and spread of each system's figures over the seeds."""
+        runs = [file.parent for folder in folders for file in sorted(folder.glob("*/run.json"))]
+        flags: list[object] = [run.relative_to(self.folder) for run in runs]
+        for file in (file for folder in folders for file in folder.glob("test.scores.json")):
+            systems = {row["system"] for row in json.loads(file.read_bytes())["rows"]}
+            if any(file.parent / system in runs for system in systems):
+                flags.append(f"--scores={file}")
+        self.write("seeds.md", self.pg_jax("compare", *flags, "--format=markdown").rstrip())
+        print(self.folder / "seeds.md")
 
     def steps(self, count: int) -> int:
         return max(round(count * self.scale), 1)
@@ -75,7 +100,9 @@ class Study:
             draft = self.folder / f"{name}.copying"
             shutil.rmtree(draft, ignore_errors=True)
             shutil.copytree(self.folder / after, draft).rename(self.folder / name)
-        overrides = [f"--config.{key}={value}" for key, value in keys.items()]
+        overrides = [
+            f"--config.{key}={value}" for key, value in {**keys, "seed": self.seed}.items()
+        ]
         self.pg_jax("train", f"--config={config}", f"--workdir={name}", *overrides)
 
     def write_cases(self, part: str, cases: Sequence[Sequence[str]]) -> None:

@@ -14,6 +14,7 @@ from tqdm import tqdm
 from pg_jax.cli import (
     augment,
     check,
+    compare,
     config_flags,
     doctor,
     evaluate,
@@ -26,7 +27,7 @@ from pg_jax.cli import (
     sweep,
     train,
 )
-from pg_jax.cli.data import download, prepare, show, split, stats
+from pg_jax.cli.data import download, mine, prepare, show, split, stats
 from pg_jax.cli.ratings import export as export_ratings
 from pg_jax.cli.ratings import report
 from pg_jax.errors import ReportedError, StorageError, UserError, nearest
@@ -45,10 +46,12 @@ _COMMANDS = {
     "ratings export": export_ratings,
     "ratings report": report,
     "inspect": inspect,
+    "compare": compare,
     "export": export,
     "data show": show,
     "data stats": stats,
     "data split": split,
+    "data mine": mine,
     "data download": download,
     "data prepare": prepare,
 }

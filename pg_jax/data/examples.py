@@ -4,6 +4,7 @@ import zlib
 from typing import NamedTuple
 
 POSITIVE, NEGATIVE = "1", "0"
+MINED = "mined"  # A positive pair that was made from translations alone.
 MAX_LANGUAGES = MAX_LABELS = 256
 
 

@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import json
 import math
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ from etils import epath
 
 from pg_jax import methods, ready, storage
 from pg_jax.config import as_json
-from pg_jax.data.store import TokenStore
+from pg_jax.data.preparing.prepared import Prepared
 from pg_jax.saved import checkpoints, model, stored_arrays
 from pg_jax.saved.workdir import Workdir
 
@@ -27,6 +26,7 @@ def describe(path: str) -> dict[str, Any]:
         workdir = model.open_model(path).workdir or workdir
     record, tokenizer, stores = workdir.record(), workdir.tokenizer(), workdir.stores()
     method = methods.build(workdir.config(), tokenizer)
+    data = workdir.prepared(workdir.config().data.store)
     if steps := checkpoints.saved_steps(workdir.checkpoints):
         with checkpoints.newest(workdir.checkpoints) as checkpoint:
             parameters = sum(map(math.prod, stored_arrays.shapes(checkpoint, "params").values()))
@@ -36,7 +36,7 @@ def describe(path: str) -> dict[str, Any]:
     return {
         "format_version": record["format_version"],
         "method": record["config"]["method"],
-        "supervision": supervision(stores) if stores else None,
+        "supervision": supervision(data) if data else None,
         "languages": list(tokenizer.languages),
         "vocabulary": tokenizer.vocab_size,
         "parameters": parameters,
@@ -50,9 +50,10 @@ def describe(path: str) -> dict[str, Any]:
     }
 
 
-def supervision(stores: Mapping[str, TokenStore]) -> str:
-    same_language = any(group.source_lang == group.target_lang for group in stores["train"].groups)
-    return "supervised" if same_language else "zero-shot"
+def supervision(data: Prepared) -> str:
+    if all(group.source_lang != group.target_lang for group in data.stores()["train"].groups):
+        return "zero-shot"
+    return "translation-only" if data.record().get("mined_only") else "supervised"
 
 
 def remember_digest(workdir: Workdir, state: methods.State) -> None:

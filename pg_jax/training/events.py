@@ -16,6 +16,7 @@ from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.plugins.scalar.summary_v2 import scalar_pb
 from tensorboard.plugins.text.summary_v2 import text_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
+from tensorboard.util.tensor_util import make_ndarray
 
 from pg_jax import storage
 from pg_jax.data.quiet_tensorflow import import_tensorflow
@@ -73,6 +74,19 @@ class NoWriter:
     def write_scalars(self, step: int, scalars: Mapping[str, float]) -> None: ...
     def write_texts(self, step: int, texts: Mapping[str, str]) -> None: ...
     def flush(self) -> None: ...
+
+
+def last_scalars(folder: epath.Path) -> dict[str, float]:
+    """The newest value of each tag."""
+    import_tensorflow()
+    found = {}
+    for file in sorted(folder.glob("events.out.tfevents.*")):
+        with storage.local_copy(file) as local:
+            for record in RawEventFileLoader(local).Load():
+                for value in Event.FromString(record).summary.value:
+                    if value.metadata.plugin_data.plugin_name == "scalars":
+                        found[value.tag] = make_ndarray(value.tensor).item()
+    return found
 
 
 def _drop_after(step: int, file: epath.Path) -> None:

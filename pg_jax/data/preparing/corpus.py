@@ -4,13 +4,14 @@ import json
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import numpy as np
 from etils import epath
 from tqdm import tqdm
 
 from pg_jax import storage
-from pg_jax.data.examples import MAX_LABELS, MAX_LANGUAGES, Example, digest
+from pg_jax.data.examples import MAX_LABELS, MAX_LANGUAGES, MINED, POSITIVE, Example, digest
 from pg_jax.data.filters import Filters
 from pg_jax.data.preparing import shards, workers
 from pg_jax.data.store import Kind, Rows
@@ -35,6 +36,7 @@ class Corpus:
             storage.write_whole(index, json.dumps(_write(folder, examples, filters)).encode())
         saved = json.loads(index.read_text())
         self.kinds = [Kind(*kind) for kind in saved["kinds"]]
+        self.mined_only = saved.get("mined_only", False)  # Of its same-language pairs.
         self.paths = [folder / f"text-{i}.npz" for i in range(len(saved["sizes"]))]
         self.starts = np.cumsum([0, *saved["sizes"]])
         self.keep = np.ones(self.starts[-1], bool)
@@ -88,12 +90,18 @@ class Corpus:
         ]
 
 
-def _write(folder: epath.Path, examples: Iterable[Example], filters: Filters) -> dict[str, list]:
-    kinds, sizes = _Kinds(), list[int]()
+def _write(folder: epath.Path, examples: Iterable[Example], filters: Filters) -> dict[str, Any]:
+    kinds, sizes, paraphrase_labels = _Kinds(), list[int](), set[str]()
+
+    def as_positives(examples: Iterable[Example]) -> Iterator[Example]:
+        for example in examples:
+            if example.source_lang == example.target_lang:
+                paraphrase_labels.add(example.label)
+            yield example._replace(label=POSITIVE) if example.label == MINED else example
 
     def jobs() -> Iterator[tuple]:
         with tqdm(unit="example", unit_scale=True, disable=None, leave=False, delay=2) as bar:
-            for sentences, kind_N, images in _runs(examples, kinds):
+            for sentences, kind_N, images in _runs(as_positives(examples), kinds):
                 path = folder / f"text-{len(sizes)}.npz"
                 sizes.append(len(kind_N))
                 bar.update(len(kind_N))
@@ -110,7 +118,7 @@ def _write(folder: epath.Path, examples: Iterable[Example], filters: Filters) ->
                     )
 
     workers.run_all(shards.write_text, jobs())
-    return {"sizes": sizes, "kinds": list(kinds)}
+    return {"sizes": sizes, "kinds": list(kinds), "mined_only": paraphrase_labels == {MINED}}
 
 
 class _Kinds(dict[tuple[str, str, str], int]):

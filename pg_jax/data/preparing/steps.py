@@ -45,15 +45,23 @@ def prepare(recipe: Recipe, into: prepared.Prepared, data_sha256: Mapping[str, s
         _remove_shards(into.folder, but=scratch)
         if scratch.exists():
             log.info(f"Going on with the preparation in {into.folder}.")
-        left_out = _make(recipe, into, scratch)
+        parts = _select(recipe.data, recipe.classes, scratch)
+        left_out = _make(recipe, parts, into, scratch)
         facts = {"settings": settings, "files": recipe.files(), "data_sha256": data_sha256}
-        into.write_record(key=key, time=time.time(), **facts, left_out=left_out)
+        into.write_record(
+            key=key,
+            time=time.time(),
+            **facts,
+            left_out=left_out,
+            mined_only=parts["train"].mined_only,
+        )
     _remove_shards(into.folder)
 
 
-def _make(recipe: Recipe, into: prepared.Prepared, scratch: epath.Path) -> Counter[str]:
+def _make(
+    recipe: Recipe, parts: Mapping[str, Corpus], into: prepared.Prepared, scratch: epath.Path
+) -> Counter[str]:
     """Returns what was left out, by reason."""
-    parts = _select(recipe.data, recipe.classes, scratch)
     training, validation = [parts["train"], parts["monolingual"]], parts["validation"]
     if not (saved := scratch / "tokenizer.model").exists():
         known = sorted({language for part in training for language in part.languages()})

@@ -1,0 +1,68 @@
+"""Make same-language pairs from translations."""
+
+import argparse
+import itertools
+import logging
+from collections import Counter
+
+from pg_jax import storage
+from pg_jax.cli import job_flags, reading_flags
+from pg_jax.config import integer, number, split_list
+from pg_jax.errors import UserError
+
+log = logging.getLogger(__name__)
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    reading_flags.add_for_examples(parser)
+    add = parser.add_argument
+    add("--output", required=True, help="a new .tsv file")
+    add("--languages", default="", help="comma-separated, of the pairs to make (default: all)")
+    add("--min-pivots", type=int, default=1, help="languages that must tie a pair (default: 1)")
+    add("--model", help="a model that translates, to add round trips")
+    add("--min-agreement", type=float, help="of the multilingual judge, 0 to 1 (default: no judge)")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from pg_jax.judging.judge import MULTILINGUAL, Judge
+    from pg_jax.mining import candidates, selection
+    from pg_jax.models import packing
+    from pg_jax.paraphrasing.paraphraser import Paraphraser
+    from pg_jax.text import languages
+
+    _require_sound(arguments)
+    wanted = [languages.required(name, "--languages") for name in split_list(arguments.languages)]
+    job_flags.keep_compiled_programs()
+    examples, left_out = reading_flags.examples(arguments, strict=True), Counter[str]()
+    links = candidates.sharing_a_translation(candidates.translations(examples, wanted))
+    if arguments.model:
+        if len((model := Paraphraser.load(arguments.model)).languages) < 2:
+            raise UserError(f"--model must translate, but it knows only {model.languages[0]}.")
+        again = candidates.translations(reading_flags.examples(arguments), wanted)
+        links = itertools.chain(links, candidates.round_trips(again, model))
+    kept = selection.by_words(candidates.distinct(links), arguments.min_pivots, left_out)
+    if arguments.min_agreement:
+        judge = Judge(MULTILINGUAL, packing.choose_precision("auto", packing.LARGE))
+        kept = selection.by_judge(kept, judge, arguments.min_agreement, left_out)
+    with storage.failures_reported(path := storage.path(arguments.output)):
+        counts = selection.write(kept, path)
+    if reasons := [f"{reason} {count:,}" for reason, count in (+left_out).most_common()]:
+        log.info(f"Left out: {', '.join(reasons)}.")
+    if not counts:
+        raise UserError(
+            "No pair was found. It takes a sentence with two translations in one language, or "
+            "--model for round trips."
+        )
+    for language, count in sorted(counts.items()):
+        print(f"{count:>13,} {language}")
+
+
+def _require_sound(arguments: argparse.Namespace) -> None:
+    if not arguments.output.endswith(".tsv"):
+        raise UserError("--output must end in .tsv.")
+    if storage.path(arguments.output).exists():
+        raise UserError(f"{arguments.output} exists. Choose another --output, or remove it.")
+    if need := integer(1)(arguments.min_pivots):
+        raise UserError(f"--min-pivots must be {need}.")
+    if need := number(0, 1)(arguments.min_agreement or 0):
+        raise UserError(f"--min-agreement must be {need}.")

@@ -1,0 +1,1 @@
+"""Makes same-language pairs from translations: `pg-jax data mine`."""
