@@ -27,13 +27,16 @@ def paper() -> ConfigDict:
         "growth": 20,
         "mlp_width": 256,  # *
         "steps": 1,
+        "warmup_steps": 0,
         "own_source": False,
+        "reencode": False,
     }
     config.gumbel = {"temperature": 0.5, "final_temperature": 0.0, "straight_through": False}  # *
     config.loss = {
         "alpha": 1.0,  # *
         "beta": 0.5,  # *
         "penalty_weight": 10.0,  # *
+        "adversarial_weight": 1.0,
         "likelihood_weight": 0.0,
         "teacher_forcing": False,
         "pattern_hint": 0.0,

@@ -34,6 +34,9 @@ ADDED_KEYS = (
     AddedKey("model.learned_difference", False, ("lm",)),
     AddedKey("model.lora_rank", 0, ("lm",)),
     AddedKey("model.base_sha256", "", ("lm",)),
+    AddedKey("loss.adversarial_weight", 1.0, ("mcwgan",)),
+    AddedKey("critic.warmup_steps", 0, ("mcwgan",)),
+    AddedKey("critic.reencode", False, ("mcwgan",)),
 )
 
 

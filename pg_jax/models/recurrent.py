@@ -51,6 +51,13 @@ class Decoded(NamedTuple):
     features_BxTxE: jax.Array
 
 
+class Written(NamedTuple):
+    """At each step of a free run: the word with the most weight, and the mix of embeddings."""
+
+    tokens_BxT: jax.Array
+    words_BxTxE: jax.Array
+
+
 def is_real(tokens_BxT: jax.Array, length_B: jax.Array) -> jax.Array:
     return jnp.arange(tokens_BxT.shape[1]) < length_B[:, None]
 
@@ -222,6 +229,13 @@ class Generator(nn.Module):
         words_BxTxE, real_BxT = self._embed(tokens_BxT, length_B)
         return Code(self.encoder(words_BxTxE, real_BxT), words_BxTxE.sum(axis=1))
 
+    def autoencode(self, words_BxTxE: jax.Array, length_B: jax.Array) -> Decoded:
+        """Computes dec(enc(x)) from embeddings, which may be mixes of several words'."""
+        real_BxT = is_real(words_BxTxE, length_B)
+        words_BxTxE *= real_BxT[..., None]
+        code = Code(self.encoder(words_BxTxE, real_BxT), words_BxTxE.sum(axis=1))
+        return self.decoder(code, words_BxTxE)
+
     def transcode(self, tokens_BxT: jax.Array, length_B: jax.Array, z_BxZ: jax.Array) -> Code:
         """Computes An and Liu's trs(x | z), with z joined to each token."""
         words_BxTxE, real_BxT = self._embed(tokens_BxT, length_B)
@@ -240,8 +254,8 @@ class Generator(nn.Module):
 
     def free_run(
         self, code: Code, steps: int, choose: Callable[[jax.Array, jax.Array], jax.Array]
-    ) -> tuple[Decoded, jax.Array]:
-        """Computes dec(c) on its own output. Also returns each step's word with the most weight.
+    ) -> tuple[Decoded, Written]:
+        """Computes dec(c) on its own output.
 
         `choose(logits, step)` weighs the vocabulary; that mix of embeddings is read next.
         """
@@ -249,8 +263,9 @@ class Generator(nn.Module):
         def step(carry: tuple[DecoderState, jax.Array], i: jax.Array) -> tuple[tuple, tuple]:
             state, features_BxE = self.decoder.step(*carry)
             weights_BxV = choose(self.logits(features_BxE), i)
-            outputs = Decoded(state.hidden_BxH, features_BxE), weights_BxV.argmax(axis=-1)
-            return (state, weights_BxV @ self.embedding), outputs
+            word_BxE = weights_BxV @ self.embedding
+            written = Written(weights_BxV.argmax(axis=-1), word_BxE)
+            return (state, word_BxE), (Decoded(state.hidden_BxH, features_BxE), written)
 
         start = self.decoder.start(code), jnp.zeros_like(code.bag_BxE)
         _, outputs = scan(step, start, jnp.arange(steps), self.config.remat)

@@ -21,13 +21,16 @@ RULES = {
     "critic.growth": integer(1),
     "critic.mlp_width": integer(1),
     "critic.steps": integer(1),
+    "critic.warmup_steps": integer(0),
     "critic.own_source": boolean,
+    "critic.reencode": boolean,
     "gumbel.temperature": number(0, above=True),
     "gumbel.final_temperature": number(0),
     "gumbel.straight_through": boolean,
     "loss.alpha": number(0),
     "loss.beta": number(0, 1),
     "loss.penalty_weight": number(0),
+    "loss.adversarial_weight": number(0),
     "loss.likelihood_weight": number(0),
     "loss.teacher_forcing": boolean,
     "loss.pattern_hint": number(0, 1, below=True),
@@ -59,9 +62,10 @@ def check(config: Config) -> None:
         )
     if not config.train.likelihood_steps + config.train.steps:
         raise UserError("config.train.likelihood_steps and config.train.steps are both 0.")
-    if config.critic.steps > config.train.steps > 0:
+    if config.critic.warmup_steps + config.critic.steps > config.train.steps > 0:
         raise UserError(
-            "config.critic.steps is over config.train.steps, so the generator would never move."
+            "config.critic.steps is over config.train.steps, less config.critic.warmup_steps, so "
+            "the generator would never move."
         )
     if config.data.monolingual:
         raise UserError("mcwgan learns from pairs only. Leave out config.data.monolingual.")
@@ -72,6 +76,7 @@ def later_keys(saved: Config, config: Config, step: int) -> tuple[str, ...]:
         return ()
     keys = [*_CRITIC_SIZES, "critic.steps", "critic.own_source", "critic_optimizer.*"]
     keys += "generator_optimizer.*", "loss.penalty_weight", "loss.likelihood_weight"
+    keys += "critic.reencode", "loss.adversarial_weight"
     # Without teacher forcing, pre-training reads Gumbel samples too, at the first temperature.
     keys.append("gumbel.*" if saved.loss.teacher_forcing else "gumbel.final_temperature")
     # Pre-training reads the positive class alone.

@@ -21,7 +21,7 @@ from pg_jax.methods._cross_entropy import labels_with_end, sum_log_probs, weight
 from pg_jax.methods.mcwgan import equations
 from pg_jax.models.critic import Critic
 from pg_jax.models.precision import use_bfloat16
-from pg_jax.models.recurrent import Code, Decoded, DecoderState, Generator, RecurrentConfig
+from pg_jax.models.recurrent import Code, Decoded, DecoderState, Generator, RecurrentConfig, Written
 from pg_jax.text.tokenizers import Tokenizer
 
 CRITIC_SIZES = "first_scale", "blocks", "block_layers", "growth", "mlp_width"
@@ -102,7 +102,7 @@ class Gan:
 
     def free_run(
         self, params: Params, code: Code, keys_B: jax.Array, steps: int, temperature: Any
-    ) -> tuple[Decoded, jax.Array]:
+    ) -> tuple[Decoded, Written]:
         """Decodes with Eq. 6's samples as inputs."""
         sample = partial(
             equations.gumbel_softmax,
@@ -193,10 +193,22 @@ class Gan:
         keys_B = join([keys_B] * len(sources))
         code = self.run(params, "transcode", *join(sources), self.draw_pattern(keys_B))
         steps = self.config.data.max_tokens
-        decoded, words_BxT = self.free_run(params, code, keys_B, steps, temperature)
-        length_B = jnp.sum(jnp.cumsum(words_BxT == self.tokenizer.eos, axis=1) == 0, axis=1)
-        states_BxTxH = self.until_end(decoded.states_BxTxH, length_B)
+        decoded, (tokens_BxT, words_BxTxE) = self.free_run(params, code, keys_B, steps, temperature)
+        length_B = jnp.sum(jnp.cumsum(tokens_BxT == self.tokenizer.eos, axis=1) == 0, axis=1)
+        states_BxTxH = self.shown_to_critic(params, decoded, words_BxTxE, length_B)
         return join([states_BxTxH] * (len(classes) // len(sources)))
+
+    def shown_to_critic(
+        self, params: Params, decoded: Decoded, words_BxTxE: jax.Array, length_B: jax.Array
+    ) -> jax.Array:
+        """The states that stand for a sentence written under the transcoder's code.
+
+        The paper takes those that wrote it. Real states come from the other encoder's code, and a
+        critic can tell that apart whatever the words. `critic.reencode` leaves it only the words.
+        """
+        if self.config.critic.reencode:
+            decoded = self.run(stop_gradient(params), "autoencode", words_BxTxE, length_B)
+        return self.until_end(decoded.states_BxTxH, length_B)
 
     def scores(self, params: Params, sources: jax.Array, candidates: jax.Array) -> jax.Array:
         """Scores the joined rows of all classes, each by its own class's output, as NxB."""

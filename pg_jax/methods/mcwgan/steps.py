@@ -14,7 +14,7 @@ from pg_jax.data.classes import ClassBatches
 from pg_jax.data.store import Pairs, TokenStore
 from pg_jax.methods import Feed, Metrics, Params, Stage, State, average, count_work, pair_shapes
 from pg_jax.methods._optimization import Optimizer, split_rows, sum_gradients
-from pg_jax.methods.mcwgan import equations
+from pg_jax.methods.mcwgan import diagnosis, equations
 from pg_jax.methods.mcwgan.gan import Gan
 from pg_jax.parallel.host_slice import HostSlice
 
@@ -24,11 +24,12 @@ KeyedRows = tuple[Sequence[Pairs], jax.Array]  # Rows of each class, and a key f
 class Steps:
     def __init__(self, config: Config, gan: Gan):
         self.config, self.gan, train = config, gan, config.train
+        turns = (train.steps - config.critic.warmup_steps) // config.critic.steps
         self.optimizers = {
             name: Optimizer(config[name], [updates], name, network)
             for name, network, updates in [
                 ("optimizer", "generator", train.likelihood_steps),
-                ("generator_optimizer", "generator", train.steps // config.critic.steps),
+                ("generator_optimizer", "generator", turns),
                 ("critic_optimizer", "critic", train.steps),
             ]
         }
@@ -54,7 +55,7 @@ class Steps:
             train.steps,
             partial(self.feed, True),
             self.adversarial_step,
-            self.gan.evaluate,
+            partial(diagnosis.evaluate, self.gan),
             (pairs,) * len(self.gan.labels),
         )
         return tuple(stage for stage in (likelihood, adversarial) if stage.steps)
@@ -88,7 +89,7 @@ class Steps:
     ) -> tuple[State, Metrics]:
         """Takes one step of An and Liu's Algorithm 1."""
         c, step = self.config, state.step - self.config.train.likelihood_steps
-        temperature = self.temperature(step)
+        temperature, since_warmup = self.temperature(step), step - c.critic.warmup_steps
         generator_loss = partial(equations.generator_loss, alpha=c.loss.alpha, beta=c.loss.beta)
 
         def train(with_generator: bool, whole_batch_N: jax.Array | None) -> tuple[State, Metrics]:
@@ -98,7 +99,7 @@ class Steps:
                 )
                 if whole_batch_N is not None:  # The hinge must see the whole batch's distances.
                     distances_N += stop_gradient(whole_batch_N - distances_N)
-                total = generator_loss(distances_N) + likelihood
+                total = c.loss.adversarial_weight * generator_loss(distances_N) + likelihood
                 active = equations.hinges(distances_N, c.loss.alpha) > 0
                 metrics |= {"loss": average(total), "hinge_active": average(active.mean())}
                 return critic_loss + (total if with_generator else 0), metrics
@@ -106,7 +107,7 @@ class Steps:
             gradient, metrics = self.mean_gradient(loss, state.params, classes, key)
             new, critic_metrics = self.update(state, gradient, "critic_optimizer", step)
             updated, generator_metrics = self.update(
-                new, gradient, "generator_optimizer", step // c.critic.steps
+                new, gradient, "generator_optimizer", since_warmup // c.critic.steps
             )
             if with_generator:
                 return updated, metrics | critic_metrics | generator_metrics
@@ -122,10 +123,11 @@ class Steps:
 
             whole_batch_N = jax.lax.map(distances, parts).mean(axis=0)
         both, critic_only = (partial(train, flag, whole_batch_N) for flag in (True, False))
-        if c.critic.steps == 1:
+        if c.critic.steps == 1 and not c.critic.warmup_steps:
             new, metrics = both()
         else:
-            new, metrics = jax.lax.cond((step + 1) % c.critic.steps == 0, both, critic_only)
+            generators_turn = (since_warmup >= 0) & ((since_warmup + 1) % c.critic.steps == 0)
+            new, metrics = jax.lax.cond(generators_turn, both, critic_only)
         metrics |= {"gumbel_temperature": average(temperature), **count_work(*classes)}
         return new._replace(step=state.step + 1), metrics
 

@@ -7,6 +7,7 @@ import pytest
 from scipy.special import log_softmax
 
 from pg_jax import config
+from pg_jax.methods.mcwgan import diagnosis
 from pg_jax.methods.mcwgan.gan import Gan
 from pg_jax.methods.mcwgan.steps import Steps
 from pg_jax.text.tokenizers import Words
@@ -174,13 +175,28 @@ def test_accumulation_takes_the_hinge_on_the_whole_batch():
         np.testing.assert_allclose(a, b, rtol=1e-3, atol=1e-5)
 
 
-def test_extra_critic_steps_and_annealing():
-    _, steps, first = build(
-        ("critic.steps", 2), ("gumbel.final_temperature", 0.125), ("train.steps", 3)
-    )
-    step = jax.jit(steps.adversarial_step)
-    second, _ = step(first, CLASSES, KEY)
-    third, metrics = step(second, CLASSES, KEY)
-    assert moved(difference(second, first)) == {"critic"}
-    assert moved(difference(third, second)) == {"critic", *first.params["generator"]}
+def test_the_critics_warm_up_its_extra_steps_and_annealing():
+    turns = ("critic.warmup_steps", 2), ("critic.steps", 2), ("train.steps", 7)
+    _, steps, state = build(*turns, ("gumbel.final_temperature", 0.125))
+    step, generator_moved = jax.jit(steps.adversarial_step), []
+    for _ in range(4):
+        old, (state, metrics) = state, step(state, CLASSES, KEY)
+        generator_moved.append(moved(difference(state, old)) - {"critic"})
+        assert "critic" in moved(difference(state, old))
+    assert generator_moved == [set(), set(), set(), set(state.params["generator"])]
     assert metrics["gumbel_temperature"].compute() == pytest.approx(0.25)
+
+
+def test_with_no_adversarial_weight_nothing_in_algorithm_1_moves_the_transcoder():
+    _, steps, state = build(("loss.adversarial_weight", 0))
+    new, _ = jax.jit(steps.adversarial_step)(state, CLASSES, KEY)
+    assert moved(difference(new, state)) == {"critic", *state.params["generator"]} - {"transcoder"}
+
+
+@pytest.mark.parametrize("reencode", [False, True])
+def test_only_the_reencoding_critic_is_blind_to_which_encoder_made_the_code(reencode):
+    gan, _, state = build(("critic.reencode", reencode))
+    metrics = jax.jit(functools.partial(diagnosis.evaluate, gan))(state.params, CLASSES[0])
+    gaps = (abs(metrics[f"gap/{name}"].compute()) > 1e-6 for name in ("reference", "shuffled"))
+    assert list(gaps) == [not reencode, True]
+    assert 0 < abs(metrics["gradient_cosine"].compute()) <= 1
