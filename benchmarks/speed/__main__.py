@@ -36,6 +36,9 @@ def works(flags: argparse.Namespace) -> Works:
         "checked": lambda: checked.measure(
             flags.model, flags.inputs, generation.sentences(flags.pairs)[:count]
         ),
+        "ready": lambda: checked.measure_ready(
+            flags.model, flags.inputs, generation.sentences(flags.pairs)[:count]
+        ),
         "raw": partial(generation.measure, **given, count=count),
         "lm": partial(lm.measure, f"lm:{variant('small')}", flags.translations, flags.rounds, 8),
         "tuning": partial(lm.measure, "lm:quickstart", sample, flags.rounds, 2),

@@ -1,4 +1,4 @@
-"""Checked generation against the first release, with the same weights and the same judge."""
+"""Checked generation against the first release: with its weights and judge, and with ours."""
 
 import contextlib
 import csv
@@ -12,7 +12,7 @@ from typing import Any
 
 from etils import epath
 
-from pg_jax import config
+from pg_jax import config, ready
 from pg_jax.saved.model import export, open_model
 from speed import release
 from speed.race import ROOT, Row, compare, peer, race
@@ -24,13 +24,7 @@ _PEER = f"pg-jax {release.COMMIT}"
 def measure(workdir: Path, inputs: Path | None, fallback: list[str]) -> Iterator[Row]:
     """One round each, as the release takes minutes. `inputs` is a TSV with a `text` column."""
     release.train_quick_start(workdir)
-    texts = fallback
-    if inputs:
-        with inputs.open(encoding="utf-8") as file:
-            texts = [
-                row["text"]
-                for row in csv.DictReader(file, dialect="excel-tab", quoting=csv.QUOTE_NONE)
-            ]
+    texts = _texts(inputs) if inputs else fallback
     with tempfile.TemporaryDirectory() as folder:
         saved, exported = open_model(workdir), epath.Path(folder, "model")
         decode = config.load("lm:quickstart").decode.to_dict()
@@ -55,6 +49,21 @@ def measure(workdir: Path, inputs: Path | None, fallback: list[str]) -> Iterator
 
         few = texts[len(texts) // _LONE_SENTENCES // 2 :: max(len(texts) // _LONE_SENTENCES, 1)]
         yield _race("one checked sentence, n=1", models, few, True, 1, 4)[0]
+
+
+def measure_ready(workdir: Path, inputs: Path | None, fallback: list[str]) -> Iterator[Row]:
+    """What a new user gets from each, under the default flags."""
+    release.train_quick_start(workdir)
+    texts, models = _texts(inputs) if inputs else fallback, (ready.ENGLISH, str(workdir))
+    row, ours, theirs = _race(f"{ready.ENGLISH}, n=3", models, texts, False, 3, 64)
+    outputs = list(zip(texts, ours["outputs"], theirs["outputs"], strict=True))
+    yield row | {"target": 2, "peak_mib": ours["peak_mib"], "outputs": outputs}
+
+
+def _texts(path: Path) -> list[str]:
+    with path.open(encoding="utf-8") as file:
+        rows = csv.DictReader(file, dialect="excel-tab", quoting=csv.QUOTE_NONE)
+        return [row["text"] for row in rows]
 
 
 def _race(

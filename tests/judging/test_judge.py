@@ -179,3 +179,8 @@ def test_min_confidence_takes_the_place_of_the_models_threshold(tiny_run):
     assert confidences(min_confidence=0.3) == confidences(skip_checks=["meaning"]) == {0.4, 0.7}
     assert max(confidences(f"{TEXT} {TEXT}", min_confidence=0.6)) == pytest.approx(0.49)
     assert confidences(raw=True) == {None}
+
+    settings = config.replace(settings, {"decode.min_confidence": 0.6})
+    model = Paraphraser(settings, workdir.tokenizer(), method, model.params, DoubtsDads)
+    assert confidences() == {0.7} and confidences(raw=True) == {None}
+    assert confidences(min_confidence=0) == confidences(skip_checks=["meaning"]) == {0.4, 0.7}
