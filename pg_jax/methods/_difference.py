@@ -10,7 +10,7 @@ from pg_jax.data.store import Pairs
 TAGS = ("close:", "free:", "bold:")
 _MEASURED_BOUNDS = (0.35, 0.55)  # These cut `sample:english` into thirds.
 # Steering grows with the same flag, and high values of it cost meaning, so these come early.
-_ASKED_BOUNDS = (0.15, 0.3)
+_ASKED_BOUNDS = (0.1, 0.3)
 
 
 def measured_level(pairs: Pairs) -> jax.Array:

@@ -28,7 +28,7 @@ def test_training_reads_the_tag_that_decoding_asks_with(tmp_path):
     assert row.in_target_BxL.sum(axis=1).tolist() == [6, 6]  # The tag is given, not predicted.
 
     method = methods.build(lm.config, lm.tokenizer)
-    for difference, tag in [(0.1, "close:"), (0.2, "free:"), (0.7, "bold:")]:
+    for difference, tag in [(0.05, "close:"), (0.1, "free:"), (0.7, "bold:")]:
         asked = make_pairs([(source, 0, method.difference_tag(difference), 0)], 10)
         found, _ = jax.jit(method.prefill, static_argnums=3)(params, asked, np.zeros((1, 1)), 1)
         ids = lm.tokenizer.opening("en") + source + lm.tokenizer.turn("en")
