@@ -157,7 +157,7 @@ def lora_zero_shot() -> ConfigDict:
 
 
 def english() -> ConfigDict:
-    """An adapter for SmolLM2, from one pass over the larger set of pairs that ships with us."""
+    """The first stage of `ready:english`: an adapter for SmolLM2, on the pairs that we ship."""
     config = lora()
     config.data.update(train="sample:english", both_directions=False)
     config.model.update(pretrained="HuggingFaceTB/SmolLM2-360M-Instruct", learned_difference=True)
@@ -165,6 +165,8 @@ def english() -> ConfigDict:
     config.optimizer.learning_rate = 8e-4
     config.train.update(steps=380, batch_tokens=768, row_multiple=1, real_token_share=0.9)
     config.train.update(keep_best="none", eval_every=95, checkpoint_every=50, sample_sentences=0)
+    config.decode.update(beams=4, beams_first=0, min_confidence=0.5)
+    config.decode.judge = "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"
     return config
 
 

@@ -114,7 +114,6 @@ _COMMON: dict[str, tuple[Any, Rule]] = {
     "decode.judge": ("", text),
     "decode.min_agreement": (0.9, number(0, 1, above=True)),
     "decode.min_confidence": (0.0, number(0, 1)),
-    "decode.retries": (5, integer(1, 5)),
     "decode.beams": (0, integer(0, 64)),
     "decode.beams_first": (0, integer(0, 64)),
     "decode.via": ("", text),

@@ -21,7 +21,6 @@ ADDED_KEYS = (
     AddedKey("train.sample_sentences", 24),
     AddedKey("decode.beams_first", 0),
     AddedKey("decode.min_confidence", 0.0),
-    AddedKey("decode.retries", 5),
     AddedKey("data.label_threshold", 0.0),
     AddedKey("model.head_width", 0, ("lm",)),
     AddedKey("model.attention_scale", 0.0, ("lm",)),

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 POSITIVE, NEGATIVE = "1", "0"
 MINED = "mined"  # A positive pair that was made from translations alone.
+SAME_MEANING = (POSITIVE, MINED)
 MAX_LANGUAGES = MAX_LABELS = 256
 
 

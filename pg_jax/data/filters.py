@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import regex
 
-from pg_jax.data.examples import POSITIVE, Example
+from pg_jax.data.examples import SAME_MEANING, Example
 from pg_jax.text import numbers
 
 FAULTS = (None, "with identical sides", "over the length ratio", "with mismatched numbers")
@@ -24,7 +24,7 @@ class Filters(NamedTuple):
         """Returns an index into `FAULTS`. Only sides that should mean the same are compared."""
         if identical:
             return 1
-        if not source or label != POSITIVE:
+        if not source or label not in SAME_MEANING:
             return 0
         if self.max_length_ratio:
             shorter, longer = sorted((_length(source), _length(target)))

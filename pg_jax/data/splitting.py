@@ -12,7 +12,7 @@ import numpy as np
 import scipy.sparse
 from etils import epath
 
-from pg_jax.data.examples import POSITIVE, Example, digest
+from pg_jax.data.examples import SAME_MEANING, Example, digest
 from pg_jax.data.formats.tables import write_row
 from pg_jax.data.ordering import scramble
 from pg_jax.data.readers import without_warnings
@@ -44,7 +44,7 @@ def split(
     for source, target, source_lang, target_lang, label, image in read():
         sentences.extend((digest(fold(source or target)), digest(fold(target))))
         images.append(digest(image))
-        traits.extend((label == POSITIVE, source_lang != target_lang, not source))
+        traits.extend((label in SAME_MEANING, source_lang != target_lang, not source))
     if not sentences:
         raise UserError("The filters leave no example to split.")
     sentence_Nx2 = np.frombuffer(sentences, np.uint64).reshape(-1, 2)

@@ -31,7 +31,9 @@ def compare(paths: Sequence[str], reports: Sequence[str], choice: str) -> dict[s
         raise UserError("A run is named twice, and would count as two seeds.")
     scores = defaultdict[str, dict[str, float]](dict)
     for report in reports:
-        scores.update(_scores(report, choice, workdirs))
+        for root, own in _scores(report, choice, workdirs).items():
+            if scores.setdefault(root, own) is not own:
+                raise UserError(f"Two files of --scores have {root}. Give one for each run.")
     runs = [_run(p, w, scores[root]) for p, (root, w) in zip(paths, workdirs.items(), strict=True)]
     names = dict.fromkeys(name for run in runs for name in run.keys)
     differing = [n for n in names if any(run.keys.get(n) != runs[0].keys.get(n) for run in runs)]

@@ -5,7 +5,7 @@ import random
 from collections import Counter
 from collections.abc import Iterable
 
-from pg_jax.data.examples import POSITIVE, Example
+from pg_jax.data.examples import POSITIVE, SAME_MEANING, Example
 from pg_jax.errors import UserError
 from pg_jax.evaluation.systems import Case, require_within_limit
 
@@ -33,7 +33,7 @@ def cases(
         elif not source or a != b:
             text = target if b == language else source
             alone[text] = Case(text)
-        elif label != POSITIVE:
+        elif label not in SAME_MEANING:
             unused[f"that are not labelled {POSITIVE}"] += 1
         else:
             key = (image or source) if references else number

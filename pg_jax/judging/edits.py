@@ -9,11 +9,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import regex
+
 from pg_jax.judging.checks import ngrams, repetition, words
 from pg_jax.judging.word_classes import is_content, stem
 
-# Words that limit a claim. Within a line one may stand for another.
 _SHIPPED_PAIRS = Path(__file__).parents[1] / "data/english"
+# Words that limit a claim. Within a line one may stand for another.
 _QUALIFIERS = [
     set(line.split())
     for line in """
@@ -37,6 +39,10 @@ _QUALIFIERS = [
     """.strip().splitlines()
 ]
 _PREPOSITIONS = frozenset({"to", "of", "in", "on", "at", "by", "for", "from", "with", "into"})
+_NOT = regex.compile(r"\b(\w+?)(?:n['\u2019]t|(?<=[Cc]an)not)\b")
+_BEFORE_NOT = {"ca": "can", "wo": "will"}
+# Articles, and the verbs that contract.
+_UNNOTICED = frozenset("a an the that am m is s are re have has had ve will ll would d".split())  # noqa: SIM905
 
 
 class _Change(NamedTuple):
@@ -85,6 +91,18 @@ def features(source: str, output: str) -> dict[str, float]:
         "edit_distance": 1 - difflib.SequenceMatcher(None, old, new, autojunk=False).ratio(),
         "reordering": _reordering(old_stems, new_stems),
     }
+
+
+def is_trivial(source: str, output: str) -> bool:
+    """Whether only an article, a "that", a contraction, an ending or punctuation has changed."""
+
+    def skeleton(text: str) -> list[str]:
+        spelled_out = _NOT.sub(
+            lambda found: f"{_BEFORE_NOT.get(found[1].lower(), found[1])} not", text
+        )
+        return [stem(word) for word in words(spelled_out) if word not in _UNNOTICED]
+
+    return skeleton(source) == skeleton(output)
 
 
 def _content(sequence: Sequence[str]) -> list[str]:

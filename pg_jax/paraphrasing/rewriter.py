@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from pg_jax.config import Config
 from pg_jax.decoding.generator import Decoding, Draw, Generator
 from pg_jax.decoding.sampling import Sampling
-from pg_jax.judging import checks
+from pg_jax.judging import checks, edits
 from pg_jax.judging.confidence import log_odds
 from pg_jax.judging.judge import Judge
 from pg_jax.methods import Params
@@ -27,6 +27,7 @@ _RETRY_TEMPERATURE_FACTORS = (1.0, 1.2, 1.4)
 _JUDGED_RETRY_TEMPERATURE_FACTORS = (1.0, 1.2, 1.2, 1.4, 1.4)  # Each of these tries is smaller.
 _FORWARD_WEIGHT = 0.5  # A measure of meaning alone is blind to an output that is not language.
 _JUDGE_WEIGHT = 0.3
+_AGAINST_TRIVIAL = 1.0  # A judge is surest of an output that changes next to nothing.
 
 
 class _Candidate(NamedTuple):
@@ -93,14 +94,14 @@ class Rewriter:
         self, params: Params, sentences: list[_Sentence], options: Options, judge: Judge | None
     ) -> list[Result]:
         waiting, prompts = sentences, dict[Any, Any]()
-        for attempt in _attempts(options, bool(judge), self._defaults.retries):
+        for attempt in _attempts(options, bool(judge)):
             had = [len(sentence.kept) for sentence in waiting]
             counts = [_samples_to_draw(sentence, options.n, bool(judge)) for sentence in waiting]
             drawn = self._drawer.draw(
                 params, [s.source for s in waiting], counts, options, attempt, prompts
             )
             for sentence, draws in zip(waiting, drawn, strict=True):
-                self._check_words(sentence, draws, options)
+                self._check_words(sentence, draws, options, bool(judge))
             if judge:
                 self._keep_by_judge(judge, waiting, options)
             else:
@@ -114,7 +115,9 @@ class Rewriter:
             ]
         return [_result(sentence, options.n) for sentence in sentences]
 
-    def _check_words(self, sentence: _Sentence, draws: list[Draw], options: Options) -> None:
+    def _check_words(
+        self, sentence: _Sentence, draws: list[Draw], options: Options, judged: bool
+    ) -> None:
         source, keep = sentence.source.text, sentence.source.keep
         word_checks = checks.Checks(
             source, options.route(), keep, self._drawer.is_name, options.skip_checks
@@ -131,6 +134,8 @@ class Rewriter:
                 score = _FORWARD_WEIGHT * draw.score
                 if options.lang == options.to:  # Close wording is safer, and wins by default.
                     score += (1 - 3 * (options.difference or 0)) * checks.overlap(text, source)
+                if judged and options.lang == "en":
+                    score -= _AGAINST_TRIVIAL * edits.is_trivial(source, text)
                 sentence.candidates.append(_Candidate(text, draw.ids, score))
         sentence.candidates.sort(key=lambda candidate: candidate.score)
 
@@ -192,13 +197,11 @@ def reason_to_skip_prose(text: str, options: Options, known: Sequence[str]) -> s
     return None
 
 
-def _attempts(options: Options, judged: bool, retries: int) -> list[Attempt]:
+def _attempts(options: Options, judged: bool) -> list[Attempt]:
     if options.beams:
         return [Attempt(beams=options.beams)]
     searches = [Attempt(beams=options.beams_first)] if options.beams_first else []
-    factors = (_JUDGED_RETRY_TEMPERATURE_FACTORS if judged else _RETRY_TEMPERATURE_FACTORS)[
-        :retries
-    ]
+    factors = _JUDGED_RETRY_TEMPERATURE_FACTORS if judged else _RETRY_TEMPERATURE_FACTORS
     # A modest rewrite beats none, so the later tries ask for one.
     return searches + [Attempt(n, factor, modest=n >= 2) for n, factor in enumerate(factors)]
 

@@ -30,7 +30,7 @@ _MAY_CHANGE = (
     "loss.alpha",
     "loss.beta",
     "*.learning_rate",
-    "*.warmup_steps",
+    "*optimizer.warmup_steps",
     "*.clip_norm",
     "decode.*",
 )

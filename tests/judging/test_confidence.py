@@ -58,7 +58,9 @@ def test_held_out_figures_learn_nothing_from_a_sources_other_outputs():
 def test_the_area_and_the_trade_by_hand():
     chances, right = np.array([0.4, 0.9, 0.4, 0.7]), np.array([False, True, True, False])
     assert study.area_under_curve(chances, right) == (1 + 1 + 0.5 + 0) / 4
-    rows = [study.Labelled(s, "", "good" if r else "bad") for s, r in zip("aabc", right, strict=True)]
+    rows = [
+        study.Labelled(s, "", "good" if r else "bad") for s, r in zip("aabc", right, strict=True)
+    ]
     assert study.trade(rows, chances, 0) == (3, pytest.approx(2 / 3))
     assert study.trade(rows, chances, 0.5) == (2, 0.5)
     assert study.trade(rows, chances, 0.8) == (1, 0)

@@ -22,7 +22,7 @@ CASES = {
 STAND_IN = """#!/bin/sh
 echo "$@" >>calls
 case "$*" in
-  *lm:quickstart*) exit 69 ;;
+  *ready:english*) exit 69 ;;
   *lm:tiny*) mkdir -p runs/quickstart/data; printf 'Hi.\\tHola.\\ten\\n' >runs/quickstart/data/validation.tsv ;;
   generate*) read -r text; echo "{\\"text\\": \\"$text\\", \\"paraphrases\\": [{\\"text\\": \\"Hey.\\"}]}" ;;
 esac
@@ -71,4 +71,4 @@ def test_without_the_hub_the_quick_start_trains_the_toy_model(tmp_path):
     (checkout / ".venv/bin/pg-jax").write_text(STAND_IN)
     (checkout / ".venv/bin/pg-jax").chmod(0o755)
     assert "Hi.\n    -> Hey." in run("launch/quickstart.sh", cwd=checkout)
-    assert "train --config=lm:tiny --workdir=runs/quickstart" in (checkout / "calls").read_text()
+    assert "train --workdir=runs/quickstart --config=lm:tiny" in (checkout / "calls").read_text()

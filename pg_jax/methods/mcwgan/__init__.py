@@ -76,7 +76,7 @@ def later_keys(saved: Config, config: Config, step: int) -> tuple[str, ...]:
         return ()
     keys = [*_CRITIC_SIZES, "critic.steps", "critic.own_source", "critic_optimizer.*"]
     keys += "generator_optimizer.*", "loss.penalty_weight", "loss.likelihood_weight"
-    keys += "critic.reencode", "loss.adversarial_weight"
+    keys += "critic.warmup_steps", "critic.reencode", "loss.adversarial_weight"
     # Without teacher forcing, pre-training reads Gumbel samples too, at the first temperature.
     keys.append("gumbel.*" if saved.loss.teacher_forcing else "gumbel.final_temperature")
     # Pre-training reads the positive class alone.

@@ -1,0 +1,47 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from pg_jax import Paraphraser, UserError, config, ready
+from pg_jax.saved.description import describe
+from pg_jax.saved.model import open_model
+from pg_jax.text.folding import fold
+from tests.helpers import ROOT
+
+
+def test_the_english_model_is_whole_small_and_has_the_defaults_of_its_config():
+    model = open_model("ready:english")
+    assert describe("ready:english")["parameters"] == sum(x.size for _, x in model.weights()) > 0
+    assert sum(file.stat().st_size for file in Path(model.folder).iterdir()) < 20_000_000
+    assert model.config.decode.to_dict() == config.load("lm:english").decode.to_dict()
+
+
+def test_an_unknown_ready_model_is_refused_with_the_names_of_the_others():
+    with pytest.raises(UserError, match=r"no model ready:\.\./ready/english.*: ready:english"):
+        Paraphraser.load("ready:../ready/english")
+    assert ready.located("./ready:english") == "./ready:english"
+
+
+def test_offline_it_names_both_models_to_fetch(tmp_path):
+    env = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path)}
+    env |= {"HF_HUB_CACHE": str(tmp_path)}
+    command = [sys.executable, "-m", "pg_jax", "generate", "The lift is broken."]
+    done = subprocess.run(command, env=env, capture_output=True, text=True)
+    settings = open_model("ready:english").config
+    assert done.returncode == 69
+    for name in (settings.model.pretrained, settings.decode.judge):
+        assert f"hf download {name} " in done.stderr
+
+
+def test_the_quick_starts_sentences_are_in_no_training_data():
+    script = (ROOT / "launch/quickstart.sh").read_text()
+    sentences = script.partition("<<'EOF'")[2].partition("\nEOF")[0].splitlines()[1:]
+    files = [*ROOT.glob("pg_jax/data/**/*.tsv"), *ROOT.glob("studies/**/*.tsv")]
+    cells = {
+        fold(c) for f in files for line in f.read_text().splitlines() for c in line.split("\t")
+    }
+    assert len(sentences) >= 3 and len(cells) > 15_000
+    assert cells.isdisjoint(map(fold, sentences))
