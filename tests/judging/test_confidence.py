@@ -66,6 +66,20 @@ def test_the_area_and_the_trade_by_hand():
     assert study.trade(rows, chances, 0.8) == (1, 0)
 
 
+@pytest.mark.parametrize(
+    ("output", "trivial"),
+    [
+        ("I think that he cannot find a key!", True),
+        ("I think he can not find the keys.", True),
+        ("I believe he can't find the key.", False),
+        ("He can't find the key, I think.", False),
+        ("I think he can find the key.", False),
+    ],
+)
+def test_an_output_is_trivial_unless_a_word_or_the_order_changes(output, trivial):
+    assert edits.is_trivial("I think he can't find the key.", output) == trivial
+
+
 @pytest.mark.slow
 def test_the_study_writes_weights_that_the_package_reads(tmp_path, monkeypatch, capsys):
     class Undecided:

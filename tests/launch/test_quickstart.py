@@ -44,19 +44,17 @@ def test_only_a_whole_negative_word_counts_as_a_negation():
 def test_the_quick_start_gives_a_model_that_handles_the_hard_cases(tmp_path, monkeypatch):
     monkeypatch.delenv("PYTHONPATH", raising=False)  # It could stand in for the new checkout.
     checkout = make_checkout(tmp_path)
-    shown = run("launch/quickstart.sh", "--config.train.steps=15", cwd=checkout)
+    shown = run("launch/quickstart.sh", "--config.train.steps=2", cwd=checkout)
     assert shown.count("    -> ") >= 4
     command = [".venv/bin/pg-jax", "generate", "--model=runs/quickstart", "--format=jsonl"]
-    first, *others = CASES
-    printed = run(*command, "--n=5", first, cwd=checkout)
-    printed += run(*command, "--n=2", *others, cwd=checkout)
+    printed = run(*command, *CASES, cwd=checkout)
     records = map(json.loads, printed.splitlines())
     outputs = {record["text"]: [p["text"] for p in record["paraphrases"]] for record in records}
     for text, parts in CASES.items():
         assert len({fold(t) for t in [text, *outputs[text]]}) == 1 + len(outputs[text])
         assert all(part in output for part in parts for output in outputs[text]), outputs[text]
     shop, _, router, oven, *_, paragraph = outputs.values()
-    # It had a quarter of its steps, and its weights differ from one CPU to another.
+    # Its weights and its rounding differ from one CPU to another.
     assert sum(map(bool, outputs.values())) >= len(CASES) - 2
     assert len(shop) > 1 and not any("clos" in output.lower() for output in shop)
     assert router + oven and all(map(is_negated, router + oven)), router + oven
