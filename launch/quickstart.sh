@@ -28,9 +28,9 @@ train() {
 
 status=0
 show_paraphrases ready:english <<'EOF' || status=$?
-How can I keep my plants alive in winter?
+What should I do if my parcel never arrives?
 Do not leave the oven on overnight.
-Lena paid $64.20 for the tickets.
+If it rains on Friday, the match will start at least an hour late.
 EOF
 echo
 
