@@ -56,6 +56,7 @@ def paper() -> ConfigDict:
     }
     config.loss = {"source_weight": 1.0}
     config.noise = {"deletion": 0.01, "insertion": 0.0, "reordering": 0.01, "distance": 5}
+    config.noise.rare_words = 0.0
     config.optimizer = {
         "name": "adamw",
         "learning_rate": 1e-4,
@@ -70,6 +71,7 @@ def paper() -> ConfigDict:
     config.train.steps = 200_000  # *
     config.train.batch_tokens = 131_072  # *
     config.train.real_token_share = 0.88
+    config.train.paraphrase_share = 0.0
     config.train.fused_attention = False
     config.train.row_multiple = 256
     config.train.log_every = 100
@@ -93,6 +95,30 @@ def small() -> ConfigDict:
     config.train.update(monolingual_steps=0, steps=4800, batch_tokens=4096, row_multiple=8)
     config.train.update(log_every=50, eval_every=1000, checkpoint_every=250)
     config.decode.update(top_k=10, temperature=0.8, beams=8)
+    return config
+
+
+def multilingual() -> ConfigDict:
+    """The first, zero-shot stage of `ready:multilingual`: an hour on two CPU cores."""
+    config = small()
+    config.data.languages = "en,es,fr,de"
+    config.model.update(width=160, heads=5, inner_width=448)
+    config.optimizer.learning_rate = 5e-3
+    config.train.steps = 5200
+    config.noise.update(deletion=0.0, reordering=0.0, rare_words=0.5)
+    config.train.update(eval_sentences=0, sample_sentences=0, keep_best="none")
+    config.decode.update(pivots=2, judge="MoritzLaurer/mDeBERTa-v3-base-mnli-xnli")
+    config.decode.min_confidence = 0.5
+    return config
+
+
+def mined() -> ConfigDict:
+    """Its later stages, which add the pairs that `pg-jax data mine` has made."""
+    config = multilingual()
+    config.data.temperature = 2.0
+    config.noise.rare_words = 0.2
+    config.optimizer.update(learning_rate=2.5e-3, warmup_steps=50)
+    config.train.update(steps=2000, paraphrase_share=0.5, eval_every=500)
     return config
 
 
@@ -192,6 +218,8 @@ def get_config(variant: str = "small") -> ConfigDict:
     variants = [
         tiny,
         small,
+        multilingual,
+        mined,
         paper,
         warm,
         quickstart,

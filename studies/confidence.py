@@ -37,7 +37,14 @@ _PAIRS_BETWEEN_SAVES = 64
 def features(
     rows: list[Labelled], judge: str, precision: str, cache: Path
 ) -> list[dict[str, float]]:
-    """Keeps the judge's chances, which are the slow part, so that other features may change."""
+    both_ways = zip(rows, chances(rows, judge, precision, cache), strict=True)
+    return [confidence.features(row.source, row.output, *both) for row, both in both_ways]
+
+
+def chances(
+    rows: list[Labelled], judge: str, precision: str, cache: Path
+) -> list[tuple[Chances, Chances]]:
+    """Keeps them in `cache`, as they are the slow part, so that other features may change."""
     saved = json.loads(cache.read_bytes()) if cache.exists() else {}
     known = saved.setdefault(f"{judge} in {precision}", {})
     both_ways = dict.fromkeys(pair for a, b, *_ in rows for pair in ((a, b), (b, a)))
@@ -48,10 +55,7 @@ def features(
             known |= zip(map("\t".join, pairs), model.chances(pairs, len(pairs)), strict=True)
             cache.with_suffix(".draft").write_text(json.dumps(saved))
             cache.with_suffix(".draft").replace(cache)
-    return [
-        confidence.features(a, b, Chances(*known[f"{a}\t{b}"]), Chances(*known[f"{b}\t{a}"]))
-        for a, b, *_ in rows
-    ]
+    return [(Chances(*known[f"{a}\t{b}"]), Chances(*known[f"{b}\t{a}"])) for a, b, *_ in rows]
 
 
 def fit(x_NxF: np.ndarray, right_N: np.ndarray, names: Sequence[str], penalty: float) -> Fit:

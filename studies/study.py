@@ -70,6 +70,11 @@ class Study:
         self.write("seeds.md", self.pg_jax("compare", *flags, "--format=markdown").rstrip())
         print(self.folder / "seeds.md")
 
+    @property
+    def shared_folder(self) -> Path:
+        """For what every seed can use."""
+        return self.folder.parent if self.seed else self.folder
+
     def steps(self, count: int) -> int:
         return max(round(count * self.scale), 1)
 

@@ -28,6 +28,7 @@ def test_paper_variant_has_the_published_values():
         0.01,
     )
     assert c.noise.to_dict() == {
+        "rare_words": 0,
         "deletion": 0.01,
         "insertion": 0,
         "reordering": 0.01,

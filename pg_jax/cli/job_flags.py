@@ -21,8 +21,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "--model",
-        default=ready.ENGLISH,
-        help="a work directory, DIR/best, or an exported model (default: %(default)s)",
+        help=f"a work directory, DIR/best, or an exported model (default: {ready.ENGLISH}, "
+        f"or {ready.MULTILINGUAL} if --lang, --to or --via names another language)",
     )
     add("--output", help="a file to write in place of standard output")
     add("--resume", action="store_true", help="go on from where a job into --output stopped")
@@ -90,7 +90,10 @@ def job(arguments: argparse.Namespace) -> "Job":
     gc.freeze()  # Tracing sets off collections, which would walk all that was imported.
     options = {name: getattr(arguments, name) for name in _OPTIONS.split()} | for_checks(arguments)
     output = arguments.output, arguments.resume, arguments.shard
-    return Job(arguments.model, options, *output, arguments.precision, arguments.split_weights)
+    model = arguments.model
+    if model is None:
+        model = ready.default(arguments.lang, arguments.to, arguments.via)
+    return Job(model, options, *output, arguments.precision, arguments.split_weights)
 
 
 def input_file(name: str) -> epath.Path:

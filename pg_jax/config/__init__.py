@@ -116,6 +116,7 @@ _COMMON: dict[str, tuple[Any, Rule]] = {
     "decode.min_confidence": (0.0, number(0, 1)),
     "decode.beams": (0, integer(0, 64)),
     "decode.beams_first": (0, integer(0, 64)),
+    "decode.pivots": (0, integer(0, 16)),
     "decode.via": ("", text),
     "decode.top_k": (0, integer(0)),
     "decode.top_p": (1.0, number(0, 1, above=True)),

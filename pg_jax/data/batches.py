@@ -10,6 +10,7 @@ import numpy as np
 
 from pg_jax.data.noise import Noise
 from pg_jax.data.ordering import interleave, shuffle
+from pg_jax.data.rare_words import RareWords
 from pg_jax.data.store import Group, Pairs, TokenStore
 from pg_jax.parallel.host_slice import WHOLE_BATCH, HostSlice, RowRandom
 
@@ -62,11 +63,14 @@ class TrainingBatches:
         temperature: float = 1.0,
         noise: Noise | None = None,
         real_share: float = 0.88,
+        rare_words: RareWords | None = None,
+        paraphrase_share: float = 0.0,
     ):
         self._store, self._shape, self._seed, self._noise = store, shape, seed, noise
+        self._rare_words = rare_words
         groups = [group for group in store.groups if group.label == label]
         growth = noise.insertion if noise else 0.0
-        self._buckets = _buckets(groups, temperature, shape, real_share, growth)
+        self._buckets = _buckets(groups, temperature, shape, real_share, growth, paraphrase_share)
         self._step_shares = np.array([b.shares.sum() / shape.rows(b.width) for b in self._buckets])
 
     def __call__(self, step: int, host_slice: HostSlice = WHOLE_BATCH) -> Pairs:
@@ -77,6 +81,9 @@ class TrainingBatches:
         start_B = bucket.starts[direction_B]
         place_B = shuffle(turn_B, bucket.sizes[direction_B], (self._seed << 32) ^ start_B)
         pairs = self._store.read(start_B + place_B, bucket.width)
+        if self._rare_words:
+            rng = RowRandom([self._seed, step, 1], host_slice)
+            pairs = self._rare_words.rename(pairs, self._shape.max_tokens, rng)
         if self._noise is None:
             return pairs
         source_BxS, source_length_B = self._noise.corrupt(
@@ -122,14 +129,32 @@ def bucket_edges(
     return edges[-1]
 
 
-def _buckets(
-    groups: list[Group], temperature: float, shape: BatchShape, real_share: float, growth: float = 0
-) -> list[_Bucket]:
-    """`growth` is the share by which insertion lengthens a source; buckets leave room for it."""
+def _example_weights(
+    groups: list[Group], temperature: float, paraphrase_share: float
+) -> dict[tuple[str, str], float]:
+    """By direction. The share counts only where there are both paraphrases and translations."""
     totals: Counter[tuple[str, str]] = Counter()
     for group in groups:
         totals[group.direction] += group.size
-    weight_each = {direction: n ** (1 / temperature - 1) for direction, n in totals.items()}
+    weights = {direction: n ** (1 / temperature - 1) for direction, n in totals.items()}
+    own = sum(weights[a, b] * n for (a, b), n in totals.items() if a == b)
+    others = sum(weights[a, b] * n for (a, b), n in totals.items() if a != b)
+    if not (paraphrase_share and own and others):
+        return weights
+    factor = paraphrase_share / (1 - paraphrase_share) * others / own
+    return {(a, b): weight * (factor if a == b else 1) for (a, b), weight in weights.items()}
+
+
+def _buckets(
+    groups: list[Group],
+    temperature: float,
+    shape: BatchShape,
+    real_share: float,
+    growth: float = 0,
+    paraphrase_share: float = 0,
+) -> list[_Bucket]:
+    """`growth` is the share by which insertion lengthens a source; buckets leave room for it."""
+    weight_each = _example_weights(groups, temperature, paraphrase_share)
     lengths, length_of = np.unique([group.length for group in groups], return_inverse=True)
     weights = np.bincount(length_of, [g.size * weight_each[g.direction] for g in groups])
     widths = np.array([length + math.ceil(growth * length / 2) for length in lengths])

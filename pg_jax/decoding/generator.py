@@ -155,8 +155,9 @@ class Generator:
         targets: Sequence[Ids],
         direction: Direction,
         batch_size: int,
+        width_step: int = 0,
     ) -> list[float]:
-        """log P(target | source) per token, the end included."""
+        """log P(target | source) per token, the end included. `by_width` explains the step."""
 
         def run(rows: list[int], width: int) -> jax.Array:
             batch = [sources[i] for i in rows], [targets[i] for i in rows]
@@ -164,7 +165,9 @@ class Generator:
 
         lengths = [max(len(s), len(t)) for s, t in zip(sources, targets, strict=True)]
         rows_each = _FEWEST_ROWS if self._shrinks else max(batch_size // 4, 1)
-        totals = in_batches(lengths, self._max_tokens, rows_each, run, parts=self._layout.parts)
+        totals = in_batches(
+            lengths, self._max_tokens, rows_each, run, width_step, self._layout.parts
+        )
         return [float(total) / (len(ids) + 1) for total, ids in zip(totals, targets, strict=True)]
 
     def _batch_sizes(self, inputs: int, how: Decoding) -> list[int]:

@@ -14,6 +14,8 @@ from typing import NamedTuple
 from pg_jax.judging import edits
 
 WEIGHTS_FILE = Path(__file__).with_name("confidence.json")
+# The fit of this name gives the chance that an output is good, before any judge has seen it.
+PIVOTS = "pivots"
 
 
 class Chances(NamedTuple):
@@ -27,19 +29,30 @@ class Fit(NamedTuple):
     intercept: float
     weights: Mapping[str, float]  # By the name of the feature. Those left out count for nothing.
 
+    def log_odds(self, found: Mapping[str, float]) -> float:
+        return self.intercept + sum(weight * found[name] for name, weight in self.weights.items())
+
     def chance(self, found: Mapping[str, float]) -> float:
-        total = self.intercept + sum(weight * found[name] for name, weight in self.weights.items())
-        return (1 + math.tanh(total / 2)) / 2  # The logistic function, which cannot overflow so.
+        """The logistic function, which cannot overflow so."""
+        return (1 + math.tanh(self.log_odds(found) / 2)) / 2
 
 
 @functools.cache
 def shipped() -> dict[str, Fit]:
-    """By the judge's name on the hub."""
+    """By the judge's name on the hub, or by what `with_pivots` makes of it."""
     fits = json.loads(WEIGHTS_FILE.read_bytes())
     return {judge: Fit(fit["intercept"], fit["weights"]) for judge, fit in fits.items()}
 
 
+def with_pivots(judge: str) -> str:
+    return f"{judge} with {PIVOTS}"
+
+
 def features(source: str, output: str, forward: Chances, backward: Chances) -> dict[str, float]:
+    return of_judge(forward, backward) | edits.features(source, output)
+
+
+def of_judge(forward: Chances, backward: Chances) -> dict[str, float]:
     """`forward` takes the source as given, so it doubts additions, and `backward` losses."""
     return {
         "entailment_forward": log_odds(forward.entailment),
@@ -47,7 +60,6 @@ def features(source: str, output: str, forward: Chances, backward: Chances) -> d
         "entailment_lesser": log_odds(min(forward.entailment, backward.entailment)),
         "contradiction_forward": log_odds(forward.contradiction),
         "contradiction_backward": log_odds(backward.contradiction),
-        **edits.features(source, output),
     }
 
 

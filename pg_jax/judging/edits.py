@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import regex
 
+from pg_jax.judging.agreement import disagrees
 from pg_jax.judging.checks import ngrams, repetition, words
 from pg_jax.judging.word_classes import is_content, stem
 
@@ -90,6 +91,27 @@ def features(source: str, output: str) -> dict[str, float]:
         "lengthening": max(growth, 0.0),
         "edit_distance": 1 - difflib.SequenceMatcher(None, old, new, autojunk=False).ratio(),
         "reordering": _reordering(old_stems, new_stems),
+    }
+
+
+def in_any_language(source: str, output: str, language: str) -> dict[str, float]:
+    """Features that need no word list. Most words of four letters or more carry content."""
+    old, new = words(source), words(output)
+    had, has = (Counter(word for word in sequence if len(word) > 3) for sequence in (old, new))
+    growth = math.log((len(output) + 1) / (len(source) + 1))
+    return {
+        "lost_long_words": math.log1p((had - has).total()),
+        "gained_long_words": math.log1p((has - had).total()),
+        "only_drops": float(not Counter(new) - Counter(old)),
+        "only_adds": float(not Counter(old) - Counter(new)),
+        "repeats_a_word": float(any(count > max(had[word], 1) for word, count in has.items())),
+        "person_or_inflection": float(disagrees(source, output, language)),
+        "length": math.log1p(len(old)),
+        "shortening": max(-growth, 0.0),
+        "lengthening": max(growth, 0.0),
+        "edit_distance": 1 - difflib.SequenceMatcher(None, old, new, autojunk=False).ratio(),
+        "english": float(language == "en"),
+        "trivial_in_english": float(language == "en" and is_trivial(source, output)),
     }
 
 

@@ -1,6 +1,6 @@
 """Asks a pretrained entailment model whether two sentences mean the same."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import jax
@@ -37,21 +37,34 @@ class Judge:
         if "entailment" not in self._model.labels:
             raise UserError(f"{name} cannot be read as {_ROLE}: it lacks 'entailment'.")
         self._fit = confidence.shipped().get(copy_of or name)
+        self._pivot_fit = confidence.shipped().get(confidence.with_pivots(copy_of or name))
 
     def agreement(self, pairs: Pairs, batch_size: int, least: float = 0.0) -> list[float]:
         return [verdict.agreement for verdict in self.verdicts(pairs, batch_size, least)]
 
     def verdicts(
-        self, pairs: Pairs, batch_size: int, least: float = 0.0, language: str = "en"
+        self,
+        pairs: Pairs,
+        batch_size: int,
+        least: float = 0.0,
+        language: str = "en",
+        of_pivots: Sequence[Mapping[str, float]] = (),
     ) -> list[Verdict]:
-        """A pair whose first chance is below `least` has failed already, and gets that chance."""
+        """A pair whose first chance is below `least` has failed already, and gets that chance.
+
+        `of_pivots` has each pair's features from its translations, where the model gives them.
+        """
         forward = self.chances(pairs, batch_size)
         found = [Verdict(one.entailment, one.entailment) for one in forward]
         passed = [i for i, one in enumerate(forward) if one.entailment and one.entailment >= least]
         backward = self.chances([pairs[i][::-1] for i in passed], batch_size)
         for i, back in zip(passed, backward, strict=True):
             chance = agreement = min(forward[i].entailment, back.entailment)
-            if self._fit and language == "en":  # Its features are of English words.
+            if self._pivot_fit and of_pivots:
+                chance = self._pivot_fit.chance(
+                    {**of_pivots[i], **confidence.of_judge(forward[i], back)}
+                )
+            elif self._fit and language == "en":  # Its features are of English words.
                 chance = self._fit.chance(confidence.features(*pairs[i], forward[i], back))
             found[i] = Verdict(agreement, chance)
         return found

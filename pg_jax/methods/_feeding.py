@@ -10,6 +10,7 @@ from pg_jax.config import Config, integer, number
 from pg_jax.data.batches import BatchShape, TrainingBatches, evaluation_batches
 from pg_jax.data.examples import POSITIVE
 from pg_jax.data.noise import Noise
+from pg_jax.data.rare_words import RareWords
 from pg_jax.data.store import TokenStore
 from pg_jax.errors import UserError
 from pg_jax.methods import Feed
@@ -22,6 +23,7 @@ NOISE_RULES = {
     "noise.insertion": number(0, 1),
     "noise.reordering": number(0, 1),
     "noise.distance": integer(1),
+    "noise.rare_words": number(0, 1),
 }
 
 log = logging.getLogger(__name__)
@@ -30,18 +32,33 @@ log = logging.getLogger(__name__)
 def source_noise(rates: Config, tokenizer: Tokenizer) -> Noise:
     """Returns noise that may insert any token but a marker."""
     markers = [*tokenizer.never_generated, tokenizer.eos]
-    return Noise(**rates, insertable=np.setdiff1d(np.arange(tokenizer.vocab_size), markers))
+    insertable = np.setdiff1d(np.arange(tokenizer.vocab_size), markers)
+    return Noise(rates.deletion, rates.insertion, rates.reordering, rates.distance, insertable)
+
+
+def rare_words(rate: float, tokenizer: Tokenizer) -> RareWords | None:
+    if not rate:
+        return None
+    renaming = RareWords.of(rate, tokenizer.spellings() or [])
+    if not all(map(np.any, (renaming.is_capital_V, renaming.is_lower_V, renaming.is_ending_V))):
+        raise UserError(
+            "config.noise.rare_words spells words from subwords, in upper and lower case, and "
+            "this vocabulary has none. Set it to 0."
+        )
+    return renaming
 
 
 def feed(
     split: str,
     shape: BatchShape,
     noise: Noise | None,
+    renaming: RareWords | None,
     seed: int,
     temperature: float,
     real_token_share: float,
     stores: Mapping[str, TokenStore],
     host_slice: HostSlice,
+    paraphrase_share: float = 0.0,
 ) -> Feed:
     """Feeds the split "train" or "monolingual", with its held-out examples for validation."""
     train = stores[split]
@@ -53,7 +70,17 @@ def feed(
         )
     if unused := sum(group.size for group in train.groups if group.label != POSITIVE):
         log.info(f"Left out {unused:,} examples that are not labelled {POSITIVE}.")
-    batches = TrainingBatches(train, POSITIVE, shape, seed, temperature, noise, real_token_share)
+    batches = TrainingBatches(
+        train,
+        POSITIVE,
+        shape,
+        seed,
+        temperature,
+        noise,
+        real_token_share,
+        renaming,
+        paraphrase_share,
+    )
     return Feed(
         partial(batches, host_slice=host_slice),
         partial(evaluation_batches, validation, POSITIVE, shape, host_slice),

@@ -33,6 +33,7 @@ RULES = {
     "model.learned_difference": boolean,
     "loss.source_weight": number(0),
     "train.monolingual_steps": integer(0),
+    "train.paraphrase_share": number(0, 1, below=True),
     "train.fused_attention": boolean,
     **_feeding.RULES,
     **_feeding.NOISE_RULES,

@@ -135,7 +135,16 @@ class LanguageModel:
         split = "train" if parallel else "monolingual"
         noise = _feeding.source_noise(config.noise, self.tokenizer) if parallel else None
         mixing = config.seed, config.data.temperature, train.real_token_share
-        feed = partial(_feeding.feed, split, shape, noise, *mixing)
+        renaming = _feeding.rare_words(config.noise.rare_words * parallel, self.tokenizer)
+        feed = partial(
+            _feeding.feed,
+            split,
+            shape,
+            noise,
+            renaming,
+            *mixing,
+            paraphrase_share=train.paraphrase_share,
+        )
         step, evaluate = partial(self.step, parallel), partial(self.evaluate, parallel)
         largest_batch = pair_shapes(*shape.largest(2 * limit if parallel else limit))
         return Stage(name, steps, feed, step, evaluate, largest_batch, on_pairs=parallel)

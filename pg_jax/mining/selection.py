@@ -8,9 +8,9 @@ from etils import epath
 
 from pg_jax.data.examples import MINED
 from pg_jax.data.formats.tables import write_row
-from pg_jax.judging import checks
+from pg_jax.judging import checks, edits
+from pg_jax.judging.agreement import disagrees
 from pg_jax.judging.judge import Judge
-from pg_jax.mining.agreement import disagrees
 from pg_jax.mining.candidates import Candidate
 
 _COLUMNS = "source", "target", "source_lang", "target_lang", "label"
@@ -62,4 +62,7 @@ def _fault(candidate: Candidate, least_pivots: int) -> str | None:
         return "too few languages"
     if disagrees(source, target, language):
         return "person or inflection"
-    return checks.Checks(source, (language, language), (), lambda _: False, _SKIPPED).fault(target)
+    word_checks = checks.Checks(source, (language, language), (), lambda _: False, _SKIPPED)
+    if fault := word_checks.fault(target):
+        return fault
+    return "trivial" if language == "en" and edits.is_trivial(source, target) else None

@@ -38,7 +38,7 @@ class Attempt(NamedTuple):
 
 class Drawer:
     def __init__(self, generator: Generator, tokenizer: Tokenizer, max_tokens: int):
-        self._generator, self._tokenizer, self._max_tokens = generator, tokenizer, max_tokens
+        self._generator, self._tokenizer, self.max_tokens = generator, tokenizer, max_tokens
         self.is_name = functools.lru_cache(4096)(self._prefers_a_capital)
 
     def source(self, text: str, ids: list[int], options: Options) -> Source:
@@ -100,7 +100,7 @@ class Drawer:
     @functools.cached_property
     def _guides(self) -> Guides | None:
         spellings = self._tokenizer.spellings()
-        return Guides(spellings, self._max_tokens) if spellings else None
+        return Guides(spellings, self.max_tokens) if spellings else None
 
     def _prefers_a_capital(self, word: str) -> bool:
         """Uses the vocabulary as a dictionary: a common word is cheapest in lower case."""

@@ -44,7 +44,9 @@ class Options:
     batch_size: int = 64
     skip_checks: Sequence[str] = ()
     min_confidence: float | None = None
-    beams_first: int = 0  # No caller gives this: it comes from the model.
+    # No caller gives the rest: they come from the model.
+    beams_first: int = 0
+    pivots: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         for name, rule in _RULES.items():
@@ -81,8 +83,11 @@ class Options:
             raise UserError("--difference is for paraphrases, not for translation with --to.")
         if self.difference is None:
             filled["difference"] = 0.0 if self.raw or translating else defaults.difference
+        others = [language for language in known if language != filled["lang"]]
+        if not translating and not self.raw:
+            # English is on one side of most corpora, and so is the best known.
+            filled["pivots"] = tuple(sorted(others, key="en".__ne__)[: defaults.pivots])
         if defaults.via and not self.via and not translating:
-            others = [language for language in known if language != filled["lang"]]
             filled["via"] = defaults.via if defaults.via in others else next(iter(others), None)
         sampled = any(getattr(self, name) is not None for name in _SAMPLING)
         if self.beams is None and defaults.beams and not sampled and self.n <= MAX_BEAMS:

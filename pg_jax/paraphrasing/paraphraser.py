@@ -109,7 +109,8 @@ class Paraphraser:
         """Streams one result for each text, in order. Options are `pg-jax generate`'s flags."""
         if isinstance(texts, str):
             raise UserError("Give a list of texts, not one string.")
-        known = [field.name for field in dataclasses.fields(Options) if field.name != "beams_first"]
+        fields = (field.name for field in dataclasses.fields(Options))
+        known = [name for name in fields if name not in ("beams_first", "pivots")]
         for name in options.keys() - known:
             raise UserError(f"{name} is not an option; did you mean {nearest(name, known)}?")
         if options.get("batch_size") is None:

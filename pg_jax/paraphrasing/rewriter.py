@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+import operator
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -10,13 +11,13 @@ from typing import Any, NamedTuple
 from pg_jax.config import Config
 from pg_jax.decoding.generator import Decoding, Draw, Generator
 from pg_jax.decoding.sampling import Sampling
-from pg_jax.judging import checks, edits
-from pg_jax.judging.confidence import log_odds
+from pg_jax.judging import checks, confidence, edits
 from pg_jax.judging.judge import Judge
 from pg_jax.methods import Params
 from pg_jax.paraphrasing.drawing import SAMPLES_READ_ONCE, Attempt, Drawer, Source
 from pg_jax.paraphrasing.options import Options
 from pg_jax.paraphrasing.passage import Passage
+from pg_jax.paraphrasing.pivots import Pivots
 from pg_jax.paraphrasing.results import Paraphrase, Result, refusal
 from pg_jax.text import spans
 from pg_jax.text.folding import fold
@@ -27,6 +28,7 @@ _RETRY_TEMPERATURE_FACTORS = (1.0, 1.2, 1.4)
 _JUDGED_RETRY_TEMPERATURE_FACTORS = (1.0, 1.2, 1.2, 1.4, 1.4)  # Each of these tries is smaller.
 _FORWARD_WEIGHT = 0.5  # A measure of meaning alone is blind to an output that is not language.
 _JUDGE_WEIGHT = 0.3
+_SPARE_CANDIDATES = 2  # Once the pivots have ranked them, the judge passes few of the rest.
 _AGAINST_TRIVIAL = 1.0  # A judge is surest of an output that changes next to nothing.
 
 
@@ -36,6 +38,7 @@ class _Candidate(NamedTuple):
     text: str
     ids: list[int]
     score: float
+    of_pivots: dict[str, float] | None = None
 
 
 @dataclasses.dataclass
@@ -94,16 +97,23 @@ class Rewriter:
         self, params: Params, sentences: list[_Sentence], options: Options, judge: Judge | None
     ) -> list[Result]:
         waiting, prompts = sentences, dict[Any, Any]()
+        inputs = [sentence.source for sentence in sentences]
+        pivots = Pivots(self._generator, self._drawer, self._tokenizer, params, options, inputs)
         for attempt in _attempts(options, bool(judge)):
             had = [len(sentence.kept) for sentence in waiting]
             counts = [_samples_to_draw(sentence, options.n, bool(judge)) for sentence in waiting]
-            drawn = self._drawer.draw(
-                params, [s.source for s in waiting], counts, options, attempt, prompts
-            )
+            sources = [sentence.source for sentence in waiting]
+            drawn = self._drawer.draw(params, sources, counts, options, attempt, prompts)
+            if options.pivots and not options.via:
+                drawn = list(map(operator.add, drawn, pivots.round_trips(sources, counts, attempt)))
             for sentence, draws in zip(waiting, drawn, strict=True):
                 self._check_words(sentence, draws, options, bool(judge))
+            if options.pivots:
+                _rank_by_pivots(pivots, waiting, options)
             if judge:
                 self._keep_by_judge(judge, waiting, options)
+            elif options.pivots:
+                _keep_all(waiting)
             else:
                 self._keep_by_reverse_probability(params, waiting, options)
             # With a judge, a sentence that has an output stops at the first try that adds none.
@@ -151,13 +161,18 @@ class Rewriter:
             for _ in range(min(options.n - len(sentence.kept), len(sentence.candidates)))
         ]:
             pairs = [(sentence.source.text, candidate.text) for sentence, candidate in asked]
+            of_pivots = [candidate.of_pivots for _, candidate in asked if candidate.of_pivots]
             verdicts = judge.verdicts(
-                pairs, options.batch_size, 0.0 if by_confidence else least, str(options.lang)
+                pairs,
+                options.batch_size,
+                0.0 if by_confidence else least,
+                str(options.lang),
+                of_pivots,
             )
-            for (sentence, candidate), (agreement, confidence) in zip(asked, verdicts, strict=True):
-                if (chance := confidence if by_confidence else agreement) >= least:
-                    score = candidate.score + _JUDGE_WEIGHT * log_odds(chance)
-                    sentence.kept.append(Paraphrase(candidate.text, score, confidence))
+            for (sentence, candidate), verdict in zip(asked, verdicts, strict=True):
+                if (chance := verdict.confidence if by_confidence else verdict.agreement) >= least:
+                    score = candidate.score + _JUDGE_WEIGHT * confidence.log_odds(chance)
+                    sentence.kept.append(Paraphrase(candidate.text, score, verdict.confidence))
                 else:
                     sentence.rejected["meaning"] += 1
                     sentence.rejection_if_repeated[fold(candidate.text)] = "meaning"
@@ -195,6 +210,29 @@ def reason_to_skip_prose(text: str, options: Options, known: Sequence[str]) -> s
     if language := checks.foreign_language(text, expected, options.keep):
         return f"it looks like {language}, not {expected}; this model knows {', '.join(known)}"
     return None
+
+
+def _rank_by_pivots(pivots: Pivots, sentences: list[_Sentence], options: Options) -> None:
+    """Gives each candidate a new score, and leaves only the best to be weighed further."""
+    fit = confidence.shipped()[confidence.PIVOTS]
+    found = iter(
+        pivots.features([(s.source.text, c.text) for s in sentences for c in s.candidates])
+    )
+    for sentence in sentences:
+        ranked, source = [], sentence.source.text
+        for candidate, features in zip(sentence.candidates, found, strict=False):
+            overlap = checks.overlap(candidate.text, source)
+            score = fit.log_odds(features) - 3 * (options.difference or 0) * overlap
+            ranked.append(candidate._replace(score=score, of_pivots=features))
+        ranked.sort(key=lambda candidate: candidate.score)
+        sentence.candidates = ranked[-(options.n + _SPARE_CANDIDATES) :]
+        sentence.rejected += Counter(outranked=len(ranked) - len(sentence.candidates))
+
+
+def _keep_all(sentences: list[_Sentence]) -> None:
+    for sentence in sentences:
+        sentence.kept += [Paraphrase(c.text, c.score) for c in reversed(sentence.candidates)]
+        sentence.candidates.clear()
 
 
 def _attempts(options: Options, judged: bool) -> list[Attempt]:

@@ -4,9 +4,16 @@ import os
 from pathlib import Path
 
 from pg_jax.errors import UserError
+from pg_jax.text import languages
 
-ENGLISH = "ready:english"
+ENGLISH, MULTILINGUAL = "ready:english", "ready:multilingual"
 _PREFIX, _HERE = "ready:", Path(__file__).parent
+
+
+def default(*named: str | None) -> str:
+    """The ready model for a job that names these languages. None stands for English."""
+    foreign = any(languages.code(language) != "en" for language in named if language)
+    return MULTILINGUAL if foreign else ENGLISH
 
 
 def located(model: str | os.PathLike[str]) -> str | os.PathLike[str]:

@@ -1,1 +1,1 @@
-"""Rebuilds `ready:english`. docs/ready-english.md is its model card."""
+"""Rebuilds `ready:english`. docs/ready.md is its model card."""

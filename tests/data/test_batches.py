@@ -100,3 +100,15 @@ def test_buckets_are_the_fewest_and_best_by_exhaustive_search():
     options = [[*c, 7] for n in range(8) for c in itertools.combinations(range(7), n)]
     best = min((o for o in options if share(o) >= 0.85), key=lambda o: (len(o), -share(o)))
     assert bucket_edges(lengths, lengths, weights, 0.85) == best
+
+
+def test_paraphrases_take_their_share_of_the_examples_however_few_they_are(tmp_path):
+    examples = [Example("1 2", "3 4", "en", "es")] * 900 + [Example("1 2", "3 4", "en", "fr")] * 90
+    examples += [Example("1 2", "3 4", "es", "es")] * 10
+    batches = TrainingBatches(
+        write_store(tmp_path, examples, Numbers()), "1", SHAPE, 0, paraphrase_share=0.45
+    )
+    targets = np.concatenate(
+        [b.target_lang_B + b.source_lang_B * 2 for b in map(batches, range(9))]
+    )
+    assert np.bincount(targets)[1:] / len(targets) == pytest.approx([0.5, 0.05, 0.45], abs=0.01)

@@ -91,6 +91,11 @@ def test_confidence_is_the_agreement_until_weights_are_fitted_for_that_judge(fol
     judge, odds = Judge(str(folder), copy_of="fitted"), np.e * (agreement / (1 - agreement)) ** 2
     assert judge.verdicts(pairs, 4) == [(agreement, pytest.approx(odds / (1 + odds))), (0, 0)]
     assert judge.verdicts(pairs, 4, language="de")[0].confidence == unfitted == agreement
+    fits = {confidence.with_pivots("it"): confidence.Fit(0.0, {"meaning_gain": np.log(3)})}
+    monkeypatch.setattr(confidence, "shipped", lambda: fits)
+    judge, of_pivots = Judge(str(folder), copy_of="it"), [{"meaning_gain": 1.0}] * 2
+    found = judge.verdicts(pairs, 4, language="de", of_pivots=of_pivots)
+    assert found == [(agreement, pytest.approx(0.75)), (0, 0)]
 
 
 def test_an_encoders_norms_may_be_named_gamma_and_beta(folder, tmp_path):
@@ -148,7 +153,7 @@ def test_a_judge_is_named_and_an_export_can_hold_it(tiny_run, folder, tmp_path, 
 
 def test_the_judge_rejects_and_ranks(tiny_run):
     class LikesFathers:
-        def verdicts(self, pairs, batch_size, least, language):
+        def verdicts(self, pairs, batch_size, least, language, of_pivots):
             found = [0.9999 if "father" in o else 0.91 if "dad" in o else 0.89 for _, o in pairs]
             return [(chance, chance) for chance in found]
 
@@ -164,7 +169,7 @@ def test_the_judge_rejects_and_ranks(tiny_run):
 
 def test_min_confidence_takes_the_place_of_the_models_threshold(tiny_run):
     class DoubtsDads:
-        def verdicts(self, pairs, batch_size, least, language):
+        def verdicts(self, pairs, batch_size, least, language, of_pivots):
             return [(0.95, 0.4) if "dad" in output else (0.5, 0.7) for _, output in pairs]
 
     def confidences(text=TEXT, **options):

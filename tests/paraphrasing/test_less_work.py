@@ -76,7 +76,7 @@ class Judge:
     def __init__(self, accepts):
         self.accepts, self.seen = accepts, []
 
-    def verdicts(self, pairs, batch_size, least, language):
+    def verdicts(self, pairs, batch_size, least, language, of_pivots):
         self.seen += [output for _, output in pairs]
         return [(0.99, 0.99) if self.accepts(output) else (0.1, 0.1) for _, output in pairs]
 

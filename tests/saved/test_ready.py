@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from pg_jax import Paraphraser, UserError, config, ready
+from pg_jax.judging import confidence
 from pg_jax.saved.description import describe
 from pg_jax.saved.model import open_model
 from pg_jax.text.folding import fold
@@ -19,8 +20,31 @@ def test_the_english_model_is_whole_small_and_has_the_defaults_of_its_config():
     assert model.config.decode.to_dict() == config.load("lm:english").decode.to_dict()
 
 
+def test_the_multilingual_model_is_small_and_has_the_defaults_of_its_config():
+    model = open_model("ready:multilingual")
+    assert sum(file.stat().st_size for file in Path(model.folder).iterdir()) < 15_000_000
+    assert model.config.decode.to_dict() == config.load("lm:mined").decode.to_dict()
+    assert set(model.tokenizer.languages) == {"en", "es", "fr", "de"}
+    assert confidence.with_pivots(model.config.decode.judge) in confidence.shipped()
+
+
+def test_another_language_chooses_the_multilingual_model():
+    assert ready.default(None, None) == ready.default("English", "en-GB") == "ready:english"
+    assert ready.default("es", None) == ready.default(None, "fr") == "ready:multilingual"
+
+
+def test_with_no_model_it_translates_and_needs_no_download(tmp_path):
+    env = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path)}
+    flags = ["--lang=es", "--to=en", "--n=1", "Tengo dos perros."]
+    command = [sys.executable, "-m", "pg_jax", "generate", *flags]
+    done = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert done.stdout == "I have two dogs.\n", done.stderr
+
+
 def test_an_unknown_ready_model_is_refused_with_the_names_of_the_others():
-    with pytest.raises(UserError, match=r"no model ready:\.\./ready/english.*: ready:english"):
+    with pytest.raises(
+        UserError, match=r"no model ready:\.\./ready/english.*: ready:english, ready:multi"
+    ):
         Paraphraser.load("ready:../ready/english")
     assert ready.located("./ready:english") == "./ready:english"
 

@@ -1,11 +1,12 @@
-import gzip
+import random
 
-import numpy as np
 import pytest
 
 from pg_jax import config, methods
-from pg_jax.evaluation.measures import means
-from studies import curves, guo, guo_claims, recipe, wikitext, zero_shot_scores
+from pg_jax.data import readers
+from studies import curves, guo, reading
+from studies.guo_claims import corpus, scores, verdicts
+from studies.guo_claims.systems import systems
 from studies.study import Study
 
 HEADER = "source\ttarget\tsource_lang\ttarget_lang"
@@ -19,69 +20,81 @@ def study(tmp_path):
 
 @pytest.mark.parametrize("scale", [0.0001, 1])
 def test_every_system_has_a_valid_config(tmp_path, scale):
-    study = Study(tmp_path, tmp_path, scale)
-    claims, trainings = guo_claims.systems(study), recipe.trainings(study)
-    assert claims and trainings
-    for _, name, keys, _ in [*claims.values(), *trainings.values()]:
+    table = systems(Study(tmp_path, tmp_path, scale))
+    assert {run for claim in verdicts.CLAIMS[1:] for run in claim[2:4]} <= table.keys()
+    for _, name, keys, _ in table.values():
         methods.validate(config.load(name, {key: str(value) for key, value in keys.items()}))
 
 
-def test_wikitext_becomes_plain_clauses():
-    lines = [
-        " = = A heading of words = = ",
-        " It cost 1 @,@ 000 pounds , the club 's 17th @-@ best deal . A <unk> was there . So , ",
-    ]
-    assert list(wikitext.clauses(lines)) == ["It cost 1,000 pounds,", "the club's 17th-best deal."]
-
-
-def test_sentences_come_from_either_side_of_a_pair(study):
+def test_everyday_sentences_are_single_ones_from_either_side_of_a_pair(study):
     rows = [
-        "I am here.\tEstoy aquí.\ten\tes",
-        "Ya me voy.\tI am leaving.\tes\ten",
+        "I am here with you.\tEstoy aquí.\ten\tes",
+        "Ya me voy.\tI am about to leave.\tes\ten",
+        "Tom left. He went home.\tSe fue.\ten\tes",
         "Go.\tVe.\ten\tes",
     ]
     study.write("parts/test.tsv", "\n".join([HEADER, *rows]))
-    assert sorted(guo.everyday(study, "test", "en", 9)) == ["I am here.", "I am leaving."]
-    assert ("Estoy aquí.", "I am here.") in guo.translations(study, "test", "es", "en")
+    found = sorted(guo.everyday(study, "test", "en", 9))
+    assert found == ["I am about to leave.", "I am here with you."]
+    assert ("Estoy aquí.", "I am here with you.") in guo.translations(study, "test", "es", "en")
 
 
-def test_an_input_is_one_sentence(study):
-    rows = ["Tom left. He went home.\tSe fue.\ten\tes", "I have climbed it.\tLo subí.\ten\tes"]
-    study.write("parts/test.tsv", "\n".join([HEADER, *rows]))
-    guo_claims.write_inputs(study, [])
-    assert study.inputs("test") == ["I have climbed it."]
+def test_the_corpora_have_equal_pairs_and_the_texts_share_no_sentence(study, monkeypatch):
+    monkeypatch.setattr(corpus, "PAIRS", 12)
+    for part, numbers in {"train": range(60), "validation": [1], "test": [2]}.items():
+        rows = [
+            f"we {'do ' * (part != 'train')}see {n}\t{lang} {part} {n}\ten\t{lang}"
+            for n in numbers
+            for lang in ("es", "fr", "de")
+        ]
+        study.write(f"parts/{part}.tsv", "\n".join([HEADER, *rows, "do it now\tya\ten\tes"]))
+    corpus.write(study)
+    many, two = (list(readers.read(f"{study.folder}/{n}lingual.tsv")) for n in ("multi", "bi"))
+    assert len(many) == len(two) == 12
+    assert (len({p[2:4] for p in many}), {p[2:4] for p in two}) == (6, {("en", "es")})
+    texts = [{p.source for p in many + two}, *map(set, map(study.inputs, ("english", "fluency")))]
+    assert all(texts) and len(set.union(*texts)) == sum(map(len, texts))
 
 
-def test_one_foreign_letter_makes_an_output_mixed():
-    texts = ["I хочу tea.", "She应该s go.", "A café, 3 €.", ""]
-    assert zero_shot_scores.other_script(texts).startswith("50.0 ")
+def test_damage_drops_or_moves_one_word():
+    found = {corpus.damaged("a b c d.", random.Random(seed)) for seed in range(50)}
+    assert found == {"a c d.", "a b d.", "b a c d.", "a c b d."}
+
+
+def test_the_two_ways_are_compared_at_one_distance_and_without_copies():
+    one_step = ["We must go.", "We must go now.", "We have to go."]
+    round_trip = ["we must go", "We need to go.", "They had to leave."]
+    pair = scores.equally_far("We must go.", one_step, round_trip)
+    assert pair == ("We have to go.", "We need to go.")
+    assert scores.equally_far("We must go.", one_step[:2], round_trip) is None
+
+
+@pytest.mark.parametrize(
+    ("gains", "lower_is_better", "expected"),
+    [
+        # The t of three seeds must pass 4.30. These have 4.33 and 4.16.
+        ([1.5, 2.5, 3.5], False, "held"),
+        ([1.4, 2.4, 3.4], False, "no difference at this size"),
+        ([1.5, 2.5, 3.5], True, "not held"),
+        ([0, 0, 0], False, "no difference at this size"),
+        ([9], False, "needs more seeds"),
+    ],
+)
+def test_a_verdict_is_a_paired_test_over_seeds(gains, lower_is_better, expected):
+    control = [10, 50, 30][: len(gains)]
+    better = [own + gain for own, gain in zip(control, gains, strict=True)]
+    assert verdicts.verdict(better, control, lower_is_better) == expected
+
+
+def test_outputs_are_counted_once_all_have_been_read(tmp_path):
+    answers = [("a", "b"), ("c", "d"), ("e", ""), ("f", "g")]
+    (tmp_path / "labels.tsv").write_text("a\tb\tgood\nc\td\tbad\n")
+    assert reading.labelled(answers, tmp_path) is None
+    assert (tmp_path / "to_read.tsv").read_text() == "f\tg\n"
+    (tmp_path / "labels.tsv").write_text("a\tb\tgood\nc\td\tbad\nf\tg\tgood\n")
+    cells = reading.cells(answers, reading.labelled(answers, tmp_path))
+    assert cells == ["2", "0", "1", "1", "50% ±49", "33% ±53"]
 
 
 def test_a_curve_starts_after_pre_training():
     assert curves.after({100: 5.0, 200: 4.0, 300: 4.5, 500: 3.0}, 200) == {100: 4.5, 300: 3.0}
-
-
-def test_the_fluency_model_reads_nothing_that_a_system_trained_on(study):
-    rows = [
-        "Both have it.\tLos dos.\ten\tes",
-        "both have it\tBeide.\ten\tde",
-        "Mine.\tMeins.\ten\tde",
-    ]
-    for part in ("train", "test"):
-        study.write(f"parts/{part}.tsv", "\n".join([HEADER, *rows]))
-    (study.data / "wikitext2").mkdir()
-    (study.data / wikitext.FILE).write_bytes(gzip.compress(b"A line of text ."))
-    guo_claims.write_texts(study)
-    assert study.inputs("fluency") == ["Mine."]
-
-
-def test_only_a_close_output_in_known_words_that_is_no_copy_is_sound(monkeypatch):
-    cosines = {"We must leave.": 0.9, "we must go": 1.0, "We must leeve.": 0.9, "We leave.": 0.6}
-    monkeypatch.setattr(
-        zero_shot_scores.meaning,
-        "meaning",
-        lambda outputs, _: means(meaning=[cosines.get(text, 0) for _, text in outputs]),
-    )
-    scores = zero_shot_scores.score(["We must go."] * 5, [*cosines, ""], "en", frozenset({"leave"}))
-    found = [scores[name][0] for name in ("paraphrased", "copy_rate", "known", "meaning", "sound")]
-    np.testing.assert_allclose(found, [60, 25, 75, 0.85, 20])

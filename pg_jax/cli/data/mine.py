@@ -4,6 +4,7 @@ import argparse
 import itertools
 import logging
 from collections import Counter
+from collections.abc import Iterator
 
 from pg_jax import storage
 from pg_jax.cli import job_flags, reading_flags
@@ -20,12 +21,14 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("--languages", default="", help="comma-separated, of the pairs to make (default: all)")
     add("--min-pivots", type=int, default=1, help="languages that must tie a pair (default: 1)")
     add("--model", help="a model that translates, to add round trips")
+    add("--swap-phrases", action="store_true", help="repeat the pairs' swaps in other sentences")
     add("--min-agreement", type=float, help="of the multilingual judge, 0 to 1 (default: no judge)")
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from pg_jax.data import readers
     from pg_jax.judging.judge import MULTILINGUAL, Judge
-    from pg_jax.mining import candidates, selection
+    from pg_jax.mining import candidates, selection, substitutions
     from pg_jax.models import packing
     from pg_jax.paraphrasing.paraphraser import Paraphraser
     from pg_jax.text import languages
@@ -41,6 +44,13 @@ def run(arguments: argparse.Namespace) -> None:
         again = candidates.translations(reading_flags.examples(arguments), wanted)
         links = itertools.chain(links, candidates.round_trips(again, model))
     kept = selection.by_words(candidates.distinct(links), arguments.min_pivots, left_out)
+    if arguments.swap_phrases:
+
+        def translations() -> Iterator[candidates.Link]:
+            with readers.without_warnings():
+                yield from candidates.translations(reading_flags.examples(arguments), wanted)
+
+        kept = selection.by_words(substitutions.with_swaps(kept, translations), 0, left_out)
     if arguments.min_agreement:
         judge = Judge(MULTILINGUAL, packing.choose_precision("auto", packing.LARGE))
         kept = selection.by_judge(kept, judge, arguments.min_agreement, left_out)

@@ -1,0 +1,1 @@
+"""Rebuilds `ready:multilingual`, and measures it beside its zero-shot stage."""

@@ -1,0 +1,81 @@
+"""Trains `ready:multilingual` and has its outputs and its zero-shot stage's read."""
+
+from studies import guo, reading, reports
+from studies.study import Study
+
+SENTENCES = 200
+# The languages that each run is tested in.
+TESTED = {"swapped": guo.LANGUAGES, "zero-shot": ("en",)}
+_MOSTLY_PARAPHRASES: dict[str, object] = {
+    "train.paraphrase_share": 0.8,
+    "train.real_token_share": 0.85,
+    "optimizer.learning_rate": 2e-3,
+}
+_LATER_STAGES: list[tuple[str, str, int, list[str], dict[str, object]]] = [
+    ("mined", "zero-shot", 2000, [], {}),
+    ("swapped", "mined", 900, ["--swap-phrases"], _MOSTLY_PARAPHRASES),
+]
+
+
+def train(study: Study) -> None:
+    parts = guo.split(study)
+    lines = (parts / "validation.tsv").read_text(encoding="utf-8").split("\n")[:-1]
+    # A pass over the whole file would take as long as many steps.
+    study.write("few.tsv", "\n".join(lines[::12]))
+    translations = parts / "train.tsv"
+
+    def run(name: str, config: str, steps: int, keys: dict[str, object]) -> None:
+        data = {"data.train": translations, "data.validation": "few.tsv"}
+        study.train(name, config, data | {"train.steps": study.steps(steps)} | keys)
+
+    run("zero-shot", "lm:multilingual", 5200, {})
+    for name, start, steps, flags, keys in _LATER_STAGES:
+        if not (study.folder / f"{name}.tsv").exists():
+            study.pg_jax("data", "mine", translations, f"--output={name}.tsv", *flags)
+        pairs = {"data.train": f"{translations},{name}.tsv", "train.init_from": start}
+        run(name, "lm:mined", steps, pairs | keys)
+    if not (study.folder / "multilingual/model.json").exists():
+        study.pg_jax("export", "--model=swapped", "--output=multilingual")
+
+
+def answers(study: Study, model: str, language: str, least: float) -> list[reading.Answer]:
+    inputs = guo.everyday(study, "test", language, SENTENCES)
+    study.write_cases(part := f"test.{language}", [[text] for text in inputs])
+    flags, name = (f"--lang={language}", "--n=1", f"--min-confidence={least}"), f"{model}.{least}"
+    study.draw(part, name, model, *flags)
+    return list(zip(inputs, study.first_outputs(part, name), strict=True))
+
+
+def translation_bleu(study: Study, source: str, target: str) -> list[str]:
+    cases = guo.translations(study, "test", source, target)[::4]
+    study.write_cases(part := f"test.{source}-{target}", cases)
+    flags = f"--lang={source}", f"--to={target}", "--n=1", "--raw", "--beams=4"
+    study.draw(part, "swapped", "swapped", *flags)
+    report = study.score(part, ["swapped"], f"--lang={target}")
+    return [part[5:], str(len(cases)), *reports.cells(report, ("swapped", "first"), ["bleu"])]
+
+
+def main() -> None:
+    for study in Study.for_each_seed(__doc__, guo.FILES):
+        train(study)
+        found = {
+            (m, lang, str(least)): answers(study, m, lang, least)
+            for m in TESTED
+            for lang in TESTED[m]
+            for least in (0.5, 0)
+        }
+        bleus = [translation_bleu(study, *way) for way in (("es", "en"), ("en", "es"))]
+        sections = [reports.section("Translation", [["Direction", "Sentences", "BLEU"], *bleus], 1)]
+        if known := reading.labelled((a for own in found.values() for a in own), study.folder):
+            rows = [[*names, *reading.cells(own, known)] for names, own in found.items()]
+            sections.append(
+                reports.section(
+                    "Read", [["Run", "Language", "Confidence", *reading.HEADER], *rows], 3
+                )
+            )
+        study.write("tables.md", "\n\n".join(sections))
+        print(study.folder / "tables.md")
+
+
+if __name__ == "__main__":
+    main()
