@@ -109,7 +109,7 @@ class Rewriter:
             for sentence, draws in zip(waiting, drawn, strict=True):
                 self._check_words(sentence, draws, options, bool(judge))
             if options.pivots:
-                _rank_by_pivots(pivots, waiting, options)
+                _rank_by_pivots(pivots, waiting, options, _SPARE_CANDIDATES * bool(judge))
             if judge:
                 self._keep_by_judge(judge, waiting, options)
             elif options.pivots:
@@ -169,10 +169,10 @@ class Rewriter:
                 str(options.lang),
                 of_pivots,
             )
-            for (sentence, candidate), verdict in zip(asked, verdicts, strict=True):
-                if (chance := verdict.confidence if by_confidence else verdict.agreement) >= least:
+            for (sentence, candidate), (agreement, sureness) in zip(asked, verdicts, strict=True):
+                if (chance := sureness if by_confidence else agreement) >= least:
                     score = candidate.score + _JUDGE_WEIGHT * confidence.log_odds(chance)
-                    sentence.kept.append(Paraphrase(candidate.text, score, verdict.confidence))
+                    sentence.kept.append(Paraphrase(candidate.text, score, sureness))
                 else:
                     sentence.rejected["meaning"] += 1
                     sentence.rejection_if_repeated[fold(candidate.text)] = "meaning"
@@ -212,7 +212,9 @@ def reason_to_skip_prose(text: str, options: Options, known: Sequence[str]) -> s
     return None
 
 
-def _rank_by_pivots(pivots: Pivots, sentences: list[_Sentence], options: Options) -> None:
+def _rank_by_pivots(
+    pivots: Pivots, sentences: list[_Sentence], options: Options, spare: int
+) -> None:
     """Gives each candidate a new score, and leaves only the best to be weighed further."""
     fit = confidence.shipped()[confidence.PIVOTS]
     found = iter(
@@ -225,7 +227,7 @@ def _rank_by_pivots(pivots: Pivots, sentences: list[_Sentence], options: Options
             score = fit.log_odds(features) - 3 * (options.difference or 0) * overlap
             ranked.append(candidate._replace(score=score, of_pivots=features))
         ranked.sort(key=lambda candidate: candidate.score)
-        sentence.candidates = ranked[-(options.n + _SPARE_CANDIDATES) :]
+        sentence.candidates = ranked[-(options.n + spare) :]
         sentence.rejected += Counter(outranked=len(ranked) - len(sentence.candidates))
 
 

@@ -69,12 +69,12 @@ def mean_and_spread(values: Sequence[float], digits: int) -> str:
 
 def plot(seeds: Sequence[Figures], path: Path) -> None:
     """A panel for each claim, with a line for each seed."""
-    figure = Figure((8, 5.6), layout="constrained")
+    figure = Figure((9, 5.6), layout="constrained")
     for place, (claim, better, control) in enumerate(_measured(seeds), 1):
         axes = figure.add_subplot(3, 3, place)
         for pair in zip(control, better, strict=True):
             axes.plot(["Without", "With"], pair, marker="o", markersize=4)
-        axes.set_title(claim.title, size=10)
+        axes.set_title(claim.title, size=9)
         axes.set_ylabel(MEASURES[claim.measure], size=9)
         axes.margins(0.25)
         axes.spines[["top", "right"]].set_visible(False)
