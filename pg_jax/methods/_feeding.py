@@ -1,7 +1,7 @@
 """Batches of positive pairs, for the methods that learn from them alone."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import numpy as np
@@ -52,7 +52,7 @@ def feed(
     split: str,
     shape: BatchShape,
     noise: Noise | None,
-    renaming: RareWords | None,
+    renaming: Callable[[], RareWords | None],
     seed: int,
     temperature: float,
     real_token_share: float,
@@ -60,7 +60,10 @@ def feed(
     host_slice: HostSlice,
     paraphrase_share: float = 0.0,
 ) -> Feed:
-    """Feeds the split "train" or "monolingual", with its held-out examples for validation."""
+    """Feeds the split "train" or "monolingual", with its held-out examples for validation.
+
+    `renaming` is called only here, as a plan's stand-in tokenizer has no pieces to spell with.
+    """
     train = stores[split]
     validation = stores["validation" if split == "train" else f"{split}_validation"]
     if not any(group.label == POSITIVE for group in train.groups):
@@ -78,7 +81,7 @@ def feed(
         temperature,
         noise,
         real_token_share,
-        renaming,
+        renaming(),
         paraphrase_share,
     )
     return Feed(

@@ -86,10 +86,9 @@ class Seq2Seq:
     def stage(self, name: str, steps: int, step: Any) -> Stage:
         config, train, limit = self.config, self.config.train, self.config.data.max_tokens
         shape = BatchShape(train.batch_tokens, 2, train.row_multiple, limit)
-        noise, renaming = None, None
-        if "noise" in config:
-            noise = _feeding.source_noise(config.noise, self.tokenizer)
-            renaming = _feeding.rare_words(config.noise.rare_words, self.tokenizer)
+        noise = _feeding.source_noise(config.noise, self.tokenizer) if "noise" in config else None
+        rate = config.noise.rare_words if "noise" in config else 0.0
+        renaming = partial(_feeding.rare_words, rate, self.tokenizer)
         mixing = config.seed, config.data.temperature, train.real_token_share
         feed = partial(_feeding.feed, "train", shape, noise, renaming, *mixing)
         # Each side is as wide as its bucket, up to the limit. So the most is computed there.

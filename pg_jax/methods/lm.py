@@ -135,7 +135,7 @@ class LanguageModel:
         split = "train" if parallel else "monolingual"
         noise = _feeding.source_noise(config.noise, self.tokenizer) if parallel else None
         mixing = config.seed, config.data.temperature, train.real_token_share
-        renaming = _feeding.rare_words(config.noise.rare_words * parallel, self.tokenizer)
+        renaming = partial(_feeding.rare_words, config.noise.rare_words * parallel, self.tokenizer)
         feed = partial(
             _feeding.feed,
             split,
