@@ -120,12 +120,11 @@ def test_resuming_gives_the_same_bytes_and_guards_the_work(pg_jax, generate, tmp
 @pytest.mark.slow
 def test_a_killed_job_resumes_to_the_same_bytes(pg_jax, generate, tmp_path):
     (tmp_path / "in.txt").write_text("\n".join(LINES[:1500]))
-    out, record = tmp_path / "out.jsonl", tmp_path / "out.jsonl.progress"
+    out = tmp_path / "out.jsonl"
     job = [*generate, "--format=jsonl"]
     process = subprocess.Popen([sys.executable, "-m", "pg_jax", *job, f"--output={out}"])
-    while process.poll() is None and not (
-        record.exists() and '"inputs": 0' not in record.read_text()
-    ):
+    # The progress file counts a chunk before the output has it, so it is no sign of output.
+    while process.poll() is None and not (out.exists() and b"\n" in out.read_bytes()):
         time.sleep(0.02)
     process.kill()
     assert process.wait() == -9 and 0 < out.read_text().count("\n") < 1500
