@@ -16,6 +16,7 @@ def paper() -> ConfigDict:
     config.adversary_optimizer = config.optimizer.to_dict()  # *
     config.train.update(likelihood_steps=30_000, adversary_steps=2000, steps=10_000)  # *
     config.train.update(batch_tokens=2688, real_token_share=0.0)  # * 64 pairs
+    config.train.sorted_batches = 8
     config.decode.update(beams=4, temperature=1.0)  # *
     return config.lock()
 
@@ -33,6 +34,7 @@ def tiny() -> ConfigDict:
     config.model.update(embedding_width=16, hidden=32, dropout=0.0)
     config.adversary.channels = 8
     config.train.update(likelihood_steps=400, adversary_steps=50, steps=100, batch_tokens=704)
+    config.train.sorted_batches = 0
     return config
 
 

@@ -17,6 +17,7 @@ def paper() -> ConfigDict:
         "encoder_layers": 2,
         "pattern_width": 128,
         "bag_of_words": False,
+        "attention_width": 0,
         "vectors": "",  # The paper used 300-wide GloVe; give its file.
     }
     config.critic = {
@@ -30,6 +31,7 @@ def paper() -> ConfigDict:
         "warmup_steps": 0,
         "own_source": False,
         "reencode": False,
+        "hardest_of": 1,
     }
     config.gumbel = {"temperature": 0.5, "final_temperature": 0.0, "straight_through": False}  # *
     config.loss = {
@@ -40,6 +42,8 @@ def paper() -> ConfigDict:
         "likelihood_weight": 0.0,
         "teacher_forcing": False,
         "pattern_hint": 0.0,
+        "reconstruction_share": 1.0,
+        "code_matching": 0.0,
     }
     adam = {  # * all of it
         "name": "adamw",
@@ -55,37 +59,52 @@ def paper() -> ConfigDict:
     config.generator_optimizer = adam
     config.critic_optimizer = adam
     config.train.likelihood_steps = 40_000  # *
+    config.train.transcoder_from_encoder = False
     config.train.steps = 40_000  # *
     config.train.batch_size = 64  # *
+    config.train.sorted_batches = 0
     config.train.row_multiple = 64  # Any slice of up to 64 chips.
     config.decode.temperature = 0.0  # Variety comes from z.
+    config.decode.pattern_scale = 1.0
     return config.lock()
 
 
-def small() -> ConfigDict:
-    """For two CPU cores. docs/mcwgan.md says why it departs from the paper."""
+def _aided() -> ConfigDict:
+    """The aids that `small` and `tiny` share. docs/mcwgan.md says why each is there."""
     config = paper()
-    config.data.update(train="", holdout=2000, both_directions=True)
+    config.data.update(train="", both_directions=True)
     config.tokenizer.vocab_size = 8000
-    config.model.update(embedding_width=128, hidden=128, pattern_width=8, bag_of_words=True)
-    config.critic.update(first_scale=0.0625, block_layers=2, growth=16, mlp_width=64)
+    config.model.update(encoder_layers=1, bag_of_words=True)
     config.critic.own_source = True
     config.gumbel.straight_through = True
-    config.loss.update(likelihood_weight=1.0, teacher_forcing=True, pattern_hint=0.6)
-    config.optimizer.update(name="muon", learning_rate=5e-3, warmup_steps=100, decay="linear")
-    config.optimizer.update(b2=0.98, weight_decay=0.01)
+    config.loss.update(likelihood_weight=1.0, teacher_forcing=True)
+    config.optimizer.update(name="muon", decay="linear", b2=0.98, weight_decay=0.01)
     config.generator_optimizer.update(decay="linear", warmup_steps=50)
+    config.train.row_multiple = 8
+    return config
+
+
+def small() -> ConfigDict:
+    """For two CPU cores."""
+    config = _aided()
+    config.data.holdout = 2000
+    config.tokenizer.update(kind="copying", vocab_size=6000)
+    # With the bias, the product with the vocabulary is then 128 wide, which is much faster.
+    config.model.update(embedding_width=127, hidden=128, pattern_width=8, attention_width=512)
+    config.critic.update(first_scale=0.0625, block_layers=2, growth=16, mlp_width=64, reencode=True)
+    config.loss.update(pattern_hint=0.6, reconstruction_share=0.25)
+    config.optimizer.update(learning_rate=5e-3, warmup_steps=100)
     config.critic_optimizer.learning_rate = 5e-4
     config.train.update(likelihood_steps=4000, steps=400, batch_size=64, checkpoint_every=200)
-    config.train.row_multiple = 8
+    config.train.sorted_batches = 8
     return config
 
 
 def tiny() -> ConfigDict:
     """Learns the built-in toy pairs in about a minute."""
-    config = small()
+    config = _aided()
     config.data.update(train="toy:pairs", holdout=200, max_tokens=12)
-    config.model.update(embedding_width=32, hidden=32, encoder_layers=1, pattern_width=4)
+    config.model.update(embedding_width=32, hidden=32, pattern_width=4)
     config.critic.update(first_scale=0.25, blocks=2, block_layers=1, growth=8, mlp_width=32)
     config.loss.pattern_hint = 0.9
     config.optimizer.update(learning_rate=1e-2, warmup_steps=20)

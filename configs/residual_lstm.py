@@ -11,6 +11,7 @@ def paper() -> ConfigDict:
     config.model = {"layers": 2, "embedding_width": 300, "hidden": 512}  # * the widths
     config.model.update(dropout=0.3, vectors="")  # *
     config.train.update(steps=40_000, batch_tokens=2688, real_token_share=0.0)  # * 64 pairs
+    config.train.sorted_batches = 8
     config.decode.update(beams=10, temperature=1.0)  # *
     return config.lock()
 
@@ -26,6 +27,7 @@ def tiny() -> ConfigDict:
     config = pg_config.scaled_like(small(), "mcwgan:tiny")
     config.model.update(embedding_width=32, hidden=48, dropout=0.0)
     config.train.update(steps=600, batch_tokens=704)
+    config.train.sorted_batches = 0
     return config
 
 

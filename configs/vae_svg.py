@@ -12,6 +12,7 @@ def paper() -> ConfigDict:
     config.model.update(dropout=0.3, vectors="")  # *
     config.loss = {"annealing_steps": 10_000, "word_dropout": 0.25}  # *
     config.train.update(steps=40_000, batch_tokens=2688, real_token_share=0.0)  # * 64 pairs
+    config.train.sorted_batches = 8
     config.decode.temperature = 0.0  # Variety comes from z.
     return config.lock()
 
@@ -29,6 +30,7 @@ def tiny() -> ConfigDict:
     config.model.update(layers=1, embedding_width=32, hidden=48, latent_width=4, dropout=0.0)
     config.loss.update(annealing_steps=1000, word_dropout=0.1)
     config.train.update(steps=800, batch_tokens=704)
+    config.train.sorted_batches = 0
     return config
 
 

@@ -89,7 +89,7 @@ _COMMON: dict[str, tuple[Any, Rule]] = {
     "data.holdout": (2000, integer(0)),
     "data.max_tokens": (64, integer(1, 2048)),
     "data.temperature": (1.0, number(0.1)),
-    "tokenizer.kind": ("subwords", choice("subwords", "words", "pretrained")),
+    "tokenizer.kind": ("subwords", choice("subwords", "words", "copying", "pretrained")),
     "tokenizer.vocab_size": (8000, integer(300, 1_000_000)),
     "tokenizer.sample": (200_000, integer(100)),
     "train.init_from": ("", text),
@@ -135,7 +135,8 @@ def defaults(method: str) -> ConfigDict:
 def baseline(method: str, rival: str) -> ConfigDict:
     """A start for a system that is to be compared with the shipped config `rival`."""
     config, theirs = defaults(method), load(rival).as_configdict()
-    config.update(optimizer=theirs.optimizer.to_dict(), decode=theirs.decode.to_dict())
+    decode = {key: theirs.decode[key] for key in config.decode}
+    config.update(optimizer=theirs.optimizer.to_dict(), decode=decode)
     return scaled_like(config, rival)
 
 

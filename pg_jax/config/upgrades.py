@@ -39,6 +39,13 @@ ADDED_KEYS = (
     AddedKey("loss.adversarial_weight", 1.0, ("mcwgan",)),
     AddedKey("critic.warmup_steps", 0, ("mcwgan",)),
     AddedKey("critic.reencode", False, ("mcwgan",)),
+    AddedKey("critic.hardest_of", 1, ("mcwgan",)),
+    AddedKey("model.attention_width", 0, ("mcwgan",)),
+    AddedKey("loss.reconstruction_share", 1.0, ("mcwgan",)),
+    AddedKey("loss.code_matching", 0.0, ("mcwgan",)),
+    AddedKey("train.transcoder_from_encoder", False, ("mcwgan",)),
+    AddedKey("train.sorted_batches", 0, ("mcwgan", "residual_lstm", "vae_svg", "adversarial_nmt")),
+    AddedKey("decode.pattern_scale", 1.0, ("mcwgan",)),
 )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from pg_jax.data.noise import Noise
 from pg_jax.data.ordering import interleave, shuffle
 from pg_jax.data.rare_words import RareWords
+from pg_jax.data.sorting import narrow_batch
 from pg_jax.data.store import Group, Pairs, TokenStore
 from pg_jax.parallel.host_slice import WHOLE_BATCH, HostSlice, RowRandom
 
@@ -26,6 +27,7 @@ class BatchShape:
     markers: int
     row_multiple: int
     max_tokens: int  # In one sentence.
+    sorted_batches: int = 0  # Without it, each side is as wide as both. Not for noise that adds.
 
     def rows(self, width: int) -> int:
         multiples = round(self.tokens / (width + self.markers) / self.row_multiple)
@@ -77,10 +79,16 @@ class TrainingBatches:
         (index,), (turn,) = interleave(np.array([step]), self._step_shares)
         bucket = self._buckets[index]
         rows = self._shape.rows(bucket.width)
-        direction_B, turn_B = interleave(turn * rows + host_slice.rows(rows), bucket.shares)
-        start_B = bucket.starts[direction_B]
-        place_B = shuffle(turn_B, bucket.sizes[direction_B], (self._seed << 32) ^ start_B)
-        pairs = self._store.read(start_B + place_B, bucket.width)
+        if count := self._shape.sorted_batches:
+            places = (turn - turn % count) * rows + np.arange(count * rows)
+            drawn_NxB = self._examples(bucket, places).reshape(count, rows)
+            examples_B, width = narrow_batch(
+                self._store, drawn_NxB, turn % count, self._shape.max_tokens
+            )
+            pairs = self._store.read(examples_B[host_slice.rows(rows)], min(width, bucket.width))
+        else:
+            examples_B = self._examples(bucket, turn * rows + host_slice.rows(rows))
+            pairs = self._store.read(examples_B, bucket.width)
         if self._rare_words:
             rng = RowRandom([self._seed, step, 1], host_slice)
             pairs = self._rare_words.rename(pairs, self._shape.max_tokens, rng)
@@ -92,6 +100,11 @@ class TrainingBatches:
             RowRandom([self._seed, step], host_slice),
         )
         return pairs._replace(source_BxS=source_BxS, source_length_B=source_length_B)
+
+    def _examples(self, bucket: _Bucket, places_B: np.ndarray) -> np.ndarray:
+        direction_B, turn_B = interleave(places_B, bucket.shares)
+        start_B = bucket.starts[direction_B]
+        return start_B + shuffle(turn_B, bucket.sizes[direction_B], (self._seed << 32) ^ start_B)
 
 
 def evaluation_batches(

@@ -125,6 +125,10 @@ class TokenStore:
         source, target = self._sentences(source_B, width), self._sentences(target_B, width)
         return Pairs(*source, source_lang_B, *target, target_lang_B)
 
+    def longer_sides(self, examples_B: np.ndarray) -> np.ndarray:
+        sentence_Bx2 = self._pairs[examples_B]
+        return np.max(self._offsets[sentence_Bx2 + 1] - self._offsets[sentence_Bx2], axis=1)
+
     def sentences_that_sum_to(self, sums: np.ndarray, weight_V: np.ndarray) -> Iterator[np.ndarray]:
         """Yields each sentence whose tokens' weights add up to one of `sums`."""
         for first in range(0, len(self._offsets) - 1, _AT_ONCE // 16):

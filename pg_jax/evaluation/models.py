@@ -14,6 +14,7 @@ from pg_jax.evaluation.systems import Case, System
 from pg_jax.paraphrasing.options import Options
 from pg_jax.paraphrasing.paraphraser import Paraphraser
 from pg_jax.saved.model import SavedModel, open_model
+from pg_jax.text.tokenizers import WORD_KINDS
 
 _FOR_LOADING = ("precision", "split_weights")  # These are the same in every variant.
 
@@ -87,7 +88,7 @@ def _fitted(
             if asked.n > systems.MAX_SAMPLES:
                 raise UserError(f"--n is {asked.n}, but must be at most {systems.MAX_SAMPLES}.")
         languages.update(known)
-        if config.tokenizer.kind == "words" and not lowercase:
+        if config.tokenizer.kind in WORD_KINDS and not lowercase:
             log.info(f"{path} writes lower case only, so all are scored in lower case.")
             lowercase = True
     return dataclasses.replace(settings, languages=sorted(languages), lowercase=lowercase)

@@ -25,7 +25,7 @@ from pg_jax.decoding.search import SharedPrompt
 from pg_jax.errors import UserError
 from pg_jax.models.lora import FROZEN
 from pg_jax.parallel.host_slice import HostSlice
-from pg_jax.text.tokenizers import Tokenizer
+from pg_jax.text.tokenizers import WORD_KINDS, Tokenizer
 
 Batch = Any  # A tree of arrays, each with one row an example.
 Params = Any
@@ -126,8 +126,8 @@ def validate(config: Config) -> None:
     configs.validate(config, module.RULES)
     if config.tokenizer.kind == "pretrained" and not config.model.get("pretrained"):
         raise UserError("config.tokenizer.kind=pretrained needs lm and config.model.pretrained.")
-    if config.model.get("vectors") and config.tokenizer.kind != "words":
-        raise UserError("config.model.vectors needs config.tokenizer.kind=words.")
+    if config.model.get("vectors") and config.tokenizer.kind not in WORD_KINDS:
+        raise UserError("config.model.vectors needs config.tokenizer.kind=words or copying.")
     module.check(config)
 
 

@@ -36,6 +36,7 @@ WORD_MODEL_RULES = {
     "model.layers": integer(1),
     "model.dropout": number(0, 1, below=True),
     "model.vectors": text,
+    "train.sorted_batches": integer(0, 64),
     **RULES,
 }
 
@@ -83,15 +84,17 @@ class Seq2Seq:
             self.init, (stage,), self.prefill, self.next_logits, self.log_prob, self.warm_start
         )
 
-    def stage(self, name: str, steps: int, step: Any) -> Stage:
+    def stage(self, name: str, steps: int, step: Any, full_width: bool = False) -> Stage:
+        """`full_width` is for a step that pads every batch to the limit anyway."""
         config, train, limit = self.config, self.config.train, self.config.data.max_tokens
-        shape = BatchShape(train.batch_tokens, 2, train.row_multiple, limit)
+        sorted_batches = 0 if full_width else train.get("sorted_batches", 0)
+        shape = BatchShape(train.batch_tokens, 2, train.row_multiple, limit, sorted_batches)
         noise = _feeding.source_noise(config.noise, self.tokenizer) if "noise" in config else None
         rate = config.noise.rare_words if "noise" in config else 0.0
         renaming = partial(_feeding.rare_words, rate, self.tokenizer)
         mixing = config.seed, config.data.temperature, train.real_token_share
         feed = partial(_feeding.feed, "train", shape, noise, renaming, *mixing)
-        # Each side is as wide as its bucket, up to the limit. So the most is computed there.
+        # A side is at most as wide as its bucket, up to the limit. So the most is computed there.
         return Stage(name, steps, feed, step, self.evaluate, pair_shapes(*shape.largest(limit)))
 
     def init_params(self, key: jax.Array) -> Params:

@@ -61,11 +61,10 @@ def build(config: Config, tokenizer: Tokenizer) -> Method:
     def on_generator(function: Callable) -> Any:
         return lambda params, *arguments: function(params["generator"], *arguments)
 
-    first = generator.stage("likelihood", train.likelihood_steps, game.likelihood_step)
     stages = [
-        first,
-        replace(first, name="adversary", steps=train.adversary_steps, step=game.adversary_step),
-        replace(first, name="adversarial", steps=train.steps, step=game.adversarial_step),
+        generator.stage("likelihood", train.likelihood_steps, game.likelihood_step),
+        generator.stage("adversary", train.adversary_steps, game.adversary_step, full_width=True),
+        generator.stage("adversarial", train.steps, game.adversarial_step, full_width=True),
     ]
     return Method(
         game.init,

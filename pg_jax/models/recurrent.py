@@ -11,6 +11,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from pg_jax.models.pointer import Memory, Pointer
 from pg_jax.models.precision import matmul
 
 # The spread is about that of GloVe, so that words with and without a vector look alike.
@@ -29,6 +30,7 @@ class RecurrentConfig:
     infers_pattern: bool = False
     bfloat16: bool = False
     remat: bool = False
+    attention_width: int = 0
 
 
 class Code(NamedTuple):
@@ -36,12 +38,14 @@ class Code(NamedTuple):
 
     vector_BxC: jax.Array
     bag_BxE: jax.Array  # The sum of its words' embeddings; read only with `bag_of_words`.
+    memory: Memory | None = None  # Only the transcoder's has one, and only with attention.
 
 
 class DecoderState(NamedTuple):
     hidden_BxH: jax.Array
     code_gates_Bx3H: jax.Array  # The code's share of every step's input projection.
     unsaid_BxE: jax.Array  # The bag of words, less those written so far.
+    memory: Memory | None
 
 
 class Decoded(NamedTuple):
@@ -130,7 +134,8 @@ class Encoder(nn.Module):
     config: RecurrentConfig
 
     @nn.compact
-    def __call__(self, x_BxTxD: jax.Array, real_BxT: jax.Array) -> jax.Array:
+    def __call__(self, x_BxTxD: jax.Array, real_BxT: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """Returns the pooled vector, and each word's state."""
         c = self.config
         x_TxBxD, real_TxB = x_BxTxD.swapaxes(0, 1), real_BxT.T
         for layer in range(c.encoder_layers):
@@ -148,7 +153,8 @@ class Encoder(nn.Module):
         keys_TxBxH += Dense(c.hidden, name="attention_mean")(mean_BxD)
         query_H = self.param("attention_query", nn.initializers.normal(c.hidden**-0.5), (c.hidden,))
         scores_TxB = jnp.where(real_TxB, jnp.tanh(keys_TxBxH) @ query_H, -1e30)
-        return jnp.sum(jax.nn.softmax(scores_TxB, axis=0)[..., None] * x_TxBxD, axis=0)
+        pooled_BxD = jnp.sum(jax.nn.softmax(scores_TxB, axis=0)[..., None] * x_TxBxD, axis=0)
+        return pooled_BxD, x_TxBxD.swapaxes(0, 1)
 
 
 class Decoder(nn.Module):
@@ -163,10 +169,13 @@ class Decoder(nn.Module):
         self.code_gates = Dense(3 * c.hidden)
         self.gru = Gru(parts * c.embedding_width, c.hidden)
         self.output = self.param("kernel", KERNEL_INIT, (c.hidden, parts * c.embedding_width))
+        if c.attention_width:
+            self.pointer = Pointer(c.hidden, c.embedding_width, c.attention_width, c.bfloat16)
 
     def start(self, code: Code) -> DecoderState:
         gates_Bx3H = self.code_gates(code.vector_BxC) + self.gru.bias
-        return DecoderState(jnp.tanh(self.first_state(code.vector_BxC)), gates_Bx3H, code.bag_BxE)
+        hidden_BxH = jnp.tanh(self.first_state(code.vector_BxC))
+        return DecoderState(hidden_BxH, gates_Bx3H, code.bag_BxE, code.memory)
 
     def step(self, state: DecoderState, word_BxE: jax.Array) -> tuple[DecoderState, jax.Array]:
         """Reads the last word, zero at the start. Returns features for the next word's logits."""
@@ -174,7 +183,10 @@ class Decoder(nn.Module):
         gates_Bx3H = self._inputs(word_BxE, unsaid_BxE) @ self.gru.input + state.code_gates_Bx3H
         hidden_BxH = gru_cell(state.hidden_BxH, gates_Bx3H, self.gru.recurrent)
         state = state._replace(hidden_BxH=hidden_BxH, unsaid_BxE=unsaid_BxE)
-        return state, self._features(hidden_BxH, unsaid_BxE)
+        features_BxE = self._features(hidden_BxH, unsaid_BxE)
+        if state.memory:
+            features_BxE += self.pointer(state.memory, hidden_BxH[:, None])[:, 0]
+        return state, features_BxE
 
     def __call__(self, code: Code, words_BxTxE: jax.Array) -> Decoded:
         """Reads the true words, and predicts each word and then the end (teacher forcing)."""
@@ -190,7 +202,15 @@ class Decoder(nn.Module):
             self.config.remat,
         )
         features_TxBxE = self._features(hidden_TxBxH, unsaid_TxBxE)
-        return Decoded(hidden_TxBxH.swapaxes(0, 1), features_TxBxE.swapaxes(0, 1))
+        decoded = Decoded(hidden_TxBxH.swapaxes(0, 1), features_TxBxE.swapaxes(0, 1))
+        return self.attend(decoded, code.memory)
+
+    def attend(self, decoded: Decoded, memory: Memory | None) -> Decoded:
+        """The states do not depend on attention, so it can be added after them."""
+        if not memory:
+            return decoded
+        states_BxTxH, features_BxTxE = decoded
+        return Decoded(states_BxTxH, features_BxTxE + self.pointer(memory, states_BxTxH))
 
     def _inputs(self, word: jax.Array, unsaid: jax.Array) -> jax.Array:
         return jnp.concatenate([word, unsaid], axis=-1) if self.config.bag_of_words else word
@@ -219,29 +239,34 @@ class Generator(nn.Module):
     def __call__(self, tokens_BxT: jax.Array, length_B: jax.Array) -> None:
         """Touches every weight, for `init`."""
         code = self.encode(tokens_BxT, length_B)
-        self.transcode(tokens_BxT, length_B, jnp.zeros((len(length_B), self.config.pattern_width)))
-        self.teacher_force(code, tokens_BxT)
+        z_BxZ = jnp.zeros((len(length_B), self.config.pattern_width))
+        self.teacher_force(self.transcode(tokens_BxT, length_B, z_BxZ), tokens_BxT)
         if self.config.infers_pattern:
             self.infer_pattern(code, code)
 
     def encode(self, tokens_BxT: jax.Array, length_B: jax.Array) -> Code:
         """Computes An and Liu's enc(x)."""
         words_BxTxE, real_BxT = self._embed(tokens_BxT, length_B)
-        return Code(self.encoder(words_BxTxE, real_BxT), words_BxTxE.sum(axis=1))
+        return Code(self.encoder(words_BxTxE, real_BxT)[0], words_BxTxE.sum(axis=1))
 
     def autoencode(self, words_BxTxE: jax.Array, length_B: jax.Array) -> Decoded:
         """Computes dec(enc(x)) from embeddings, which may be mixes of several words'."""
         real_BxT = is_real(words_BxTxE, length_B)
         words_BxTxE *= real_BxT[..., None]
-        code = Code(self.encoder(words_BxTxE, real_BxT), words_BxTxE.sum(axis=1))
+        code = Code(self.encoder(words_BxTxE, real_BxT)[0], words_BxTxE.sum(axis=1))
         return self.decoder(code, words_BxTxE)
 
     def transcode(self, tokens_BxT: jax.Array, length_B: jax.Array, z_BxZ: jax.Array) -> Code:
         """Computes An and Liu's trs(x | z), with z joined to each token."""
         words_BxTxE, real_BxT = self._embed(tokens_BxT, length_B)
         z_BxTxZ = jnp.repeat(z_BxZ[:, None], tokens_BxT.shape[1], axis=1)
-        vector_BxC = self.transcoder(jnp.concatenate([words_BxTxE, z_BxTxZ], axis=-1), real_BxT)
-        return Code(vector_BxC, words_BxTxE.sum(axis=1))
+        inputs_BxTxD = jnp.concatenate([words_BxTxE, z_BxTxZ], axis=-1)
+        vector_BxC, states_BxTxC = self.transcoder(inputs_BxTxD, real_BxT)
+        code = Code(vector_BxC, words_BxTxE.sum(axis=1))
+        if not self.config.attention_width:
+            return code
+        memory = self.decoder.pointer.remember(states_BxTxC, words_BxTxE, real_BxT)
+        return code._replace(memory=memory)
 
     def infer_pattern(self, source: Code, target: Code) -> jax.Array:
         """Describes how the target differs from the source, as a vector as long as a typical z."""
@@ -251,6 +276,9 @@ class Generator(nn.Module):
     def teacher_force(self, code: Code, tokens_BxT: jax.Array) -> Decoded:
         """Computes An and Liu's dec(c) on the true words, for T + 1 steps."""
         return self.decoder(code, self.embedding[tokens_BxT])
+
+    def attend(self, decoded: Decoded, memory: Memory | None) -> Decoded:
+        return self.decoder.attend(decoded, memory)
 
     def free_run(
         self, code: Code, steps: int, choose: Callable[[jax.Array, jax.Array], jax.Array]

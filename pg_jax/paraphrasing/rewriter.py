@@ -19,9 +19,9 @@ from pg_jax.paraphrasing.options import Options
 from pg_jax.paraphrasing.passage import Passage
 from pg_jax.paraphrasing.pivots import Pivots
 from pg_jax.paraphrasing.results import Paraphrase, Result, refusal
-from pg_jax.text import spans
+from pg_jax.text import casing, spans
 from pg_jax.text.folding import fold
-from pg_jax.text.tokenizers import Tokenizer
+from pg_jax.text.tokenizers import UNKNOWN_WORD, Tokenizer, Words
 
 DRAWS_PER_OUTPUT = 4
 _RETRY_TEMPERATURE_FACTORS = (1.0, 1.2, 1.4)
@@ -89,7 +89,7 @@ class Rewriter:
             draws, note = draws[: options.n], None
             if not all(draw.finished for draw in draws):
                 note = f"an output was cut off at this model's limit of {self._limit} tokens"
-            outputs = [Paraphrase(self._text(draw), draw.score) for draw in draws]
+            outputs = [Paraphrase(self._text(draw, source.text), draw.score) for draw in draws]
             results.append(Result(source.text, outputs, note, Counter()))
         return results
 
@@ -134,8 +134,10 @@ class Rewriter:
         )
         fault_of = functools.cache(word_checks.fault)
         for draw in sorted(draws, key=lambda draw: -draw.score):
-            text = self._text(draw)
-            if not draw.finished:
+            text = self._text(draw, source)
+            if isinstance(self._tokenizer, Words):
+                text = casing.restored(text, source, self._tokenizer.word_ids, str(options.to))
+            if not draw.finished or text.count(UNKNOWN_WORD) > source.count(UNKNOWN_WORD):
                 sentence.rejected["unfinished"] += 1
             elif fault := sentence.rejection_if_repeated.get(fold(text)) or fault_of(text):
                 sentence.rejected[fault] += 1
@@ -196,7 +198,9 @@ class Rewriter:
             sentence.kept.append(Paraphrase(candidate.text, candidate.score + meaning))
             sentence.candidates.clear()
 
-    def _text(self, draw: Draw) -> str:
+    def _text(self, draw: Draw, source: str) -> str:
+        if isinstance(self._tokenizer, Words):
+            return self._tokenizer.decode(draw.ids, source)
         return " ".join(self._tokenizer.decode(draw.ids).split())
 
 

@@ -3,6 +3,7 @@
 import io
 import json
 import logging
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, Protocol
@@ -14,6 +15,7 @@ from pg_jax.errors import UserError
 from pg_jax.text.pretrained_tokenizer import Pretrained
 
 UNKNOWN = 1  # In the vocabularies that are learned here.
+UNKNOWN_WORD = "<unk>"
 _SPACE_MARK = "\u2581"
 
 log = logging.getLogger(__name__)
@@ -133,20 +135,21 @@ class SentencePiece:
 class Words:
     """Lower-cased words, split much as GloVe's are. Rare words and exact spacing are lost."""
 
-    _PATTERN = regex.compile(
+    PATTERN = regex.compile(
         r"<unk>|\d+(?:[.,:]\d+)+|(?:\p{L}\.){2,}"
         r"|\w+(?=n't\b)|n't\b|(?<=\w)'(?:s|re|ve|ll|d|m)\b|\w+|\S"
     )
     _NO_SPACE = regex.compile(r" (?=[.,!?;:%)\]/-]|n't\b|'(?:s|re|ve|ll|d|m)\b)|(?<=[(\[$/-]) ")
-    _MARKERS = ("<pad>", "<unk>", "<bos>", "<eos>", "<delim>")
+    _MARKERS = ("<pad>", UNKNOWN_WORD, "<bos>", "<eos>", "<delim>")
     _BOS, eos, _DELIM = 2, 3, 4
+    _SLOTS = 0
 
     def __init__(self, model: bytes):
         self.model = model
         saved = json.loads(model)
         self.languages: tuple[str, ...] = tuple(saved["languages"])
         markers = [*self._MARKERS, *(f"<{language}>" for language in self.languages)]
-        self._pieces = markers + saved["words"]
+        self._pieces = markers + saved["words"] + [UNKNOWN_WORD] * self._SLOTS
         self.word_ids = {word: i for i, word in enumerate(saved["words"], len(markers))}
         self.vocab_size = len(self._pieces)
         self.never_generated = tuple(i for i in range(len(markers)) if i != self.eos)
@@ -155,16 +158,18 @@ class Words:
     def train(cls, sentences: Iterable[str], languages: Sequence[str], vocab_size: int) -> "Words":
         counts = Counter(word for sentence in sentences for word in cls._split(sentence))
         ranked = sorted(counts.keys() - cls._MARKERS, key=lambda word: (-counts[word], word))
-        words = ranked[: vocab_size - len(cls._MARKERS) - len(languages)]
+        words = ranked[: vocab_size - len(cls._MARKERS) - len(languages) - cls._SLOTS]
         known = sum(counts[word] for word in words) / counts.total()
         log.info(f"The {len(words):,} words of the vocabulary make up {known:.1%} of the text.")
         return cls(json.dumps({"languages": list(languages), "words": words}).encode())
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
-        return [[self.word_ids.get(w, UNKNOWN) for w in self._split(text)] for text in texts]
+        return [[self._id(word) for word in self._split(text)] for text in texts]
 
-    def decode(self, ids: Sequence[int]) -> str:
-        return self._NO_SPACE.sub("", " ".join(self._pieces[i] for i in ids))
+    def decode(self, ids: Sequence[int], source: str = "") -> str:
+        """A slot is spelled as the word of `source` that takes it."""
+        in_slots = {self._id(word): word for word in self._split(source)} if self._SLOTS else {}
+        return self._NO_SPACE.sub("", " ".join(in_slots.get(i, self._pieces[i]) for i in ids))
 
     def opening(self, language: str) -> list[int]:
         return [self._BOS, len(self._MARKERS) + self.languages.index(language)]
@@ -175,9 +180,32 @@ class Words:
     def spellings(self) -> None:
         return None
 
+    def _id(self, word: str) -> int:
+        return self.word_ids.get(word, UNKNOWN)
+
     @classmethod
     def _split(cls, text: str) -> list[str]:
-        return cls._PATTERN.findall(text.lower().replace("\u2019", "'"))
+        return cls.PATTERN.findall(text.lower().replace("\u2019", "'"))
 
 
-KINDS: dict[str, Any] = {"subwords": SentencePiece, "words": Words, "pretrained": Pretrained}
+class CopyingWords(Words):
+    """A word outside the vocabulary takes a slot, by its hash, and so a model can learn to copy it.
+
+    Two rare words of one sentence share a slot once in 256 times, and the later is then written.
+    """
+
+    _SLOTS = 256
+
+    def _id(self, word: str) -> int:
+        if word in self.word_ids:
+            return self.word_ids[word]
+        return self.vocab_size - 1 - zlib.crc32(word.encode(errors="replace")) % self._SLOTS
+
+
+KINDS: dict[str, Any] = {
+    "subwords": SentencePiece,
+    "words": Words,
+    "copying": CopyingWords,
+    "pretrained": Pretrained,
+}
+WORD_KINDS = "words", "copying"

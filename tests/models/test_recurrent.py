@@ -27,7 +27,7 @@ def test_the_encoder_is_a_bidirectional_gru_with_inner_attention_that_reads_no_p
     x = np.random.default_rng(0).standard_normal((2, 4, 3), np.float32)
     encoder, real = Encoder(RecurrentConfig(9, 3, 5, 2, 2)), np.arange(4) < LENGTHS[:, None]
     p = randomised(jax.jit(encoder.init)(jax.random.key(0), x, real))["params"]
-    for row, code in enumerate(jax.jit(encoder.apply)({"params": p}, x, real)):
+    for row, code in enumerate(jax.jit(encoder.apply)({"params": p}, x, real)[0]):
         h = x[row, : LENGTHS[row]]
         for layer in range(2):
             backward = flax_gru(p[f"backward_{layer}"], h[::-1])[::-1]

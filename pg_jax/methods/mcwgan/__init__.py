@@ -13,6 +13,7 @@ RULES = {
     "model.encoder_layers": integer(1),
     "model.pattern_width": integer(1),
     "model.bag_of_words": boolean,
+    "model.attention_width": integer(0),
     "model.vectors": text,
     "critic.labels": text,
     "critic.first_scale": number(0, 1, above=True),
@@ -24,6 +25,7 @@ RULES = {
     "critic.warmup_steps": integer(0),
     "critic.own_source": boolean,
     "critic.reencode": boolean,
+    "critic.hardest_of": integer(1, 64),
     "gumbel.temperature": number(0, above=True),
     "gumbel.final_temperature": number(0),
     "gumbel.straight_through": boolean,
@@ -34,9 +36,14 @@ RULES = {
     "loss.likelihood_weight": number(0),
     "loss.teacher_forcing": boolean,
     "loss.pattern_hint": number(0, 1, below=True),
+    "loss.reconstruction_share": number(0, 1, above=True),
+    "loss.code_matching": number(0),
+    "decode.pattern_scale": number(0),
+    "train.transcoder_from_encoder": boolean,
     "train.likelihood_steps": integer(0),
     "train.steps": integer(0),
     "train.batch_size": integer(1),
+    "train.sorted_batches": integer(0, 64),
     **_optimization.rules("optimizer"),
     **_optimization.rules("generator_optimizer"),
     **_optimization.rules("critic_optimizer"),
@@ -67,6 +74,8 @@ def check(config: Config) -> None:
             "config.critic.steps is over config.train.steps, less config.critic.warmup_steps, so "
             "the generator would never move."
         )
+    if config.train.transcoder_from_encoder and not config.train.likelihood_steps:
+        raise UserError("config.train.transcoder_from_encoder needs config.train.likelihood_steps.")
     if config.data.monolingual:
         raise UserError("mcwgan learns from pairs only. Leave out config.data.monolingual.")
 
@@ -76,7 +85,7 @@ def later_keys(saved: Config, config: Config, step: int) -> tuple[str, ...]:
         return ()
     keys = [*_CRITIC_SIZES, "critic.steps", "critic.own_source", "critic_optimizer.*"]
     keys += "generator_optimizer.*", "loss.penalty_weight", "loss.likelihood_weight"
-    keys += "critic.warmup_steps", "critic.reencode", "loss.adversarial_weight"
+    keys += "critic.warmup_steps", "critic.reencode", "critic.hardest_of", "loss.adversarial_weight"
     # Without teacher forcing, pre-training reads Gumbel samples too, at the first temperature.
     keys.append("gumbel.*" if saved.loss.teacher_forcing else "gumbel.final_temperature")
     # Pre-training reads the positive class alone.

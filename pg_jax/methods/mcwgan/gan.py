@@ -18,7 +18,7 @@ from pg_jax.data.store import Pairs
 from pg_jax.data.vectors import start_from
 from pg_jax.methods import Metrics, Params, average, repeat_rows
 from pg_jax.methods._cross_entropy import labels_with_end, sum_log_probs, weighted_cross_entropy
-from pg_jax.methods.mcwgan import equations
+from pg_jax.methods.mcwgan import equations, variants
 from pg_jax.models.critic import Critic
 from pg_jax.models.precision import use_bfloat16
 from pg_jax.models.recurrent import Code, Decoded, DecoderState, Generator, RecurrentConfig, Written
@@ -56,6 +56,7 @@ def draw_per_row(draw: Callable[[jax.Array], jax.Array], keys_B: jax.Array, use:
 
 
 PATTERN, HINTED_PATTERN, MIX, GUMBEL = range(4)  # Each step of `GUMBEL` counts on from it.
+RECONSTRUCTED = 2**16
 
 
 class Gan:
@@ -128,32 +129,39 @@ class Gan:
         """An and Liu, Eq. 1, as a mean over the classes, plus the transcoder's -log P(y | x, z).
 
         Also returns the auto-encoder's states for x and y of each class in turn.
+        With a `loss.reconstruction_share` below 1 and one class, x is not reconstructed.
         """
         sentences = [side for pairs in classes for side in (pairs.source, pairs.target)]
         count, positives = len(sentences), classes[0]
         codes = unjoin(self.run(params, "encode", *join(sentences)), count)
-        weights = [1 / len(classes)] * count
-        if transcoder_weight:
-            z_BxZ = self.draw_pattern(keys_B, HINTED_PATTERN)
-            if hint:
-                source_code, target_code, *_ = codes
-                hint_BxZ = self.run(params, "infer_pattern", source_code, target_code)
-                z_BxZ = hint * hint_BxZ + math.sqrt(1 - hint**2) * z_BxZ
-            codes.append(self.run(params, "transcode", *positives.source, z_BxZ))
-            sentences.append(positives.target)
-            weights.append(transcoder_weight)
-
-        forced = len(codes) if teacher_forcing else count
-        outputs = self.run(
-            params, "teacher_force", join(codes[:forced]), join(sentences[:forced]).tokens_BxT
+        own = (
+            [self.transcode_with_hint(params, positives, codes, keys_B, hint)]
+            if transcoder_weight
+            else []
         )
-        states, features = (unjoin(output, forced) for output in outputs)
+        target_code, share = codes[1], self.config.loss.reconstruction_share
+        if share < 1 and len(classes) == 1:  # No critic needs the sources' states.
+            codes, sentences, count = codes[1:], sentences[1:], 1
+        codes += own
+        sentences += [positives.target] * len(own)
+        weights = [1 / len(classes)] * count + [transcoder_weight] * len(own)
+
+        # All are decoded in one pass, and the transcoder's attention is added after it.
+        forced = len(codes) if teacher_forcing else count
+        plain = join([code._replace(memory=None) for code in codes[:forced]])
+        outputs = self.run(params, "teacher_force", plain, join(sentences[:forced]).tokens_BxT)
+        decoded = unjoin(outputs, forced)
+        decoded[-1] = self.run(params, "attend", decoded[-1], codes[forced - 1].memory)
         if forced < len(codes):
-            steps, temperature = features[0].shape[1], self.config.gumbel.temperature
-            decoded, _ = self.free_run(params, codes[-1], keys_B, steps, temperature)
-            features.append(decoded.features_BxTxE)
+            steps, temperature = outputs.states_BxTxH.shape[1], self.config.gumbel.temperature
+            decoded.append(self.free_run(params, codes[-1], keys_B, steps, temperature)[0])
+        states, features = zip(*decoded, strict=True)
 
         labels_BxT, real_BxT = labels_with_end(join(sentences), self.tokenizer.eos)
+        if share < 1:
+            chosen_B = draw_per_row(partial(jax.random.bernoulli, p=share), keys_B, RECONSTRUCTED)
+            always = [jnp.ones_like(chosen_B)] * len(own)
+            real_BxT &= join([chosen_B] * count + always)[:, None]
         features_BxTxF, output_VxF = self.run(params, "readout", join(features))
         total, losses_BxT = weighted_cross_entropy(
             features_BxTxF,
@@ -170,7 +178,21 @@ class Gan:
         metrics = {"reconstruction_loss": average(sums[:count].sum(), sizes[:count].sum())}
         if transcoder_weight:
             metrics["transcoder_loss"] = average(sums[-1], sizes[-1])
-        return total / len(keys_B), states[:count], metrics
+        total /= len(keys_B)
+        if transcoder_weight and (weight := self.config.loss.code_matching):
+            mismatch = variants.code_mismatch(codes[-1].vector_BxC, target_code.vector_BxC)
+            total, metrics["code_mismatch"] = total + weight * mismatch, average(mismatch)
+        return total, list(states[:count]), metrics
+
+    def transcode_with_hint(
+        self, params: Params, pairs: Pairs, codes: Sequence[Code], keys_B: jax.Array, hint: float
+    ) -> Code:
+        """`codes` begins with the auto-encoder's for the sources and for the targets."""
+        z_BxZ = self.draw_pattern(keys_B, HINTED_PATTERN)
+        if hint:
+            hint_BxZ = self.run(params, "infer_pattern", *codes[:2])
+            z_BxZ = hint * hint_BxZ + math.sqrt(1 - hint**2) * z_BxZ
+        return self.run(params, "transcode", *pairs.source, z_BxZ)
 
     def evaluate(self, params: Params, pairs: Pairs) -> Metrics:
         """Reports the transcoder's loss per token, teacher-forced and with z from the prior."""
@@ -255,7 +277,8 @@ class Gan:
     ) -> tuple[jax.Array, DecoderState]:
         """Algorithm 1, line 18, with a z for each key."""
         source = repeat_rows(sources.source, keys_BxN.shape[1])
-        code = self.run(params, "transcode", *source, self.draw_pattern(keys_BxN.ravel()))
+        z_BxZ = self.config.decode.pattern_scale * self.draw_pattern(keys_BxN.ravel())
+        code = self.run(params, "transcode", *source, z_BxZ)
         return self.run(params, "begin", code)
 
     def next_logits(

@@ -14,7 +14,7 @@ from pg_jax.data.classes import ClassBatches
 from pg_jax.data.store import Pairs, TokenStore
 from pg_jax.methods import Feed, Metrics, Params, Stage, State, average, count_work, pair_shapes
 from pg_jax.methods._optimization import Optimizer, split_rows, sum_gradients
-from pg_jax.methods.mcwgan import diagnosis, equations
+from pg_jax.methods.mcwgan import diagnosis, equations, variants
 from pg_jax.methods.mcwgan.gan import Gan
 from pg_jax.parallel.host_slice import HostSlice
 
@@ -65,10 +65,12 @@ class Steps:
     ) -> Feed:
         train, width = self.config.train, self.config.data.max_tokens
         labels = self.gan.labels if all_classes else self.gan.labels[:1]
-        batches = ClassBatches(stores["train"], labels, train.batch_size, width, self.config.seed)
+        sizes = train.batch_size, width, self.config.seed, self.config.critic.hardest_of
+        batches = ClassBatches(stores["train"], labels, *sizes)
         shape = BatchShape(2 * train.batch_size * width, 0, train.row_multiple, width)
+        positives = partial(batches.positives, sorted_batches=train.sorted_batches)
         return Feed(
-            partial(batches if all_classes else batches.positives, host_slice=host_slice),
+            partial(batches if all_classes else positives, host_slice=host_slice),
             partial(evaluation_batches, stores["validation"], labels[0], shape, host_slice),
         )
 
@@ -80,6 +82,11 @@ class Steps:
             )
             return total, metrics | {"loss": average(total)}
 
+        if self.config.train.transcoder_from_encoder:
+            own = state.params["generator"]
+            copied = variants.transcoder_from_encoder(own)
+            generator = jax.tree.map(partial(jnp.where, state.step == 0), copied, own)
+            state = state._replace(params=state.params | {"generator": generator})
         gradient, metrics = self.mean_gradient(loss, state.params, [pairs], key)
         state, update_metrics = self.update(state, gradient, "optimizer", state.step)
         return state._replace(step=state.step + 1), metrics | update_metrics | count_work(pairs)

@@ -17,6 +17,7 @@ from pg_jax.saved.huggingface import card, vocabulary
 from pg_jax.saved.model import SavedModel
 from pg_jax.saved.pretrained import hub, settings
 from pg_jax.saved.pretrained.families import FAMILIES, OUTPUT_LAYER, Family, stored_as
+from pg_jax.text.tokenizers import WORD_KINDS
 
 SHARD_BYTES = 2**31  # Only one shard is in memory at a time.
 _NO_EQUIVALENT = ("language_width", "language_at_input", "visible_source")
@@ -59,7 +60,7 @@ def _require_an_equivalent(config: Config) -> None:
     lacking = [
         f"config.model.{key}={config.model[key]}" for key in _NO_EQUIVALENT if config.model[key]
     ]
-    if config.tokenizer.kind == "words":
+    if config.tokenizer.kind in WORD_KINDS:
         lacking.append("config.tokenizer.kind=words")
     if config.model.blocks == "qwen2" and not config.model.pretrained:
         lacking.append("config.model.blocks=qwen2 with a vocabulary that is not Qwen's")
