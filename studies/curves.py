@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator, TensorEvent
 from tensorboard.util.tensor_util import make_ndarray
 
 from pg_jax.data.quiet_tensorflow import import_tensorflow
@@ -17,9 +17,23 @@ FLAT = 0.01  # The most that a flat curve falls over its last quarter.
 
 
 def validation_loss(workdir: Path) -> Curve:
+    return logged(workdir, "validation/loss")
+
+
+def logged(workdir: Path, tag: str) -> Curve:
+    return {event.step: make_ndarray(event.tensor_proto).item() for event in _events(workdir, tag)}
+
+
+def minutes(workdir: Path) -> float:
+    """From the run's start to its last step, with compilation, evaluation and any pause."""
+    start, end = _events(workdir, "config")[0], _events(workdir, "train/loss")[-1]
+    return (end.wall_time - start.wall_time) / 60
+
+
+def _events(workdir: Path, tag: str) -> list[TensorEvent]:
     import_tensorflow()  # Or TensorBoard would, with its start-up messages.
     events = EventAccumulator(str(workdir / "events"), size_guidance={"tensors": 0}).Reload()
-    return {e.step: make_ndarray(e.tensor_proto).item() for e in events.Tensors("validation/loss")}
+    return events.Tensors(tag)
 
 
 def after(curve: Curve, start: int) -> Curve:

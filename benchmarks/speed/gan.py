@@ -25,6 +25,11 @@ def measure(
         "train.batch_size": rows,
         "train.row_multiple": 8,
         "train.precision": "float32",
+        # The peer has none of these additions.
+        "model.attention_width": 0,
+        "critic.reencode": False,
+        "loss.reconstruction_share": 1.0,
+        "train.sorted_batches": 0,
     }
     if stage == "likelihood":
         sizes["train.steps"] = 0

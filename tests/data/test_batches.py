@@ -1,3 +1,4 @@
+import dataclasses
 import itertools
 from collections import Counter
 
@@ -112,3 +113,16 @@ def test_paraphrases_take_their_share_of_the_examples_however_few_they_are(tmp_p
         [b.target_lang_B + b.source_lang_B * 2 for b in map(batches, range(9))]
     )
     assert np.bincount(targets)[1:] / len(targets) == pytest.approx([0.5, 0.05, 0.45], abs=0.01)
+
+
+def test_sorting_narrows_each_side_and_loses_no_pair_or_token(store):
+    plain, narrow = (
+        list(map(TrainingBatches(store, "1", shape, 0, real_share=0), range(8)))
+        for shape in (SHAPE, dataclasses.replace(SHAPE, sorted_batches=4))
+    )
+
+    def targets(batches):
+        return sorted(tuple(row[row > 0]) for batch in batches for row in batch.target_BxT)
+
+    assert targets(narrow) == targets(plain)
+    assert sum(b.target_BxT.size for b in narrow) < sum(b.target_BxT.size for b in plain) / 3

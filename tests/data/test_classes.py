@@ -6,6 +6,7 @@ import pytest
 from pg_jax import UserError
 from pg_jax.data.classes import ClassBatches
 from pg_jax.data.examples import Example
+from pg_jax.parallel.host_slice import HostSlice
 from tests.data.test_batches import Numbers
 from tests.helpers import write_store
 
@@ -43,3 +44,25 @@ def test_without_negatives_random_ones_stand_in_and_the_log_says_so(tmp_path, ca
 def test_a_label_that_the_data_lacks_is_refused(tmp_path):
     with pytest.raises(UserError, match="names 0, but the pairs are labelled 1, no"):
         ClassBatches(store(tmp_path, ["1", "no"]), ["1", "0"], 4, 4, 0)
+
+
+def test_the_hardest_negative_is_the_one_that_shares_the_most_words(tmp_path):
+    targets = {"1": "1 2 3 4", "0": "5 6 7 8,1 6 7 8,1 2 7 8,1 2 3 8"}
+    examples = [
+        Example("1 2 3 4", target, "en", "en", label)
+        for label in targets
+        for target in targets[label].split(",")
+    ]
+    pairs = write_store(tmp_path, examples, Numbers())
+    plain, hard = (ClassBatches(pairs, ["1", "0"], 1, 4, 0, hardest_of=k) for k in (1, 4))
+    assert len({tuple(plain(step)[1].target_BxT[0]) for step in range(4)}) == 4
+    assert {tuple(hard(step)[1].target_BxT[0]) for step in range(4)} == {(1, 2, 3, 8)}
+
+
+def test_sorted_batches_hold_the_same_pairs_in_less_room_on_any_number_of_hosts(tmp_path):
+    batches = ClassBatches(store(tmp_path, ["1"]), ["1", "0"], 4, 5, 0)
+    narrow = [batches.positives(step, sorted_batches=3) for step in range(3)]
+    assert [pairs.source_BxS.shape for pairs in narrow] == [(4, 1), (4, 2), (4, 3)]
+    assert sorted(np.concatenate([pairs.target_BxT[:, 0] for pairs in narrow])) == list(range(12))
+    halves = [batches.positives(1, HostSlice((host,), 2), 3).source_BxS for host in range(2)]
+    np.testing.assert_array_equal(np.concatenate(halves), narrow[1].source_BxS)

@@ -2,8 +2,9 @@ import flax.linen as nn
 import jax
 import numpy as np
 import pytest
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
+from pg_jax.models.pointer import Memory, Pointer
 from pg_jax.models.recurrent import Encoder, Generator, RecurrentConfig
 from tests.helpers import randomised
 
@@ -39,9 +40,24 @@ def test_the_encoder_is_a_bidirectional_gru_with_inner_attention_that_reads_no_p
         )
 
 
-@pytest.mark.parametrize("bag_of_words", [False, True])
-def test_teacher_forcing_free_running_and_decoding_agree_on_the_same_words(bag_of_words):
-    model = Generator(RecurrentConfig(9, 3, 5, 1, 2, bag_of_words))
+def test_the_pointer_attends_to_real_words_only():
+    rng, pointer = np.random.default_rng(0), Pointer(5, 3, 7)
+    keys, words, states = (rng.standard_normal((2, 4, size), np.float32) for size in (5, 3, 5))
+    memory = Memory(keys, words, np.arange(4) < LENGTHS[:, None])
+    weights = pointer.init(jax.random.key(0), memory, states)
+    p = weights["params"]
+    for row, features in enumerate(pointer.apply(weights, memory, states)):
+        k, w, h = keys[row, : LENGTHS[row]], words[row, : LENGTHS[row]], states[row]
+        attention = softmax(h @ p["query_kernel"] @ k.T / 5**0.5, axis=1)
+        inner = np.maximum(np.hstack([h, attention @ k, attention @ w]) @ p["inner_kernel"], 0)
+        own, gate = np.hsplit(inner @ p["output_kernel"], 2)
+        expected = (own + 4 * expit(gate) * (attention @ w)) * 2 / 3**0.5
+        np.testing.assert_allclose(features, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(("bag_of_words", "attention"), [(False, 0), (True, 6)])
+def test_teacher_forcing_free_running_and_decoding_agree_on_the_same_words(bag_of_words, attention):
+    model = Generator(RecurrentConfig(9, 3, 5, 1, 2, bag_of_words, attention_width=attention))
     bound = model.bind(randomised(jax.jit(model.init)(jax.random.key(0), TOKENS, LENGTHS)))
     code = bound.transcode(TOKENS, LENGTHS, np.ones((2, 2)))
     forced_states, features = bound.teacher_force(code, TOKENS)

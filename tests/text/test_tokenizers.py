@@ -3,7 +3,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from pg_jax import UserError
-from pg_jax.text.tokenizers import SentencePiece, Words
+from pg_jax.text.tokenizers import CopyingWords, SentencePiece, Words
 from tests.helpers import toy_tokenizer
 
 
@@ -47,3 +47,12 @@ def test_the_rarest_words_are_unknown_and_never_generated():
     (unknown,) = tokenizer.encode(["c"])
     assert unknown[0] in tokenizer.never_generated
     assert tokenizer.encode([tokenizer.decode(unknown)]) == [unknown]
+
+
+def test_a_rare_word_takes_a_slot_that_its_source_spells():
+    tokenizer = CopyingWords.train(["what is like ?"] * 2 + ["zebra"], ["en"], vocab_size=266)
+    assert (set(tokenizer.word_ids), tokenizer.vocab_size) == ({"what", "is", "like", "?"}, 266)
+    (ids,) = tokenizer.encode(["Is 4Shared like Zebra?"])
+    assert set(ids).isdisjoint(tokenizer.never_generated) and len(set(ids)) == 5
+    assert tokenizer.decode(ids, "What is zebra, or 4Shared?") == "is 4shared like zebra?"
+    assert tokenizer.decode(ids, "What is 4Shared?") == "is 4shared like <unk>?"

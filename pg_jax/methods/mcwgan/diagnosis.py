@@ -18,18 +18,13 @@ def evaluate(gan: Gan, params: Params, pairs: Pairs) -> Metrics:
     keys_B = jax.vmap(jax.random.key)(pairs.source_BxS.sum(axis=1))  # Not the row's place.
     pairs, real_B = _as_wide_as_the_critic(gan, pairs), pairs.target_length_B > 0
 
-    def autoencoded(side: Sentences) -> jax.Array:
-        code = gan.run(params, "encode", *side)
-        decoded = gan.run(params, "teacher_force", code, side.tokens_BxT)
-        return gan.until_end(decoded.states_BxTxH, side.length_B)
-
     def as_if_generated(tokens_BxT: jax.Array) -> jax.Array:
         code = gan.run(params, "transcode", *pairs.source, gan.draw_pattern(keys_B))
         decoded = gan.run(params, "teacher_force", code, tokens_BxT)
         words_BxTxE = params["generator"]["embedding"][tokens_BxT]
         return gan.shown_to_critic(params, decoded, words_BxTxE, pairs.target_length_B)
 
-    sources_BxTxH = autoencoded(pairs.source)
+    sources_BxTxH = gan.autoencoded_states(params, pairs.source)
 
     def score(states_BxTxH: jax.Array) -> jax.Array:
         scores_BxN = gan.critic.apply({"params": params["critic"]}, sources_BxTxH, states_BxTxH)
@@ -46,7 +41,7 @@ def evaluate(gan: Gan, params: Params, pairs: Pairs) -> Metrics:
     # Only the likelihood of the transcoder's target moves these weights, besides the critic.
     one, two = pushed["transcoder"], jax.grad(likelihood)(params["generator"])["transcoder"]
     cosine = optax.tree.vdot(one, two) / (optax.tree.norm(one) * optax.tree.norm(two) + 1e-30)
-    real, count = score(autoencoded(pairs.target)), real_B.sum()
+    real, count = score(gan.autoencoded_states(params, pairs.target)), real_B.sum()
     shuffled_BxT = _shuffled(pairs.target, keys_B)
     return gan.evaluate(params, pairs) | {
         "gap/generated": average(real + generated, count),

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jax.lax import stop_gradient
 
 from pg_jax.config import Config, split_list
-from pg_jax.data.store import Pairs
+from pg_jax.data.store import Pairs, Sentences
 from pg_jax.data.vectors import start_from
 from pg_jax.methods import Metrics, Params, average, repeat_rows
 from pg_jax.methods._cross_entropy import labels_with_end, sum_log_probs, weighted_cross_entropy
@@ -204,6 +204,12 @@ class Gan:
         """Zeroes the states after the one that predicts the end, real and generated alike."""
         width = self.config.data.max_tokens
         return states_BxTxH[:, :width] * (jnp.arange(width) <= length_B[:, None])[..., None]
+
+    def autoencoded_states(self, params: Params, side: Sentences) -> jax.Array:
+        """The states that stand for a real sentence."""
+        code = self.run(params, "encode", *side)
+        decoded = self.run(params, "teacher_force", code, side.tokens_BxT)
+        return self.until_end(decoded.states_BxTxH, side.length_B)
 
     def generated_states(
         self, params: Params, classes: Sequence[Pairs], keys_B: jax.Array, temperature: Any

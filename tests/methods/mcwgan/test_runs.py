@@ -1,12 +1,11 @@
-import jax
 import numpy as np
 import pytest
 
 from pg_jax import Paraphraser, UserError, config, experiment
 from pg_jax.data import readers
-from pg_jax.methods.mcwgan.gan import Gan
 from pg_jax.saved.description import describe
 from pg_jax.saved.workdir import Workdir
+from studies.adversarial.classes import critic_area
 from tests.helpers import read_events, run_pg_jax, train_fully
 from tests.methods.test_lm_learns import meaning
 
@@ -33,23 +32,21 @@ def test_tiny_paraphrases_held_out_sentences_and_z_matters(run):
 
 @pytest.mark.slow
 def test_tinys_critic_separates_the_classes(run):
-    """Output i learns to be high on real pairs of class i, so the difference is a classifier."""
-    gan, params = Gan(Workdir(run).config(), Workdir(run).tokenizer()), Paraphraser.load(run).params
-    store = Workdir(run).stores()["validation"]
-    labels = np.concatenate([[group.label] * group.size for group in store.groups])
+    assert critic_area(run) > 0.7  # Chance gives 0.5, give or take 0.03.
 
-    def states(params, side):
-        code = gan.run(params, "encode", *side)
-        return gan.until_end(
-            gan.run(params, "teacher_force", code, side.tokens_BxT)[0], side.length_B
-        )
 
-    pairs = store.read(np.arange(len(store)), 12)
-    both = [jax.jit(states)(params, side) for side in (pairs.source, pairs.target)]
-    scores = jax.jit(gan.critic.apply)({"params": params["critic"]}, *both)
-    margin = np.array(scores[:, 0] - scores[:, 1])
-    area_under_roc = np.mean(margin[labels == "1", None] > margin[labels == "0"])
-    assert area_under_roc > 0.7  # Chance gives 0.5, give or take 0.03.
+@pytest.mark.slow
+def test_a_trained_reencoding_critic_marks_down_shuffled_words_but_not_the_reference(run, tmp_path):
+    keys = {"train.init_from": run, "train.likelihood_steps": 0, "train.steps": 200}
+    keys |= {"critic.reencode": True, "train.eval_sentences": 0, "train.sample_sentences": 0}
+    experiment.train(
+        config.load("mcwgan:tiny", {k: str(v) for k, v in keys.items()}), str(tmp_path)
+    )
+    events = read_events(tmp_path)
+    reference, shuffled = (
+        events[f"validation/gap/{name}"][200] for name in ("reference", "shuffled")
+    )
+    assert abs(reference) < 1e-3 and shuffled > 0.5
 
 
 @pytest.mark.slow

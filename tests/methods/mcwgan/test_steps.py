@@ -7,8 +7,8 @@ import pytest
 from scipy.special import log_softmax
 
 from pg_jax import config
-from pg_jax.methods.mcwgan import diagnosis
-from pg_jax.methods.mcwgan.gan import Gan
+from pg_jax.methods.mcwgan import diagnosis, variants
+from pg_jax.methods.mcwgan.gan import HINTED_PATTERN, Gan
 from pg_jax.methods.mcwgan.steps import Steps
 from pg_jax.text.tokenizers import Words
 from tests.helpers import make_pairs, randomised
@@ -200,3 +200,42 @@ def test_only_the_reencoding_critic_is_blind_to_which_encoder_made_the_code(reen
     gaps = (abs(metrics[f"gap/{name}"].compute()) > 1e-6 for name in ("reference", "shuffled"))
     assert list(gaps) == [not reencode, True]
     assert 0 < abs(metrics["gradient_cosine"].compute()) <= 1
+
+
+def test_a_transcoder_that_starts_from_the_encoder_gives_its_code_whatever_z():
+    gan, _, state = build()
+    params = {"generator": variants.transcoder_from_encoder(state.params["generator"])}
+    source = CLASSES[0].source
+    transcoded = gan.run(params, "transcode", *source, np.ones((4, 2)))
+    encoded = gan.run(state.params, "encode", *source)
+    np.testing.assert_allclose(transcoded.vector_BxC, encoded.vector_BxC, atol=1e-6)
+
+
+def test_code_matching_adds_the_squared_distance_to_the_targets_code():
+    (plain, _, state), (matching, _) = build(), make(("loss.code_matching", 0.5))
+    without, added = (
+        jax.jit(lambda p, gan=gan: gan.likelihood(p, CLASSES[:1], KEYS, 1, True, 0)[0])(
+            state.params
+        )
+        for gan in (plain, matching)
+    )
+    z = plain.draw_pattern(KEYS, HINTED_PATTERN)
+    transcoded = plain.run(state.params, "transcode", *CLASSES[0].source, z).vector_BxC
+    encoded = plain.run(state.params, "encode", *CLASSES[0].target).vector_BxC
+    distances = np.linalg.norm(transcoded - encoded, axis=1)
+    assert added - without == pytest.approx(0.5 * np.mean(distances**2), rel=1e-3)
+
+
+def test_with_attention_and_less_reconstruction_the_transcoders_loss_is_that_of_decoding():
+    gan, _, state = build(("model.attention_width", 6), ("loss.reconstruction_share", 0.5))
+    _, _, metrics = jax.jit(lambda p: gan.likelihood(p, CLASSES[:1], KEYS, 1, True, 0))(
+        state.params
+    )
+    source, target = CLASSES[0].source, CLASSES[0].target
+    codes = gan.run(state.params, "transcode", *source, gan.draw_pattern(KEYS, HINTED_PATTERN))
+    each = [
+        sentence_loss(gan, state.params, jax.tree.map(lambda x, i=i: x[i, None], codes), *row)
+        for i, row in enumerate(zip(*target, strict=True))
+    ]
+    expected = sum(each) / (target.length_B + 1).sum()
+    assert metrics["transcoder_loss"].compute() == pytest.approx(expected, rel=1e-5)
