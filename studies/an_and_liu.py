@@ -1,6 +1,7 @@
 """What An and Liu's Tables 2 and 3 share: the systems, their budget, and the tables' layout."""
 
 import json
+import math
 import random
 from collections.abc import Mapping, Sequence
 
@@ -17,35 +18,44 @@ VECTORS = "vectors/glove.6B.50d.30k.txt.gz"
 DRAW = "--raw", "--n=10", "--batch-size=160"
 MEASURES = "bleu", "ibleu", "rouge1", "rouge2", "meteor_nltk", "copy_rate"
 _MAX_WORDS = 20
+# For each stage: its key, its share of the time, and its steps a second on two Zen 4 cores.
+_STAGES = {
+    "mcwgan": ("MC-WGAN", [("train.likelihood_steps", 0.8, 8.0), ("train.steps", 0.2, 1.5)]),
+    "residual_lstm": ("Residual LSTM", [("train.steps", 1.0, 6.0)]),
+    "vae_svg": ("VAE-SVG", [("train.steps", 1.0, 4.0)]),
+    "adversarial_nmt": (
+        "Adversarial NMT",
+        [
+            ("train.likelihood_steps", 0.8, 10.0),
+            ("train.adversary_steps", 0.05, 4.0),
+            ("train.steps", 0.15, 2.0),
+        ],
+    ),
+}
 _CHOICES = {"first": "First", "mean": "Mean", "pick": "Pick", "oracle": "Oracle"}
 
 
-def systems(study: Study, train: str, validation: str) -> dict[str, System]:
-    """A whole run's generator reads 4,400 batches of 64 pairs; the language model 2,350 of 120."""
-    first, second = study.steps(4000), study.steps(400)
-    data = {"data.train": train, "data.validation": validation}
-    words = data | {"model.vectors": study.data / VECTORS, "train.eval_every": study.steps(500)}
-    plain = words | {"train.steps": first + second}
-    staged = words | {"train.likelihood_steps": first, "train.steps": second}
-    lm = data | {"data.max_tokens": 2 * _MAX_WORDS, "train.steps": study.steps(2350)}
-    lm |= {"noise.deletion": 0, "noise.reordering": 0, "train.eval_every": study.steps(250)}
-    lm |= {"model.visible_source": True, "decode.beams": 0}
-    return {
-        "likelihood": System(
-            "MC-WGAN, likelihood only", "mcwgan:small", staged | {"train.steps": 0}
-        ),
-        "lm": System("Language model", "lm:small", lm),
-        "residual_lstm": System("Residual LSTM", "residual_lstm:small", plain),
-        "vae_svg": System(
-            "VAE-SVG", "vae_svg:small", plain | {"loss.annealing_steps": study.steps(2000)}
-        ),
-        "adversarial_nmt": System(
-            "Adversarial NMT",
-            "adversarial_nmt:small",
-            staged | {"train.adversary_steps": study.steps(200)},
-        ),
-        "mcwgan": System("MC-WGAN", "mcwgan:small", staged, after="likelihood"),
-    }
+def systems(study: Study, train: str, validation: str, seconds: int) -> dict[str, System]:
+    """Each gets steps worth the same time. One with later stages gives them a fifth of it."""
+    common = {"data.train": train, "data.validation": validation, "data.store": "store"}
+    common |= {"model.vectors": str(study.data / VECTORS)}
+    quiet = {"train.eval_sentences": 0, "train.sample_sentences": 0, "train.keep_best": "none"}
+    table = {}
+    for name, (title, stages) in _STAGES.items():
+        steps = {key: study.steps(round(seconds * share * rate)) for key, share, rate in stages}
+        first = next(iter(steps.values()))
+        keys = {**common, **quiet, **steps, "train.eval_every": math.ceil(first / 8)}
+        if name == "vae_svg":
+            keys["loss.annealing_steps"] = math.ceil(first / 2)
+        table[name] = System(title, f"{name}:small", keys)
+    return table
+
+
+def few(study: Study, pairs: Sequence[Sequence[str]], count: int = 300) -> str:
+    """Writes a small validation file, as a pass over a whole one would rival the training."""
+    chosen = random.Random(0).sample(pairs, min(count, len(pairs)))
+    study.write("few.tsv", "\n".join(map("\t".join, [("source", "target"), *chosen])))
+    return "few.tsv"
 
 
 def short(cases: Sequence[Sequence[str]]) -> list[Sequence[str]]:
@@ -57,14 +67,9 @@ def short(cases: Sequence[Sequence[str]]) -> list[Sequence[str]]:
 def run(study: Study, table: Mapping[str, System], cases: Sequence[Sequence[str]]) -> Report:
     study.write_cases("test", cases)
     for name, system in table.items():
-        study.train(name, system.config, system.keys, system.after)
+        study.train(name, system.config, system.keys)
         study.draw("test", name, name, *DRAW)
-    continued = {system.after for system in table.values()}
-    own = {
-        system.title: curves.validation_loss(study.folder / name)
-        for name, system in table.items()
-        if name not in continued
-    }
+    own = {system.title: curves.validation_loss(study.folder / n) for n, system in table.items()}
     curves.plot(own, study.folder / "curves.png")
     return study.score("test", list(table), "--lowercase")
 
@@ -75,9 +80,9 @@ def publish(
     cases: Sequence[Sequence[str]],
     report: Report,
     published: Mapping[Row, str],
-    about: str,
+    *opening: str,
 ) -> None:
-    sections = [about, scores(report, table, published), differences(report, table)]
+    sections = [*opening, scores(report, table, published), differences(report, table)]
     sections += [budgets(study, table, cases), samples(study, cases)]
     study.write("tables.md", "\n\n".join(sections))
     print(study.folder / "tables.md", study.folder / "curves.png", sep="\n")
@@ -101,10 +106,9 @@ def scores(report: Report, table: Mapping[str, System], published: Mapping[Row, 
 
 
 def differences(report: Report, table: Mapping[str, System]) -> str:
-    """MC-WGAN against the baselines and its ablations, on like rows."""
+    """MC-WGAN against the baselines, on like rows."""
     baselines = "residual_lstm", "vae_svg", "adversarial_nmt"
-    pairs = [(name, choice) for choice in ("oracle", "pick") for name in baselines]
-    pairs += [(name, "mean") for name in ("vae_svg", "likelihood", "beta_0") if name in table]
+    pairs = [(name, choice) for choice in ("oracle", "pick", "mean") for name in baselines]
     measures = "bleu", "ibleu", "rouge1"
     rows = [["MC-WGAN less", "Output", *reports.titles(measures)]] + [
         [table[name].title, _CHOICES[choice]]
@@ -115,7 +119,7 @@ def differences(report: Report, table: Mapping[str, System]) -> str:
 
 
 def budgets(study: Study, table: Mapping[str, System], cases: Sequence[Sequence[str]]) -> str:
-    header = "System, Weights, Pairs read, Test cases touched, Last loss, Late fall, Flat"
+    header = "System, Minutes, Weights, Pairs read, Test cases touched, Last loss, Late fall, Flat"
     legend = (
         "Weights and pairs are the generator's, without a critic or its negative pairs. A test "
         "case is touched if a training pair of any label has one of its sentences. The loss is on "
@@ -128,10 +132,10 @@ def budgets(study: Study, table: Mapping[str, System], cases: Sequence[Sequence[
 
 def samples(study: Study, cases: Sequence[Sequence[str]]) -> str:
     """As in Tables 5 and 6, but drawn at random."""
-    gan, lm = study.outputs("test", "mcwgan"), study.outputs("test", "lm")
+    gan, rival = study.outputs("test", "mcwgan"), study.first_outputs("test", "adversarial_nmt")
     chosen = random.Random(0).sample(range(len(cases)), min(8, len(cases)))
-    rows = [["Input", "Reference", "MC-WGAN, z1", "z2", "z3", "Language model"]]
-    rows += [[*cases[i][:2], *[*gan[i], "", "", ""][:3], "".join(lm[i][:1])] for i in chosen]
+    rows = [["Input", "Reference", "MC-WGAN, z1", "z2", "z3", "Adversarial NMT"]]
+    rows += [[*cases[i][:2], *[*gan[i], "", "", ""][:3], rival[i]] for i in chosen]
     return reports.section("Samples", rows, names=6)
 
 
@@ -144,5 +148,6 @@ def _budget(study: Study, name: str, cases: Sequence[Sequence[str]]) -> list[str
     curve = curves.validation_loss(study.folder / name)
     fall = curves.late_fall(curve, method.stages[0].steps)
     verdict = ["-", "-"] if fall is None else [f"{fall:.1%}", "yes" if fall < curves.FLAT else "no"]
-    counts = *budget.weights_and_pairs(study.folder / name), f"{touched:,}"
+    minutes = f"{curves.minutes(study.folder / name):.1f}"
+    counts = minutes, *budget.weights_and_pairs(study.folder / name), f"{touched:,}"
     return [*counts, f"{curve[max(curve)]:.3f}", *verdict]

@@ -1,13 +1,17 @@
 """An and Liu's Table 3: captions of one image as paraphrases, with random pairs as negatives."""
 
-from collections.abc import Sequence
+import random
+import shutil
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
 from pg_jax.data import readers
 from studies import an_and_liu
 from studies.an_and_liu import VECTORS
-from studies.study import Study
+from studies.study import Study, System
 
 CAPTIONS = "coco/captions.tsv.gz"
+_IMAGES = 1000
 # BLEU / ROUGE-1 / ROUGE-2 / METEOR 1.5
 PUBLISHED = {
     ("residual_lstm", "first"): "21.9 / 33.2 / 11.5 / 16.3",
@@ -19,17 +23,34 @@ PUBLISHED = {
 
 
 def split(study: Study) -> list[Sequence[str]]:
-    """By image, into `parts`. The test cases are one pair of each test image."""
+    """By image, into `parts`. A test case is five captions of one image."""
     parts = study.split([CAPTIONS], "--validation=0.01", "--test=0.06")
-    by_image = {pair.image_id: pair[:2] for pair in readers.read(str(parts / "test.tsv"))}
-    return an_and_liu.short(list(by_image.values()))
+    captions: dict[str, set[str]] = defaultdict(set)
+    for pair in readers.read(str(parts / "test.tsv")):
+        captions[pair.image_id].update(pair[:2])
+    rng = random.Random(0)
+    cases = [rng.sample(sorted(own), 5) for own in captions.values() if len(own) >= 5]
+    return an_and_liu.short(rng.sample(cases, len(cases)))[:_IMAGES]
+
+
+def with_one_reference(
+    study: Study, table: Mapping[str, System], cases: Sequence[Sequence[str]]
+) -> str:
+    study.write_cases("one", [case[:2] for case in cases])
+    for name in table:
+        shutil.copy(study.folder / f"test.{name}.jsonl", study.folder / f"one.{name}.jsonl")
+    scores = an_and_liu.scores(study.score("one", list(table), "--lowercase"), table, PUBLISHED)
+    return f"# With one reference\n\n{scores}\n\n# With four references"
 
 
 def run(study: Study) -> None:
     test = split(study)
-    table = an_and_liu.systems(study, "parts/train.tsv", "parts/validation.tsv")
+    pairs = [pair[:2] for pair in readers.read(str(study.folder / "parts/validation.tsv"))]
+    table = an_and_liu.systems(study, "parts/train.tsv", an_and_liu.few(study, pairs), seconds=80)
+    report = an_and_liu.run(study, table, test)
     about = "Split by image. The negative pairs are captions of two images, drawn at random."
-    an_and_liu.publish(study, table, test, an_and_liu.run(study, table, test), PUBLISHED, about)
+    one = with_one_reference(study, table, test)
+    an_and_liu.publish(study, table, test, report, PUBLISHED, about, one)
 
 
 def main() -> None:

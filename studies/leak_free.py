@@ -1,4 +1,4 @@
-"""The best system of the Quora table, trained on pairs that share no sentence with the test."""
+"""A pretrained language model, tuned on Quora pairs that share no sentence with the test."""
 
 import random
 from collections.abc import Sequence
@@ -7,21 +7,22 @@ from pg_jax.evaluation.systems import COPY
 from pg_jax.text.folding import fold
 from studies import an_and_liu, quora, reports
 from studies.an_and_liu import DRAW, MEASURES
-from studies.study import Report, Study
+from studies.study import Report, Study, System
 
 FILES = [quora.FILES[part] for part in ("train", "validation", "test")]
 DECODINGS = {
-    "sampling": (),
-    "beams": ("--beams=10",),
-    "cool": ("--temperature=0.5", "--difference=0.2"),
+    "sampling": ("--temperature=0.6", "--difference=0"),
+    "steered": ("--temperature=0.6", "--difference=0.2"),
+    "beams": ("--beams=10", "--difference=0.2"),
 }
+_TUNING_CASES, _TEST_CASES = 200, 600
 
 
 def tuning_cases(study: Study, test: Sequence[Sequence[str]]) -> list[Sequence[str]]:
     """The validation pairs share some sentences with the test pairs. These do not."""
     tested = {fold(text) for case in test for text in case}
     apart = [c for c in quora.cases(study, "validation") if tested.isdisjoint(map(fold, c))]
-    return random.Random(0).sample(apart, min(500, len(apart)))
+    return random.Random(0).sample(apart, min(_TUNING_CASES, len(apart)))
 
 
 def scored(study: Study, part: str, cases: Sequence[Sequence[str]], names: list[str]) -> Report:
@@ -32,10 +33,16 @@ def scored(study: Study, part: str, cases: Sequence[Sequence[str]], names: list[
 
 
 def run(study: Study) -> None:
-    train, validation, _ = (str(study.data / name) for name in FILES)
-    system, test = an_and_liu.systems(study, train, validation)["lm"], quora.cases(study, "test")
+    test = quora.cases(study, "test")
+    tuning, steps = tuning_cases(study, test), study.steps(200)
+    validation = an_and_liu.few(study, tuning, 50)
+    keys: dict[str, object] = {"data.train": study.data / FILES[0], "data.validation": validation}
+    keys |= {"data.max_tokens": 24, "train.steps": steps, "train.eval_every": -(-steps // 4)}
+    keys |= {"train.sample_sentences": 0, "train.real_token_share": 0.8, "decode.judge": ""}
+    system = System("SmolLM2-135M", "lm:quickstart", keys)
     study.train("lm", system.config, system.keys)
-    tried = scored(study, "validation", tuning_cases(study, test), list(DECODINGS))
+    tried = scored(study, "validation", tuning, list(DECODINGS))
+    test = random.Random(0).sample(test, min(_TEST_CASES, len(test)))
     best = max(DECODINGS, key=lambda name: reports.score(tried, (name, "pick"), "ibleu"))
     final = scored(study, "test", test, [best])
 
@@ -44,7 +51,7 @@ def run(study: Study) -> None:
         pairs = f"{report['inputs']:,} {part}"
         rows.append([pairs, "Copying the input", *reports.cells(report, (COPY, "first"), MEASURES)])
         for name in names:
-            flags = " ".join(DECODINGS[name]) or "The defaults"
+            flags = " ".join(DECODINGS[name])
             rows.append(["", flags, *reports.cells(report, (name, "pick"), MEASURES)])
     sections = [
         reports.section("The reference-free pick of 10", rows, names=2),

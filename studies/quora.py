@@ -1,11 +1,11 @@
-"""An and Liu's Table 2 on Quora, with the two ablations that it lacks."""
+"""An and Liu's Table 2 on Quora, with the same training time for every system."""
 
 from collections.abc import Sequence
 
 from pg_jax.data import readers
 from studies import an_and_liu
 from studies.an_and_liu import VECTORS
-from studies.study import Study, System
+from studies.study import Study
 
 FILES = {part: f"quora/{part}.tsv.gz" for part in ("train", "withheld", "validation", "test")}
 # BLEU / ROUGE-1 / ROUGE-2 / METEOR 1.5
@@ -18,14 +18,9 @@ PUBLISHED = {
 }
 
 
-def systems(study: Study) -> dict[str, System]:
-    train, withheld, validation, _ = (study.data / name for name in FILES.values())
-    table = an_and_liu.systems(study, f"{train},{withheld}", str(validation))
-    gan = table["mcwgan"]
-    # Beta = 0.5 halves the weight of the positive class's distance, so its control must too.
-    keys = {**gan.keys, "loss.beta": 0, "loss.adversarial_weight": 0.5}
-    plain = gan._replace(title="MC-WGAN, beta = 0", keys=keys)
-    return table | {"beta_0": plain}
+def published_training(study: Study) -> str:
+    """With `withheld`, as in the usual split, most test pairs share a sentence with these."""
+    return ",".join(str(study.data / FILES[part]) for part in ("train", "withheld"))
 
 
 def cases(study: Study, part: str) -> list[Sequence[str]]:
@@ -33,7 +28,8 @@ def cases(study: Study, part: str) -> list[Sequence[str]]:
 
 
 def run(study: Study) -> None:
-    table, test = systems(study), cases(study, "test")
+    validation, test = an_and_liu.few(study, cases(study, "validation")), cases(study, "test")
+    table = an_and_liu.systems(study, published_training(study), validation, seconds=200)
     about = "Trained on `train` and `withheld`, less the pairs with a validation sentence."
     an_and_liu.publish(study, table, test, an_and_liu.run(study, table, test), PUBLISHED, about)
 

@@ -1,15 +1,28 @@
-"""Trains `ready:multilingual` and has its outputs and its zero-shot stage's read."""
+"""Trains `ready:multilingual` and has its outputs read, beside those of two zero-shot runs."""
+
+import itertools
 
 from studies import guo, reading, reports
 from studies.study import Study
 
 SENTENCES = 200
-# The languages that each run is tested in.
-TESTED = {"swapped": guo.LANGUAGES, "zero-shot": ("en",)}
+# The languages and the least confidences that each run is tested with.
+TESTED = {
+    "swapped": list(itertools.product(guo.LANGUAGES, (0.5, 0))),
+    "zero-shot": [("en", 0.5), ("en", 0)],
+    "warm": [("en", 0)],
+}
 _MOSTLY_PARAPHRASES: dict[str, object] = {
     "train.paraphrase_share": 0.8,
     "train.real_token_share": 0.85,
     "optimizer.learning_rate": 2e-3,
+}
+_WARM: dict[str, object] = {
+    "data.validation": "fewer.tsv",
+    "train.eval_every": 150,
+    "train.sample_sentences": 0,
+    "decode.beams": 4,
+    "decode.judge": "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli",
 }
 _LATER_STAGES: list[tuple[str, str, int, list[str], dict[str, object]]] = [
     ("mined", "zero-shot", 2000, [], {}),
@@ -28,6 +41,8 @@ def train(study: Study) -> None:
         data = {"data.train": translations, "data.validation": "few.tsv"}
         study.train(name, config, data | {"train.steps": study.steps(steps)} | keys)
 
+    study.write("fewer.tsv", "\n".join(lines[::120]))
+    run("warm", "lm:warm", 450, _WARM)
     run("zero-shot", "lm:multilingual", 5200, {})
     for name, start, steps, flags, keys in _LATER_STAGES:
         if not (study.folder / f"{name}.tsv").exists():
@@ -61,8 +76,7 @@ def main() -> None:
         found = {
             (m, lang, str(least)): answers(study, m, lang, least)
             for m in TESTED
-            for lang in TESTED[m]
-            for least in (0.5, 0)
+            for lang, least in TESTED[m]
         }
         bleus = [translation_bleu(study, *way) for way in (("es", "en"), ("en", "es"))]
         sections = [reports.section("Translation", [["Direction", "Sentences", "BLEU"], *bleus], 1)]

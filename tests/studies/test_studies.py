@@ -10,6 +10,7 @@ from pg_jax.data import readers, toy
 from pg_jax.evaluation.systems import COPY
 from pg_jax.saved.description import describe
 from studies import an_and_liu, coco, curves, leak_free, quora, reports
+from studies.adversarial import arms
 from studies.study import Study, System
 
 CASES = [pair[:2] for pair in toy.pairs(60, seed=1) if pair.label == "1"]
@@ -26,9 +27,9 @@ def study(tmp_path):
 
 @pytest.mark.parametrize("scale", [0.0001, 1, 20])
 def test_every_system_has_a_valid_config_at_any_scale(tmp_path, scale):
-    systems = quora.systems(Study(tmp_path, tmp_path, scale))
-    assert systems
-    for system in systems.values():
+    study = Study(tmp_path, tmp_path, scale)
+    systems = [*an_and_liu.systems(study, "a.tsv", "b.tsv", 80).values(), arms.generator(study)]
+    for system in [*systems, *arms.trials(study).values(), *arms.finalists(study).values()]:
         methods.validate(config.load(system.config, {k: str(v) for k, v in system.keys.items()}))
 
 
@@ -60,7 +61,18 @@ def test_captions_are_split_by_image_once_with_one_case_for_each(study):
     things = [{caption.split()[-1] for caption in case} for case in cases]
     trained = {e.source.split()[-1] for e in readers.read(str(study.folder / "parts/train.tsv"))}
     assert len(cases) == len(set.union(*things) - trained) == 6
-    assert coco.split(study) == cases
+    assert {len(set(case)) for case in cases} == {5} and coco.split(study) == cases
+
+
+def test_the_critic_is_tested_on_both_classes(study):
+    (study.data / "quora").mkdir(parents=True)
+    rows = {"validation": "Why?\tWhat for?\t1", "train": "Who?\tWhom?\t1\nWhen?\tWhere?\t0"}
+    for part, text in rows.items():
+        text = f"source\ttarget\tlabel\n{text}\n"
+        (study.data / quora.FILES[part]).write_bytes(gzip.compress(text.encode()))
+    arms.write_held_out(study)
+    held_out = readers.read(str(study.folder / "held-out.tsv"))
+    assert [(pair.source, pair.label) for pair in held_out] == [("Why?", "1"), ("When?", "0")]
 
 
 def test_decoding_is_not_tuned_on_a_sentence_of_the_test(study):
@@ -95,13 +107,15 @@ def test_a_branch_of_the_likelihood_stage_equals_one_run_and_the_tables_count_it
         "likelihood": System("First", "mcwgan:tiny", keys | {"train.steps": 0, "loss.beta": 0.5}),
         "mcwgan": System("Second", "mcwgan:tiny", keys, after="likelihood"),
     }
+    for name, system in table.items():
+        study.train(name, system.config, system.keys, system.after)
     report = an_and_liu.run(study, table, CASES)
     study.train("whole", "mcwgan:tiny", keys)
     first, branch, whole = (describe(str(study.folder / n)) for n in (*table, "whole"))
     assert first["step"] == 8 and branch["state_sha256"] == whole["state_sha256"]
 
     budgets = body(an_and_liu.budgets(study, table, CASES))
-    assert [row[2] for row in budgets] == [str(8 * 32), str(11 * 32)]
+    assert [row[3] for row in budgets] == [str(8 * 32), str(11 * 32)]
     scores = body(an_and_liu.scores(report, table, {("mcwgan", "oracle"): "theirs"}))
     assert [row[-1] for row in scores] == [""] * 8 + ["theirs"]
     assert (study.folder / "curves.png").read_bytes().startswith(b"\x89PNG")
