@@ -15,21 +15,21 @@ def restored(output: str, source: str, common: Container[str], language: str) ->
     """A capital that only opens a sentence stays with its word unless that is `common`."""
     words = list(_WORD.finditer(source.replace("\u2019", "'")))
     spellings = {"i": "I"} if language == "en" else {}
-    for before, word in reversed(list(itertools.pairwise([None, *words]))):
-        opens = before is None or before[0] in _ENDS
-        if not (opens and word[0].istitle() and word[0].lower() in common):
-            spellings[word[0].lower()] = word[0]
+    for place, word in reversed(list(enumerate(match[0] for match in words))):
+        opens = not place or words[place - 1][0] in _ENDS
+        if not (opens and word.istitle() and word.lower() in common):
+            spellings[word.lower()] = word
     gaps = {
-        (a[0].lower(), b[0].lower()): source[a.end() : b.start()] and " "
+        (a[0].lower(), b[0].lower()): " " * (a.end() < b.start())
         for a, b in itertools.pairwise(words)
     }
 
-    text, capitalises = "", not source[:1].islower()
-    for before, word in itertools.pairwise([None, *_WORD.finditer(output)]):
-        spelling = spellings.get(word[0], word[0])
-        gap = gaps.get((before[0], word[0]), output[before.end() : word.start()]) if before else ""
-        opens = before is None or (before[0] in _ENDS and gap)
-        text += gap + (
-            spelling.capitalize() if opens and capitalises and spelling.islower() else spelling
-        )
+    text, before, end = "", "", 0
+    for match in _WORD.finditer(output):
+        word = spellings.get(match[0], match[0])
+        gap = gaps.get((before, match[0]), output[end : match.start()])
+        opens = not before or (before in _ENDS and gap != "")
+        if opens and word.islower() and not source[:1].islower():
+            word = word.capitalize()
+        text, before, end = text + gap + word, match[0], match.end()
     return text

@@ -33,9 +33,9 @@ def write_held_out(study: Study) -> None:
     duplicates = quora.cases(study, "validation")
     train = readers.read(str(study.data / quora.FILES["train"]))
     others = [pair[:2] for pair in train if pair.label != POSITIVE]
-    others = an_and_liu.short(random.Random(0).sample(others, min(len(others), 2 * _HELD_OUT)))
+    drawn = an_and_liu.short(random.Random(0).sample(others, min(len(others), 2 * _HELD_OUT)))
     lines = ["source\ttarget\tlabel"]
-    for label, pairs in {"1": duplicates, "0": others}.items():
+    for label, pairs in {"1": duplicates, "0": drawn}.items():
         lines += [f"{source}\t{target}\t{label}" for source, target in pairs[:_HELD_OUT]]
     study.write("held-out.tsv", "\n".join(lines))
 
@@ -59,7 +59,7 @@ def trials(study: Study) -> dict[str, System]:
         ("hard", "Hard negatives", _WARM, steps, {"critic.hardest_of": 4}),
         ("heavy", "Ten times the weight", _WARM, steps, {"loss.adversarial_weight": 10}),
     ]
-    return {name: _arm(study, *rest) for name, *rest in rows}
+    return {row[0]: _arm(study, *row[1:]) for row in rows}
 
 
 def finalists(study: Study) -> dict[str, System]:

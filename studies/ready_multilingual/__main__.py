@@ -7,7 +7,7 @@ from studies.study import Study
 
 SENTENCES = 200
 # The languages and the least confidences that each run is tested with.
-TESTED = {
+TESTED: dict[str, list[tuple[str, float]]] = {
     "swapped": list(itertools.product(guo.LANGUAGES, (0.5, 0))),
     "zero-shot": [("en", 0.5), ("en", 0)],
     "warm": [("en", 0)],
