@@ -36,17 +36,18 @@ def test_tinys_critic_separates_the_classes(run):
 
 
 @pytest.mark.slow
-def test_a_trained_reencoding_critic_marks_down_shuffled_words_but_not_the_reference(run, tmp_path):
-    keys = {"train.init_from": run, "train.likelihood_steps": 0, "train.steps": 200}
+def test_a_trained_reencoding_critic_marks_down_shuffled_words_but_not_the_reference(tmp_path):
+    """It learns word order from the generator's mistakes, so the generator must still make some."""
+    keys = {"train.likelihood_steps": 150, "critic.warmup_steps": 99, "train.steps": 100}
     keys |= {"critic.reencode": True, "train.eval_sentences": 0, "train.sample_sentences": 0}
     experiment.train(
         config.load("mcwgan:tiny", {k: str(v) for k, v in keys.items()}), str(tmp_path)
     )
     events = read_events(tmp_path)
     reference, shuffled = (
-        events[f"validation/gap/{name}"][200] for name in ("reference", "shuffled")
+        events[f"validation/gap/{name}"][250] for name in ("reference", "shuffled")
     )
-    assert abs(reference) < 1e-3 and shuffled > 0.5
+    assert abs(reference) < 1e-3 and shuffled > 1
 
 
 @pytest.mark.slow
