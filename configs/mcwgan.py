@@ -97,6 +97,7 @@ def small() -> ConfigDict:
     config.critic_optimizer.learning_rate = 5e-4
     config.train.update(likelihood_steps=4000, steps=400, batch_size=64, checkpoint_every=200)
     config.train.sorted_batches = 8
+    config.decode.pattern_scale = 0.6
     return config
 
 

@@ -42,7 +42,7 @@ def write_held_out(study: Study) -> None:
 
 def trials(study: Study) -> dict[str, System]:
     """One seed of each remedy. Those with the re-encoding critic share its warm-up."""
-    steps, warmup = study.steps(_STEPS), study.steps(400)
+    steps, warmup = study.steps(_STEPS), study.steps(300)
     paper = {"critic.reencode": False}
     # The two remedies that keep the paper's critic act in pre-training, so they get more of it.
     aligned = paper | {"train.likelihood_steps": study.steps(300), "optimizer.learning_rate": 2e-3}

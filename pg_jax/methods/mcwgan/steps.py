@@ -99,28 +99,6 @@ class Steps:
         temperature, since_warmup = self.temperature(step), step - c.critic.warmup_steps
         generator_loss = partial(equations.generator_loss, alpha=c.loss.alpha, beta=c.loss.beta)
 
-        def train(with_generator: bool, whole_batch_N: jax.Array | None) -> tuple[State, Metrics]:
-            def loss(params: Params, rows: KeyedRows) -> tuple[jax.Array, Metrics]:
-                distances_N, likelihood, critic_loss, metrics = self.gan.adversarial_losses(
-                    params, *rows, temperature
-                )
-                if whole_batch_N is not None:  # The hinge must see the whole batch's distances.
-                    distances_N += stop_gradient(whole_batch_N - distances_N)
-                total = c.loss.adversarial_weight * generator_loss(distances_N) + likelihood
-                active = equations.hinges(distances_N, c.loss.alpha) > 0
-                metrics |= {"loss": average(total), "hinge_active": average(active.mean())}
-                return critic_loss + (total if with_generator else 0), metrics
-
-            gradient, metrics = self.mean_gradient(loss, state.params, classes, key)
-            new, critic_metrics = self.update(state, gradient, "critic_optimizer", step)
-            updated, generator_metrics = self.update(
-                new, gradient, "generator_optimizer", since_warmup // c.critic.steps
-            )
-            if with_generator:
-                return updated, metrics | critic_metrics | generator_metrics
-            # Both branches of `jax.lax.cond` must report the same metrics.
-            return new, metrics | critic_metrics | dict.fromkeys(generator_metrics, average(0, 0))
-
         whole_batch_N = None
         if c.train.accumulate > 1:
             parts = split_rows(_with_keys(classes, key), c.train.accumulate)
@@ -129,12 +107,32 @@ class Steps:
                 return self.gan.adversarial_losses(state.params, *rows, temperature).distances_N
 
             whole_batch_N = jax.lax.map(distances, parts).mean(axis=0)
-        both, critic_only = (partial(train, flag, whole_batch_N) for flag in (True, False))
-        if c.critic.steps == 1 and not c.critic.warmup_steps:
-            new, metrics = both()
-        else:
+
+        def loss(params: Params, rows: KeyedRows) -> tuple[jax.Array, Metrics]:
+            distances_N, likelihood, critic_loss, metrics = self.gan.adversarial_losses(
+                params, *rows, temperature
+            )
+            if whole_batch_N is not None:  # The hinge must see the whole batch's distances.
+                distances_N += stop_gradient(whole_batch_N - distances_N)
+            total = c.loss.adversarial_weight * generator_loss(distances_N) + likelihood
+            active = equations.hinges(distances_N, c.loss.alpha) > 0
+            metrics |= {"loss": average(total), "hinge_active": average(active.mean())}
+            return critic_loss + total, metrics
+
+        gradient, metrics = self.mean_gradient(loss, state.params, classes, key)
+        critic_moved, critic_metrics = self.update(state, gradient, "critic_optimizer", step)
+        new, generator_metrics = self.update(
+            critic_moved, gradient, "generator_optimizer", since_warmup // c.critic.steps
+        )
+        if c.critic.steps > 1 or c.critic.warmup_steps:
+            # The generator's update is made and then dropped, because under `jax.lax.cond` a
+            # step takes several times as long on a CPU.
             generators_turn = (since_warmup >= 0) & ((since_warmup + 1) % c.critic.steps == 0)
-            new, metrics = jax.lax.cond(generators_turn, both, critic_only)
+            skipped = critic_moved, dict.fromkeys(generator_metrics, average(0, 0))
+            new, generator_metrics = jax.tree.map(
+                partial(jnp.where, generators_turn), (new, generator_metrics), skipped
+            )
+        metrics |= critic_metrics | generator_metrics
         metrics |= {"gumbel_temperature": average(temperature), **count_work(*classes)}
         return new._replace(step=state.step + 1), metrics
 
