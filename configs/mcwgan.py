@@ -31,6 +31,7 @@ def paper() -> ConfigDict:
         "warmup_steps": 0,
         "own_source": False,
         "reencode": False,
+        "shuffled_share": 0.0,
         "hardest_of": 1,
     }
     config.gumbel = {"temperature": 0.5, "final_temperature": 0.0, "straight_through": False}  # *
@@ -91,7 +92,8 @@ def small() -> ConfigDict:
     config.tokenizer.update(kind="copying", vocab_size=6000)
     # With the bias, the product with the vocabulary is then 128 wide, which is much faster.
     config.model.update(embedding_width=127, hidden=128, pattern_width=8, attention_width=512)
-    config.critic.update(first_scale=0.0625, block_layers=2, growth=16, mlp_width=64, reencode=True)
+    config.critic.update(first_scale=0.0625, block_layers=2, growth=16, mlp_width=64)
+    config.critic.update(reencode=True, shuffled_share=0.25)
     config.loss.update(pattern_hint=0.6, reconstruction_share=0.25)
     config.optimizer.update(learning_rate=5e-3, warmup_steps=100)
     config.critic_optimizer.learning_rate = 5e-4

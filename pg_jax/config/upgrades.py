@@ -40,6 +40,7 @@ ADDED_KEYS = (
     AddedKey("critic.warmup_steps", 0, ("mcwgan",)),
     AddedKey("critic.reencode", False, ("mcwgan",)),
     AddedKey("critic.hardest_of", 1, ("mcwgan",)),
+    AddedKey("critic.shuffled_share", 0.0, ("mcwgan",)),
     AddedKey("model.attention_width", 0, ("mcwgan",)),
     AddedKey("loss.reconstruction_share", 1.0, ("mcwgan",)),
     AddedKey("loss.code_matching", 0.0, ("mcwgan",)),

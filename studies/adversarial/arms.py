@@ -9,7 +9,7 @@ from studies import an_and_liu, quora
 from studies.study import Study, System
 
 GENERATOR = "likelihood"
-_WARM = "warm_critic"
+_WARM = "warm_reader"
 _STEPS = 100
 _HELD_OUT = 300  # Of each class.
 
@@ -41,19 +41,21 @@ def write_held_out(study: Study) -> None:
 
 
 def trials(study: Study) -> dict[str, System]:
-    """One seed of each remedy. Those with the re-encoding critic share its warm-up."""
+    """One seed of each remedy. The last four, and the finalists, share one warm-up."""
     steps, warmup = study.steps(_STEPS), study.steps(300)
-    paper = {"critic.reencode": False}
+    paper = {"critic.reencode": False, "critic.shuffled_share": 0}
     # The two remedies that keep the paper's critic act in pre-training, so they get more of it.
     aligned = paper | {"train.likelihood_steps": study.steps(300), "optimizer.learning_rate": 2e-3}
     from_encoder = aligned | {"train.transcoder_from_encoder": True}
     matched = aligned | {"loss.code_matching": 1.0}
-    alone = {"critic.warmup_steps": warmup}
+    alone, no_shuffling = {"critic.warmup_steps": warmup}, {"critic.shuffled_share": 0}
     rows: list[tuple[str, str, str, int, Mapping[str, object]]] = [
         ("paper", "The paper's critic", GENERATOR, steps, paper),
         ("from_encoder", "Transcoder from the encoder", GENERATOR, steps, from_encoder),
         ("matched", "Codes matched", GENERATOR, steps, matched),
-        (_WARM, "Re-encoding, the critic alone", GENERATOR, warmup + 1, alone),
+        ("warm_critic", "Re-encoding: warm-up", GENERATOR, warmup + 1, alone | no_shuffling),
+        ("reencoding", "Re-encoding", "warm_critic", steps, no_shuffling),
+        (_WARM, "With shuffled fakes: warm-up", GENERATOR, warmup + 1, alone),
         ("critic_steps", "Three critic steps", _WARM, 3 * steps, {"critic.steps": 3}),
         ("longer", "Three times as long", _WARM, 3 * steps, {}),
         ("hard", "Hard negatives", _WARM, steps, {"critic.hardest_of": 4}),

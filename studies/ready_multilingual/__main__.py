@@ -19,7 +19,7 @@ _MOSTLY_PARAPHRASES: dict[str, object] = {
 }
 _WARM: dict[str, object] = {
     "data.validation": "fewer.tsv",
-    "train.eval_every": 150,
+    "train.eval_every": 200,
     "train.sample_sentences": 0,
     "decode.beams": 4,
     "decode.judge": "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli",
@@ -42,7 +42,7 @@ def train(study: Study) -> None:
         study.train(name, config, data | {"train.steps": study.steps(steps)} | keys)
 
     study.write("fewer.tsv", "\n".join(lines[::120]))
-    run("warm", "lm:warm", 450, _WARM)
+    run("warm", "lm:warm", 400, _WARM)
     run("zero-shot", "lm:multilingual", 5200, {})
     for name, start, steps, flags, keys in _LATER_STAGES:
         if not (study.folder / f"{name}.tsv").exists():

@@ -26,6 +26,7 @@ RULES = {
     "critic.own_source": boolean,
     "critic.reencode": boolean,
     "critic.hardest_of": integer(1, 64),
+    "critic.shuffled_share": number(0, 1, below=True),
     "gumbel.temperature": number(0, above=True),
     "gumbel.final_temperature": number(0),
     "gumbel.straight_through": boolean,
@@ -76,6 +77,8 @@ def check(config: Config) -> None:
         )
     if config.train.transcoder_from_encoder and not config.train.likelihood_steps:
         raise UserError("config.train.transcoder_from_encoder needs config.train.likelihood_steps.")
+    if config.critic.shuffled_share and not config.critic.reencode:
+        raise UserError("Without config.critic.reencode, config.critic.shuffled_share must be 0.")
     if config.data.monolingual:
         raise UserError("mcwgan learns from pairs only. Leave out config.data.monolingual.")
 
@@ -86,6 +89,7 @@ def later_keys(saved: Config, config: Config, step: int) -> tuple[str, ...]:
     keys = [*_CRITIC_SIZES, "critic.steps", "critic.own_source", "critic_optimizer.*"]
     keys += "generator_optimizer.*", "loss.penalty_weight", "loss.likelihood_weight"
     keys += "critic.warmup_steps", "critic.reencode", "critic.hardest_of", "loss.adversarial_weight"
+    keys.append("critic.shuffled_share")
     # Without teacher forcing, pre-training reads Gumbel samples too, at the first temperature.
     keys.append("gumbel.*" if saved.loss.teacher_forcing else "gumbel.final_temperature")
     # Pre-training reads the positive class alone.

@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from pg_jax.data.store import Pairs, Sentences
+from pg_jax.data.store import Pairs
 from pg_jax.methods import Metrics, Params, average
+from pg_jax.methods.mcwgan import variants
 from pg_jax.methods.mcwgan.gan import Gan
-from pg_jax.models.recurrent import is_real
 
 
 def evaluate(gan: Gan, params: Params, pairs: Pairs) -> Metrics:
@@ -42,7 +42,7 @@ def evaluate(gan: Gan, params: Params, pairs: Pairs) -> Metrics:
     one, two = pushed["transcoder"], jax.grad(likelihood)(params["generator"])["transcoder"]
     cosine = optax.tree.vdot(one, two) / (optax.tree.norm(one) * optax.tree.norm(two) + 1e-30)
     real, count = score(gan.autoencoded_states(params, pairs.target)), real_B.sum()
-    shuffled_BxT = _shuffled(pairs.target, keys_B)
+    shuffled_BxT = variants.shuffled(pairs.target, keys_B)
     return gan.evaluate(params, pairs) | {
         "gap/generated": average(real + generated, count),
         "gap/reference": average(real - score(as_if_generated(pairs.target_BxT)), count),
@@ -58,9 +58,3 @@ def _as_wide_as_the_critic(gan: Gan, pairs: Pairs) -> Pairs:
         for tokens in (pairs.source_BxS, pairs.target_BxT)
     )
     return pairs._replace(source_BxS=source_BxS, target_BxT=target_BxT)
-
-
-def _shuffled(sentences: Sentences, keys_B: jax.Array) -> jax.Array:
-    draws_BxT = jax.vmap(lambda key: jax.random.uniform(key, sentences[0].shape[1:]))(keys_B)
-    order_BxT = jnp.argsort(jnp.where(is_real(*sentences), draws_BxT, 1), axis=1)
-    return jnp.take_along_axis(sentences.tokens_BxT, order_BxT, axis=1)

@@ -56,7 +56,7 @@ def draw_per_row(draw: Callable[[jax.Array], jax.Array], keys_B: jax.Array, use:
 
 
 PATTERN, HINTED_PATTERN, MIX, GUMBEL = range(4)  # Each step of `GUMBEL` counts on from it.
-RECONSTRUCTED = 2**16
+RECONSTRUCTED, DECOY, DECOYS_ORDER = range(2**16, 2**16 + 3)
 
 
 class Gan:
@@ -212,9 +212,17 @@ class Gan:
         return self.until_end(decoded.states_BxTxH, side.length_B)
 
     def generated_states(
-        self, params: Params, classes: Sequence[Pairs], keys_B: jax.Array, temperature: Any
+        self,
+        params: Params,
+        classes: Sequence[Pairs],
+        keys_B: jax.Array,
+        temperature: Any,
+        shuffled_share: float = 0.0,
     ) -> jax.Array:
-        """Algorithm 1, lines 4 to 6: returns h_t for each class, joined."""
+        """Algorithm 1, lines 4 to 6: returns h_t for each class, joined.
+
+        In `shuffled_share` of the rows, the real target's words, shuffled, replace the output.
+        """
         sources = [pairs.source for pairs in classes]
         if not self.config.critic.own_source:
             sources = sources[:1]  # Every class is compared with what the positive sources gave.
@@ -223,6 +231,14 @@ class Gan:
         steps = self.config.data.max_tokens
         decoded, (tokens_BxT, words_BxTxE) = self.free_run(params, code, keys_B, steps, temperature)
         length_B = jnp.sum(jnp.cumsum(tokens_BxT == self.tokenizer.eos, axis=1) == 0, axis=1)
+        if shuffled_share:
+            targets = join([pairs.target for pairs in classes[: len(sources)]])
+            order_keys_B = draw_per_row(lambda key: key, keys_B, DECOYS_ORDER)
+            embedding = stop_gradient(params["generator"]["embedding"])
+            decoys_BxTxE = embedding[variants.shuffled(targets, order_keys_B)]
+            decoy_B = draw_per_row(partial(jax.random.bernoulli, p=shuffled_share), keys_B, DECOY)
+            words_BxTxE = jnp.where(decoy_B[:, None, None], decoys_BxTxE, words_BxTxE)
+            length_B = jnp.where(decoy_B, targets.length_B, length_B)
         states_BxTxH = self.shown_to_critic(params, decoded, words_BxTxE, length_B)
         return join([states_BxTxH] * (len(classes) // len(sources)))
 
@@ -255,7 +271,8 @@ class Gan:
         lengths = [side.length_B for pairs in classes for side in (pairs.source, pairs.target)]
         states = stop_gradient(list(map(self.until_end, states, lengths)))
         sources, real = join(states[0::2]), join(states[1::2])
-        generated = self.generated_states(params, classes, keys_B, temperature)
+        share = self.config.critic.shuffled_share
+        generated = self.generated_states(params, classes, keys_B, temperature, share)
 
         score = partial(self.scores, params, sources)
         real_NxB = score(real)

@@ -1,12 +1,14 @@
 """Our additions to An and Liu's equations. docs/mcwgan.md says what each is for.
 
-Shapes: B batch, C code.
+Shapes: B batch, T time, C code.
 """
 
 import jax
 import jax.numpy as jnp
 
+from pg_jax.data.store import Sentences
 from pg_jax.methods import Params
+from pg_jax.models.recurrent import is_real
 
 
 def code_mismatch(transcoded_BxC: jax.Array, encoded_BxC: jax.Array) -> jax.Array:
@@ -22,3 +24,10 @@ def transcoder_from_encoder(generator: Params) -> Params:
 
     transcoder = jax.tree.map(copy, generator["transcoder"], generator["encoder"])
     return generator | {"transcoder": transcoder}
+
+
+def shuffled(sentences: Sentences, keys_B: jax.Array) -> jax.Array:
+    """Each sentence's tokens in a random order, with its padding still last."""
+    draws_BxT = jax.vmap(lambda key: jax.random.uniform(key, sentences[0].shape[1:]))(keys_B)
+    order_BxT = jnp.argsort(jnp.where(is_real(*sentences), draws_BxT, 1), axis=1)
+    return jnp.take_along_axis(sentences.tokens_BxT, order_BxT, axis=1)
