@@ -41,7 +41,7 @@ def write_held_out(study: Study) -> None:
 
 
 def trials(study: Study) -> dict[str, System]:
-    """One seed of each remedy. The last four, and the finalists, share one warm-up."""
+    """One seed of each remedy. The last two, and the finalists, share one warm-up."""
     steps, warmup = study.steps(_STEPS), study.steps(300)
     paper = {"critic.reencode": False, "critic.shuffled_share": 0}
     # The two remedies that keep the paper's critic act in pre-training, so they get more of it.
@@ -49,6 +49,7 @@ def trials(study: Study) -> dict[str, System]:
     from_encoder = aligned | {"train.transcoder_from_encoder": True}
     matched = aligned | {"loss.code_matching": 1.0}
     alone, no_shuffling = {"critic.warmup_steps": warmup}, {"critic.shuffled_share": 0}
+    hard, heavy = {"critic.steps": 3, "critic.hardest_of": 4}, {"loss.adversarial_weight": 10}
     rows: list[tuple[str, str, str, int, Mapping[str, object]]] = [
         ("paper", "The paper's critic", GENERATOR, steps, paper),
         ("from_encoder", "Transcoder from the encoder", GENERATOR, steps, from_encoder),
@@ -56,22 +57,20 @@ def trials(study: Study) -> dict[str, System]:
         ("warm_critic", "Re-encoding: warm-up", GENERATOR, warmup + 1, alone | no_shuffling),
         ("reencoding", "Re-encoding", "warm_critic", steps, no_shuffling),
         (_WARM, "With shuffled fakes: warm-up", GENERATOR, warmup + 1, alone),
-        ("critic_steps", "Three critic steps", _WARM, 3 * steps, {"critic.steps": 3}),
-        ("longer", "Three times as long", _WARM, 3 * steps, {}),
-        ("hard", "Hard negatives", _WARM, steps, {"critic.hardest_of": 4}),
-        ("heavy", "Ten times the weight", _WARM, steps, {"loss.adversarial_weight": 10}),
+        ("hard", "Three critic steps, hard negatives", _WARM, 3 * steps, hard),
+        ("heavy", "Ten times the weight, three times as long", _WARM, 3 * steps, heavy),
     ]
     return {row[0]: _arm(study, *row[1:]) for row in rows}
 
 
 def finalists(study: Study) -> dict[str, System]:
-    """For one seed, all three read the same batches and draw the same noise."""
+    """For one seed, all three read the same batches. The weight is that of the best trial."""
     steps = study.steps(_STEPS)
     # Beta = 0.5 halves the weight of the positive class's distance, so its control must too.
-    plain = {"loss.beta": 0, "loss.adversarial_weight": 0.5}
+    plain = {"loss.beta": 0, "loss.adversarial_weight": 5}
     return {
         "control": _arm(study, "No adversarial term", _WARM, steps, {"loss.adversarial_weight": 0}),
-        "mcwgan": _arm(study, "MC-WGAN", _WARM, steps, {}),
+        "mcwgan": _arm(study, "MC-WGAN", _WARM, steps, {"loss.adversarial_weight": 10}),
         "beta_0": _arm(study, "Beta = 0", _WARM, steps, plain),
     }
 
@@ -86,11 +85,12 @@ def _arm(study: Study, title: str, start: str, steps: int, keys: Mapping[str, ob
         "train.steps": steps,
         "train.batch_size": 32,
         "train.sorted_batches": 0,
-        "train.eval_sentences": 2 * _HELD_OUT,
+        "train.eval_sentences": 0 if study.seed else 2 * _HELD_OUT,
         "train.sample_sentences": 0,
         "train.keep_best": "none",
         "train.checkpoint_every": 500,
         "critic.warmup_steps": 0,
+        "loss.adversarial_weight": 1,
         "generator_optimizer.warmup_steps": 10,
     }
     return System(title, "mcwgan:small", common | dict(keys))
