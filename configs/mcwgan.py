@@ -94,7 +94,7 @@ def small() -> ConfigDict:
     config.model.update(embedding_width=127, hidden=128, pattern_width=8, attention_width=512)
     config.critic.update(first_scale=0.0625, block_layers=2, growth=16, mlp_width=64)
     config.critic.update(reencode=True, shuffled_share=0.25)
-    config.loss.update(pattern_hint=0.6, reconstruction_share=0.25)
+    config.loss.update(pattern_hint=0.6, reconstruction_share=0.25, adversarial_weight=10.0)
     config.optimizer.update(learning_rate=5e-3, warmup_steps=100)
     config.critic_optimizer.learning_rate = 5e-4
     config.train.update(likelihood_steps=4000, steps=400, batch_size=64, checkpoint_every=200)

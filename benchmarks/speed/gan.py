@@ -28,7 +28,7 @@ def measure(
         # The peer has none of these additions.
         "model.attention_width": 0,
         "critic.reencode": False,
-        "critic.shuffled_share": 0.0,
+        "loss.adversarial_weight": 1.0,
         "loss.reconstruction_share": 1.0,
         "train.sorted_batches": 0,
     }

@@ -16,7 +16,7 @@ from pg_jax.evaluation.measures.faults import is_copy
 from pg_jax.methods import Stage, State
 from pg_jax.parallel import sharding
 from pg_jax.paraphrasing.paraphraser import Paraphraser
-from pg_jax.text.tokenizers import Tokenizer
+from pg_jax.text.tokenizers import CopyingWords, Tokenizer
 from pg_jax.training import best, tensorboard
 from pg_jax.training.monitor import Writer
 
@@ -107,10 +107,11 @@ def _drawn(
         return []
     chosen = [among[i] for i in np.random.default_rng(0).choice(len(among), count, replace=False)]
     pairs = store.read(np.array(chosen), max(group.length for group in store.groups))
+    spell = tokenizer.with_stand_ins if isinstance(tokenizer, CopyingWords) else tokenizer.decode
     return [
         Example(
-            tokenizer.decode(source[:source_length]),
-            tokenizer.decode(target[:target_length]),
+            spell(source[:source_length]),
+            spell(target[:target_length]),
             tokenizer.languages[a],
             tokenizer.languages[b],
         )

@@ -89,7 +89,7 @@ def _fitted(
                 raise UserError(f"--n is {asked.n}, but must be at most {systems.MAX_SAMPLES}.")
         languages.update(known)
         if config.tokenizer.kind in WORD_KINDS and not lowercase:
-            log.info(f"{path} writes lower case only, so all are scored in lower case.")
+            log.info(f"{path} knows lower case only, so all are scored in lower case.")
             lowercase = True
     return dataclasses.replace(settings, languages=sorted(languages), lowercase=lowercase)
 

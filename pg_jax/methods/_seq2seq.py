@@ -36,9 +36,10 @@ WORD_MODEL_RULES = {
     "model.layers": integer(1),
     "model.dropout": number(0, 1, below=True),
     "model.vectors": text,
-    "train.sorted_batches": integer(0, 64),
     **RULES,
 }
+# A method may add these. Users' methods build on the rules above, and their configs lack them.
+SORTING_RULES = {"train.sorted_batches": integer(0, 64)}
 
 
 def check(config: Config) -> None:

@@ -30,6 +30,7 @@ from pg_jax.text.tokenizers import Tokenizer
 
 RULES = {
     **_seq2seq.WORD_MODEL_RULES,
+    **_seq2seq.SORTING_RULES,
     "adversary.channels": integer(1),
     "adversary.mlp_width": integer(1),
     "loss.likelihood_share": number(0, 1),

@@ -5,7 +5,7 @@ from pg_jax.methods import Method, _seq2seq
 from pg_jax.models.lstm import ResidualLstm
 from pg_jax.text.tokenizers import Tokenizer
 
-RULES = _seq2seq.WORD_MODEL_RULES
+RULES = _seq2seq.WORD_MODEL_RULES | _seq2seq.SORTING_RULES
 check = _seq2seq.check
 
 

@@ -13,6 +13,7 @@ from pg_jax.text.tokenizers import UNKNOWN, Tokenizer
 
 RULES = {
     **_seq2seq.WORD_MODEL_RULES,
+    **_seq2seq.SORTING_RULES,
     "model.latent_width": integer(1),
     "loss.annealing_steps": integer(0),
     "loss.word_dropout": number(0, 1, below=True),

@@ -1,6 +1,7 @@
 """Gives the output of a model of lower-cased words the case and spacing of its input."""
 
 import itertools
+from collections import Counter
 from collections.abc import Container
 
 import regex
@@ -23,10 +24,14 @@ def restored(output: str, source: str, common: Container[str], language: str) ->
         (a[0].lower(), b[0].lower()): " " * (a.end() < b.start())
         for a, b in itertools.pairwise(words)
     }
+    added = Counter(_WORD.findall(output)) - Counter(match[0].lower() for match in words)
 
     text, before, end = "", "", 0
     for match in _WORD.finditer(output):
-        word = spellings.get(match[0], match[0])
+        word = match[0]
+        # "Vitamin A" must not make a capital of every "a".
+        if word == "i" or word not in added or (before, word) in gaps:
+            word = spellings.get(word, word)
         gap = gaps.get((before, match[0]), output[end : match.start()])
         opens = not before or (before in _ENDS and gap != "")
         if opens and word.islower() and not source[:1].islower():

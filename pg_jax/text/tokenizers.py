@@ -1,5 +1,6 @@
 """Text to token ids and back, and the markers that frame a sentence pair."""
 
+import functools
 import io
 import json
 import logging
@@ -200,6 +201,14 @@ class CopyingWords(Words):
         if word in self.word_ids:
             return self.word_ids[word]
         return self.vocab_size - 1 - zlib.crc32(word.encode(errors="replace")) % self._SLOTS
+
+    def with_stand_ins(self, ids: Sequence[int]) -> str:
+        """Spells each slot as a made-up word that takes it, for text whose rare words are gone."""
+        return self.decode(ids, " ".join(self._stand_ins.get(i, "") for i in ids))
+
+    @functools.cached_property
+    def _stand_ins(self) -> dict[int, str]:
+        return {self._id(f"rare{i}"): f"rare{i}" for i in reversed(range(16 * self._SLOTS))}
 
 
 KINDS: dict[str, Any] = {

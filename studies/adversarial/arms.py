@@ -43,7 +43,7 @@ def write_held_out(study: Study) -> None:
 def trials(study: Study) -> dict[str, System]:
     """One seed of each remedy. The last two, and the finalists, share one warm-up."""
     steps, warmup = study.steps(_STEPS), study.steps(300)
-    paper = {"critic.reencode": False, "critic.shuffled_share": 0}
+    paper = {"critic.reencode": False}
     # The two remedies that keep the paper's critic act in pre-training, so they get more of it.
     aligned = paper | {"train.likelihood_steps": study.steps(300), "optimizer.learning_rate": 2e-3}
     from_encoder = aligned | {"train.transcoder_from_encoder": True}

@@ -6,11 +6,11 @@ from studies import guo, reading, reports
 from studies.study import Study
 
 SENTENCES = 200
-# The languages and the least confidences that each run is tested with.
-TESTED: dict[str, list[tuple[str, float]]] = {
+# The languages and the least confidences that each run is tested with. None is the default.
+TESTED: dict[str, list[tuple[str, float | None]]] = {
     "swapped": list(itertools.product(guo.LANGUAGES, (0.5, 0))),
     "zero-shot": [("en", 0.5), ("en", 0)],
-    "warm": [("en", 0)],
+    "warm": [("en", None), ("en", 0)],
 }
 _MOSTLY_PARAPHRASES: dict[str, object] = {
     "train.paraphrase_share": 0.8,
@@ -21,7 +21,8 @@ _WARM: dict[str, object] = {
     "data.validation": "fewer.tsv",
     "train.eval_every": 200,
     "train.sample_sentences": 0,
-    "decode.beams": 4,
+    "decode.beams": 8,
+    "decode.difference": 0.1,
     "decode.judge": "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli",
 }
 _LATER_STAGES: list[tuple[str, str, int, list[str], dict[str, object]]] = [
@@ -53,11 +54,11 @@ def train(study: Study) -> None:
         study.pg_jax("export", "--model=swapped", "--output=multilingual")
 
 
-def answers(study: Study, model: str, language: str, least: float) -> list[reading.Answer]:
+def answers(study: Study, model: str, language: str, least: float | None) -> list[reading.Answer]:
     inputs = guo.everyday(study, "test", language, SENTENCES)
     study.write_cases(part := f"test.{language}", [[text] for text in inputs])
-    flags, name = (f"--lang={language}", "--n=1", f"--min-confidence={least}"), f"{model}.{least}"
-    study.draw(part, name, model, *flags)
+    flags = [] if least is None else [f"--min-confidence={least}"]
+    study.draw(part, name := f"{model}.{least}", model, f"--lang={language}", "--n=1", *flags)
     return list(zip(inputs, study.first_outputs(part, name), strict=True))
 
 

@@ -14,6 +14,7 @@ COMMON = {"what", "is", "how", "i", "it", "why"}
         ("How to learn C++?", "how do i learn c + +?", "How do I learn C++?"),
         ("It fails. Why?", "why? it fails.", "Why? It fails."),
         ("what is NASA?", "what does nasa do?", "what does NASA do?"),
+        ("Why vitamin A?", "is vitamin a a need?", "Is vitamin A a need?"),
         ("Why?", "", ""),
     ],
 )

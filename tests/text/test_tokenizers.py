@@ -56,3 +56,5 @@ def test_a_rare_word_takes_a_slot_that_its_source_spells():
     assert set(ids).isdisjoint(tokenizer.never_generated) and len(set(ids)) == 5
     assert tokenizer.decode(ids, "What is zebra, or 4Shared?") == "is 4shared like zebra?"
     assert tokenizer.decode(ids, "What is 4Shared?") == "is 4shared like <unk>?"
+    slots = list(range(10, 266))
+    assert tokenizer.encode([tokenizer.with_stand_ins(slots)]) == [slots]

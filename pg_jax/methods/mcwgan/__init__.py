@@ -77,8 +77,6 @@ def check(config: Config) -> None:
         )
     if config.train.transcoder_from_encoder and not config.train.likelihood_steps:
         raise UserError("config.train.transcoder_from_encoder needs config.train.likelihood_steps.")
-    if config.critic.shuffled_share and not config.critic.reencode:
-        raise UserError("Without config.critic.reencode, config.critic.shuffled_share must be 0.")
     if config.data.monolingual:
         raise UserError("mcwgan learns from pairs only. Leave out config.data.monolingual.")
 

@@ -271,7 +271,7 @@ class Gan:
         lengths = [side.length_B for pairs in classes for side in (pairs.source, pairs.target)]
         states = stop_gradient(list(map(self.until_end, states, lengths)))
         sources, real = join(states[0::2]), join(states[1::2])
-        share = self.config.critic.shuffled_share
+        share = self.config.critic.shuffled_share if self.config.critic.reencode else 0.0
         generated = self.generated_states(params, classes, keys_B, temperature, share)
 
         score = partial(self.scores, params, sources)

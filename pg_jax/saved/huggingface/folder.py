@@ -61,7 +61,7 @@ def _require_an_equivalent(config: Config) -> None:
         f"config.model.{key}={config.model[key]}" for key in _NO_EQUIVALENT if config.model[key]
     ]
     if config.tokenizer.kind in WORD_KINDS:
-        lacking.append("config.tokenizer.kind=words")
+        lacking.append(f"config.tokenizer.kind={config.tokenizer.kind}")
     if config.model.blocks == "qwen2" and not config.model.pretrained:
         lacking.append("config.model.blocks=qwen2 with a vocabulary that is not Qwen's")
     if lacking:
