@@ -18,17 +18,18 @@ VECTORS = "vectors/glove.6B.50d.30k.txt.gz"
 DRAW = "--raw", "--n=10", "--batch-size=160"
 MEASURES = "bleu", "ibleu", "rouge1", "rouge2", "meteor_nltk", "copy_rate"
 _MAX_WORDS = 20
-# For each stage: its key, its share of the time, and its steps a second on two Zen 4 cores.
+# For each stage: its key, its share of the time, and its steps a second on two Zen 4 cores,
+# measured on captions once the steps were compiled.
 _STAGES = {
-    "mcwgan": ("MC-WGAN", [("train.likelihood_steps", 0.8, 8.0), ("train.steps", 0.2, 1.5)]),
-    "residual_lstm": ("Residual LSTM", [("train.steps", 1.0, 6.0)]),
-    "vae_svg": ("VAE-SVG", [("train.steps", 1.0, 4.0)]),
+    "mcwgan": ("MC-WGAN", [("train.likelihood_steps", 0.8, 6.67), ("train.steps", 0.2, 0.85)]),
+    "residual_lstm": ("Residual LSTM", [("train.steps", 1.0, 5.7)]),
+    "vae_svg": ("VAE-SVG", [("train.steps", 1.0, 5.1)]),
     "adversarial_nmt": (
         "Adversarial NMT",
         [
-            ("train.likelihood_steps", 0.8, 10.0),
+            ("train.likelihood_steps", 0.8, 12.0),
             ("train.adversary_steps", 0.05, 4.0),
-            ("train.steps", 0.15, 2.0),
+            ("train.steps", 0.15, 3.0),
         ],
     ),
 }
@@ -44,7 +45,7 @@ def systems(study: Study, train: str, validation: str, seconds: int) -> dict[str
     for name, (title, stages) in _STAGES.items():
         steps = {key: study.steps(round(seconds * share * rate)) for key, share, rate in stages}
         first = next(iter(steps.values()))
-        keys = {**common, **quiet, **steps, "train.eval_every": math.ceil(first / 8)}
+        keys = {**common, **quiet, **steps, "train.eval_every": math.ceil(first / 4)}
         if name == "vae_svg":
             keys["loss.annealing_steps"] = math.ceil(first / 2)
         table[name] = System(title, f"{name}:small", keys)

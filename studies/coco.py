@@ -46,7 +46,7 @@ def with_one_reference(
 def run(study: Study) -> None:
     test = split(study)
     pairs = [pair[:2] for pair in readers.read(str(study.folder / "parts/validation.tsv"))]
-    table = an_and_liu.systems(study, "parts/train.tsv", an_and_liu.few(study, pairs), seconds=80)
+    table = an_and_liu.systems(study, "parts/train.tsv", an_and_liu.few(study, pairs), seconds=72)
     report = an_and_liu.run(study, table, test)
     about = "Split by image. The negative pairs are captions of two images, drawn at random."
     one = with_one_reference(study, table, test)

@@ -29,7 +29,7 @@ def cases(study: Study, part: str) -> list[Sequence[str]]:
 
 def run(study: Study) -> None:
     validation, test = an_and_liu.few(study, cases(study, "validation")), cases(study, "test")
-    table = an_and_liu.systems(study, published_training(study), validation, seconds=200)
+    table = an_and_liu.systems(study, published_training(study), validation, seconds=150)
     about = "Trained on `train` and `withheld`, less the pairs with a validation sentence."
     an_and_liu.publish(study, table, test, an_and_liu.run(study, table, test), PUBLISHED, about)
 
