@@ -1,11 +1,13 @@
 """Trains MC-WGAN's generator at length on Quora, and asks what an adversarial stage adds to it."""
 
 import dataclasses
+import random
 from collections.abc import Mapping
 
+from pg_jax.evaluation.measures.faults import is_copy
 from pg_jax.evaluation.systems import COPY
-from studies import an_and_liu, curves, quora, reports
-from studies.adversarial import arms, classes
+from studies import an_and_liu, curves, quora, reading, reports
+from studies.adversarial import arms, classes, figure
 from studies.adversarial.arms import GENERATOR
 from studies.study import Report, Study, System
 
@@ -68,6 +70,20 @@ def means(report: Report) -> str:
     return reports.section("Means of four outputs for each test input", rows, 1)
 
 
+def read(study: Study, names: list[str]) -> str:
+    """Labels, for 200 test inputs, the first of the four outputs that is no copy."""
+    inputs = study.inputs("test")
+    chosen, found = random.Random(0).sample(range(len(inputs)), min(200, len(inputs))), {}
+    for name in names:
+        outputs = study.outputs("test", name)
+        changed = {i: [text for text in outputs[i] if not is_copy(text, inputs[i])] for i in chosen}
+        found[name] = [(inputs[i], "".join(texts[:1])) for i, texts in changed.items()]
+    if not (known := reading.labelled((a for own in found.values() for a in own), study.folder)):
+        return ""
+    rows = [[name, *reading.cells(answers, known)] for name, answers in found.items()]
+    return reports.section("Read", [["Arm", *reading.HEADER], *rows], 1)
+
+
 def main() -> None:
     for study in Study.for_each_seed(__doc__, [*quora.FILES.values(), an_and_liu.VECTORS]):
         shared = dataclasses.replace(study, folder=study.shared_folder, seed=0)
@@ -77,6 +93,8 @@ def main() -> None:
         sections = [means(at_equal_diversity(study, list(finalists)))]
         if not study.seed:
             sections += diagnoses(study, arms.trials(study) | finalists), published_setting(study)
+            sections.append(read(study, list(finalists)))
+        figure.plot(shared.folder)
         study.write("tables.md", "\n\n".join(sections))
         print(study.folder / "tables.md")
 
