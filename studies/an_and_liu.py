@@ -19,7 +19,7 @@ DRAW = "--raw", "--n=10", "--batch-size=160"
 MEASURES = "bleu", "ibleu", "rouge1", "rouge2", "meteor_nltk", "copy_rate"
 _MAX_WORDS = 20
 # For each stage: its key, its share of the time, and its steps a second on two Zen 4 cores,
-# measured on captions once the steps were compiled.
+# once compiled. The first stages were measured on captions; the later ones are estimates.
 _STAGES = {
     "mcwgan": ("MC-WGAN", [("train.likelihood_steps", 0.8, 6.67), ("train.steps", 0.2, 0.85)]),
     "residual_lstm": ("Residual LSTM", [("train.steps", 1.0, 5.7)]),

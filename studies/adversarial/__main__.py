@@ -11,7 +11,7 @@ from studies.adversarial import arms, classes, figure
 from studies.adversarial.arms import GENERATOR
 from studies.study import Report, Study, System
 
-TEMPERATURES = 0, 0.3, 0.6
+TEMPERATURES = 0.3, 0.6
 MEASURES = "bleu", "ibleu", "copy_rate", "inverse_self_bleu"
 _DRAW_FOUR = "--raw", "--n=4", "--batch-size=256"
 _LOGGED = {
@@ -49,12 +49,12 @@ def published_setting(study: Study) -> str:
     return an_and_liu.scores(study.score("ten", names, "--lowercase"), table, quora.PUBLISHED)
 
 
-def at_equal_diversity(study: Study, names: list[str]) -> Report:
+def score_four_outputs(study: Study, names: list[str]) -> Report:
     """The first seed also samples from the control, to trace its trade of quality for variety."""
     study.write_cases("test", quora.cases(study, "test"))
     for name in names:
         study.draw("test", name, name, *_DRAW_FOUR)
-    swept = {f"control-{t}": t for t in TEMPERATURES if t and not study.seed}
+    swept = {f"control-{t}": t for t in TEMPERATURES if not study.seed}
     for name, temperature in swept.items():
         study.draw("test", name, "control", *_DRAW_FOUR, f"--temperature={temperature}")
     return study.score("test", [*names, *swept], "--lowercase")
@@ -70,8 +70,8 @@ def means(report: Report) -> str:
     return reports.section("Means of four outputs for each test input", rows, 1)
 
 
-def read(study: Study, names: list[str]) -> str:
-    """Labels, for 200 test inputs, the first of the four outputs that is no copy."""
+def label_counts(study: Study, names: list[str]) -> str:
+    """For 200 test inputs, of the first output that is no copy. Empty until all are labelled."""
     inputs = study.inputs("test")
     chosen, found = random.Random(0).sample(range(len(inputs)), min(200, len(inputs))), {}
     for name in names:
@@ -90,10 +90,10 @@ def main() -> None:
         arms.write_held_out(shared)
         train(shared, {GENERATOR: arms.generator(shared)} | arms.trials(shared))
         train(study, finalists := arms.finalists(study))
-        sections = [means(at_equal_diversity(study, list(finalists)))]
+        sections = [means(score_four_outputs(study, list(finalists)))]
         if not study.seed:
             sections += diagnoses(study, arms.trials(study) | finalists), published_setting(study)
-            sections.append(read(study, list(finalists)))
+            sections.append(label_counts(study, list(finalists)))
         figure.plot(shared.folder)
         study.write("tables.md", "\n\n".join(sections))
         print(study.folder / "tables.md")

@@ -86,8 +86,8 @@ def later_keys(saved: Config, config: Config, step: int) -> tuple[str, ...]:
         return ()
     keys = [*_CRITIC_SIZES, "critic.steps", "critic.own_source", "critic_optimizer.*"]
     keys += "generator_optimizer.*", "loss.penalty_weight", "loss.likelihood_weight"
-    keys += "critic.warmup_steps", "critic.reencode", "critic.hardest_of", "loss.adversarial_weight"
-    keys.append("critic.shuffled_share")
+    keys += "critic.warmup_steps", "loss.adversarial_weight"
+    keys += "critic.reencode", "critic.shuffled_share", "critic.hardest_of"
     # Without teacher forcing, pre-training reads Gumbel samples too, at the first temperature.
     keys.append("gumbel.*" if saved.loss.teacher_forcing else "gumbel.final_temperature")
     # Pre-training reads the positive class alone.

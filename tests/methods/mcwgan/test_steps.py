@@ -1,4 +1,5 @@
 import functools
+import itertools
 from unittest import mock
 
 import jax
@@ -7,6 +8,7 @@ import pytest
 from scipy.special import log_softmax
 
 from pg_jax import config
+from pg_jax.data.store import Sentences
 from pg_jax.methods.mcwgan import diagnosis, variants
 from pg_jax.methods.mcwgan.gan import HINTED_PATTERN, Gan
 from pg_jax.methods.mcwgan.steps import Steps
@@ -239,3 +241,17 @@ def test_with_attention_and_less_reconstruction_the_transcoders_loss_is_that_of_
     ]
     expected = sum(each) / (target.length_B + 1).sum()
     assert metrics["transcoder_loss"].compute() == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_shuffled_fake_is_an_order_of_the_targets_own_words():
+    gan, _, state = build(("critic.reencode", True))
+    params, target = state.params, CLASSES[0].target
+    fakes = jax.jit(lambda p: gan.generated_states(p, CLASSES[:1], KEYS, 0.5, 1.0))(params)
+    states, reordered = jax.jit(gan.autoencoded_states), False
+    for fake, tokens, length in zip(fakes, *target, strict=True):
+        orders = [[*order, *tokens[length:]] for order in itertools.permutations(tokens[:length])]
+        every = Sentences(np.resize(orders, (24, 4)), np.full(24, length))
+        matches = np.abs(states(params, every) - fake).max(axis=(1, 2)) < 1e-5
+        assert matches.any()
+        reordered |= not matches[0]
+    assert reordered
