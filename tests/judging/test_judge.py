@@ -173,7 +173,8 @@ def test_min_confidence_takes_the_place_of_the_models_threshold(tiny_run):
             return [(0.95, 0.4) if "dad" in output else (0.5, 0.7) for _, output in pairs]
 
     def confidences(text=TEXT, **options):
-        (result,) = model.generate([text], n=8, beams=8, **options)
+        # Beams can all share one subject, and which it is depends on the processor.
+        (result,) = model.generate([text], n=30, **options)
         return {paraphrase.confidence for paraphrase in result.paraphrases}
 
     workdir = Workdir(tiny_run)
