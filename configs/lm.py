@@ -99,13 +99,15 @@ def small() -> ConfigDict:
 
 
 def multilingual() -> ConfigDict:
-    """The first, zero-shot stage of `ready:multilingual`: an hour on two CPU cores."""
+    """The first, zero-shot stage of `ready:multilingual`: a few minutes on one GPU."""
     config = small()
     config.data.languages = "en,es,fr,de"
-    config.model.update(width=160, heads=5, inner_width=448)
-    config.optimizer.learning_rate = 5e-3
-    config.train.steps = 5200
-    config.noise.update(deletion=0.0, reordering=0.0, rare_words=0.5)
+    config.tokenizer.vocab_size = 8192
+    config.model.update(layers=6, width=256, inner_width=704, dropout=0.05, visible_source=True)
+    config.optimizer.update(learning_rate=4e-3, warmup_steps=200)
+    config.train.update(steps=10_000, batch_tokens=32_768, real_token_share=0.8)
+    config.train.update(log_every=200, eval_every=2000, checkpoint_every=2000)
+    config.noise.update(deletion=0.0, reordering=0.0, rare_words=0.3)
     config.train.update(eval_sentences=0, sample_sentences=0, keep_best="none")
     config.decode.update(pivots=2, judge="MoritzLaurer/mDeBERTa-v3-base-mnli-xnli")
     config.decode.min_confidence = 0.5
@@ -113,12 +115,10 @@ def multilingual() -> ConfigDict:
 
 
 def mined() -> ConfigDict:
-    """Its later stages, which add the pairs that `pg-jax data mine` has made."""
+    """Its second stage, which adds the pairs that `pg-jax data mine` has made."""
     config = multilingual()
-    config.data.temperature = 2.0
-    config.noise.rare_words = 0.2
-    config.optimizer.update(learning_rate=2.5e-3, warmup_steps=50)
-    config.train.update(steps=2000, paraphrase_share=0.5, eval_every=500)
+    config.optimizer.update(learning_rate=2e-3, warmup_steps=100)
+    config.train.update(steps=5000, paraphrase_share=0.4, eval_every=1000)
     return config
 
 

@@ -13,7 +13,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("--format", choices=["pg-jax", "huggingface"], default="pg-jax")
     add("--include-judge", action="store_true", help="copy its judge in too, for use offline")
     add("--adapter-only", action="store_true", help="name a LoRA model's base, and leave it out")
-    add("--dtype", choices=["float32", "bfloat16"], default="float32", help="for huggingface")
+    add("--dtype", choices=["float32", "bfloat16"], default="float32", help="of the weights")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -21,8 +21,6 @@ def run(arguments: argparse.Namespace) -> None:
     from pg_jax.saved.model import export, open_model
 
     own_format = arguments.format == "pg-jax"
-    if own_format and arguments.dtype != "float32":
-        raise UserError("--dtype is for --format=huggingface.")
     if not own_format and (arguments.include_judge or arguments.adapter_only):
         raise UserError("--include-judge and --adapter-only are for --format=pg-jax.")
     model = open_model(arguments.model)
@@ -30,9 +28,8 @@ def run(arguments: argparse.Namespace) -> None:
         raise UserError(f"{arguments.model} has no adapter. See config.model.lora_rank.")
     with storage.failures_reported(folder := storage.path(arguments.output)):
         if own_format:
-            export(
-                model if arguments.adapter_only else model.merged(), folder, arguments.include_judge
-            )
+            written = model if arguments.adapter_only else model.merged()
+            export(written, folder, arguments.include_judge, arguments.dtype)
         else:
             huggingface.export(model, folder, arguments.dtype)
     print(folder)

@@ -1,17 +1,13 @@
-"""Finds sentences that may say the same: those that share a translation, and round trips."""
+"""Finds sentences that may say the same: those that share a translation."""
 
-import itertools
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from pg_jax.data.examples import POSITIVE, Example
 from pg_jax.mining.grouping import grouped
-from pg_jax.paraphrasing.paraphraser import Paraphraser
 from pg_jax.text.folding import fold
 
 _PARTNERS = 4  # All the pairs among the translations of "Yes." would swamp a corpus.
-_SENTENCES_AT_ONCE = 2048
 
 
 class Link(NamedTuple):
@@ -44,19 +40,6 @@ def sharing_a_translation(links: Iterable[Link]) -> Iterator[Link]:
         language, pivot, _ = key.split(" ", 2)
         for i, text in enumerate(texts):
             yield from (Link(text, t, language, pivot) for t in texts[i + 1 : i + 1 + _PARTNERS])
-
-
-def round_trips(links: Iterable[Link], model: Paraphraser) -> Iterator[Link]:
-    """The corpus gives the way out, which is better than a model's, and the model the way back."""
-    known = (link for link in links if {link.language, link.pivot} <= set(model.languages))
-    while chunk := list(itertools.islice(known, _SENTENCES_AT_ONCE)):
-        by_direction = defaultdict(list)
-        for link in chunk:
-            by_direction[link.pivot, link.language].append(link)
-        for (pivot, language), own in by_direction.items():
-            back = model.paraphrase([link.other for link in own], n=1, lang=pivot, to=language)
-            for link, outputs in zip(own, back, strict=True):
-                yield from (link._replace(other=" ".join(text.split())) for text in outputs)
 
 
 def distinct(links: Iterable[Link]) -> Iterator[Candidate]:

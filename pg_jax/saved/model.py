@@ -32,7 +32,9 @@ from pg_jax.saved.pretrained import bert, hub, weights
 from pg_jax.saved.workdir import TOKENIZER, Workdir, read_tokenizer
 from pg_jax.text.tokenizers import Tokenizer
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# A release that knows only version 1 would compute in whatever type it found in the file.
+_VERSION_BY_DTYPE = {"float32": 1, "bfloat16": 2}
 _RECORD, _WEIGHTS, _JUDGE = "model.json", "weights.safetensors", "judge"
 
 log = logging.getLogger(__name__)
@@ -117,13 +119,16 @@ def is_exported(folder: epath.Path) -> bool:
     return (folder / _RECORD).exists()
 
 
-def export(model: SavedModel, folder: epath.Path, include_judge: bool) -> None:
+def export(
+    model: SavedModel, folder: epath.Path, include_judge: bool, dtype: str = "float32"
+) -> None:
     """Writes the model as it is given: with an adapter, that alone."""
     if include_judge and not model.judge:
         raise UserError("This model has no judge to include. See config.decode.judge.")
     with new_folder(folder, (TOKENIZER, _WEIGHTS, _JUDGE)) as write:
         judge_files = [hub.find(model.judge, name) for name in bert.FILES if include_judge]
-        arrays = dict(model.checked_weights(methods.build(model.config, model.tokenizer)))
+        own = model.checked_weights(methods.build(model.config, model.tokenizer))
+        arrays = {name: array.astype(dtype, copy=False) for name, array in own}
         write(TOKENIZER, model.tokenizer.model)
         write(_WEIGHTS, safetensors.numpy.save(arrays))
         for name, file in zip(bert.FILES, judge_files, strict=False):
@@ -131,7 +136,7 @@ def export(model: SavedModel, folder: epath.Path, include_judge: bool) -> None:
             with file.open("rb") as source, (folder / _JUDGE / name).open("wb") as copy:
                 shutil.copyfileobj(source, copy)
         record = {
-            "format_version": FORMAT_VERSION,
+            "format_version": _VERSION_BY_DTYPE[dtype],
             "config": as_json(model.config),
             "judge_copy_of": model.config.decode.judge if include_judge else None,
             "tokenizer_sha256": hashlib.sha256(model.tokenizer.model).hexdigest(),
@@ -184,7 +189,7 @@ def _exported_weights(file: epath.Path, checksums: dict[str, Any]) -> Iterator[t
                 array = safetensors_files.read(local, name)
                 if stored_arrays.checksum(array) != expected:
                     raise ValueError(f"{name} does not match its checksum")
-                yield name, array
+                yield name, array.astype(np.float32, copy=False)
     except (OSError, ValueError, safetensors.SafetensorError) as error:
         message = f"{file} cannot be read: {first_line(error)}. Copy or export the model again."
         raise UserError(message) from error

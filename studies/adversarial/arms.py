@@ -9,8 +9,9 @@ from studies import an_and_liu, quora
 from studies.study import Study, System
 
 GENERATOR = "likelihood"
-_WARM = "warm_reader"
-_STEPS = 100
+_WARM, _LONG_WARM = "warm_reader", "long_warm_up"
+_STEPS, _LONG_STEPS = 100, 800
+_LARGE_BATCH = {"train.batch_size": 128}
 _HELD_OUT = 300  # Of each class.
 
 
@@ -41,7 +42,7 @@ def write_held_out(study: Study) -> None:
 
 
 def trials(study: Study) -> dict[str, System]:
-    """One seed of each remedy. The last two, and the finalists, share one warm-up."""
+    """One seed of each remedy. The last one is the warm-up that the finalists share."""
     steps, warmup = study.steps(_STEPS), study.steps(300)
     paper = {"critic.reencode": False}
     # The two remedies that keep the paper's critic act in pre-training, so they get more of it.
@@ -50,6 +51,7 @@ def trials(study: Study) -> dict[str, System]:
     matched = aligned | {"loss.code_matching": 1.0}
     alone, no_shuffling = {"critic.warmup_steps": warmup}, {"critic.shuffled_share": 0}
     hard, heavy = {"critic.steps": 3, "critic.hardest_of": 4}, {"loss.adversarial_weight": 10}
+    long = _LARGE_BATCH | {"critic.warmup_steps": (long_warmup := study.steps(4000))}
     rows: list[tuple[str, str, str, int, Mapping[str, object]]] = [
         ("paper", "The paper's critic", GENERATOR, steps, paper),
         ("from_encoder", "Transcoder from the encoder", GENERATOR, steps, from_encoder),
@@ -59,19 +61,22 @@ def trials(study: Study) -> dict[str, System]:
         (_WARM, "With shuffled fakes: warm-up", GENERATOR, warmup + 1, alone),
         ("hard", "Three critic steps, hard negatives", _WARM, 3 * steps, hard),
         ("heavy", "Ten times the weight, three times as long", _WARM, 3 * steps, heavy),
+        (_LONG_WARM, "With shuffled fakes: long warm-up", GENERATOR, long_warmup + 1, long),
     ]
     return {row[0]: _arm(study, *row[1:]) for row in rows}
 
 
 def finalists(study: Study) -> dict[str, System]:
     """For one seed, all three read the same batches. The weight is that of the best trial."""
-    steps = study.steps(_STEPS)
-    # Beta = 0.5 halves the weight of the positive class's distance, so its control must too.
-    plain = {"loss.beta": 0, "loss.adversarial_weight": 5}
+
+    def arm(title: str, keys: Mapping[str, object]) -> System:
+        return _arm(study, title, _LONG_WARM, study.steps(_LONG_STEPS), {**_LARGE_BATCH, **keys})
+
     return {
-        "control": _arm(study, "No adversarial term", _WARM, steps, {"loss.adversarial_weight": 0}),
-        "mcwgan": _arm(study, "MC-WGAN", _WARM, steps, {"loss.adversarial_weight": 10}),
-        "beta_0": _arm(study, "Beta = 0", _WARM, steps, plain),
+        "control": arm("No adversarial term", {"loss.adversarial_weight": 0}),
+        "mcwgan": arm("MC-WGAN", {"loss.adversarial_weight": 10}),
+        # Beta = 0.5 halves the weight of the positive class's distance, so its control must too.
+        "beta_0": arm("Beta = 0", {"loss.beta": 0, "loss.adversarial_weight": 5}),
     }
 
 

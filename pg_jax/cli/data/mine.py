@@ -21,6 +21,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("--languages", default="", help="comma-separated, of the pairs to make (default: all)")
     add("--min-pivots", type=int, default=1, help="languages that must tie a pair (default: 1)")
     add("--model", help="a model that translates, to add round trips")
+    add("--batch-size", type=int, default=64, help="rows at once, for --model (default: 64)")
     add("--swap-phrases", action="store_true", help="repeat the pairs' swaps in other sentences")
     add("--min-agreement", type=float, help="of the multilingual judge, 0 to 1 (default: no judge)")
 
@@ -29,8 +30,8 @@ def run(arguments: argparse.Namespace) -> None:
     from pg_jax.data import readers
     from pg_jax.judging.judge import MULTILINGUAL, Judge
     from pg_jax.mining import candidates, selection, substitutions
+    from pg_jax.mining.round_trips import RoundTrips
     from pg_jax.models import packing
-    from pg_jax.paraphrasing.paraphraser import Paraphraser
     from pg_jax.text import languages
 
     _require_sound(arguments)
@@ -39,10 +40,8 @@ def run(arguments: argparse.Namespace) -> None:
     examples, left_out = reading_flags.examples(arguments, strict=True), Counter[str]()
     links = candidates.sharing_a_translation(candidates.translations(examples, wanted))
     if arguments.model:
-        if len((model := Paraphraser.load(arguments.model)).languages) < 2:
-            raise UserError(f"--model must translate, but it knows only {model.languages[0]}.")
         again = candidates.translations(reading_flags.examples(arguments), wanted)
-        links = itertools.chain(links, candidates.round_trips(again, model))
+        links = itertools.chain(links, RoundTrips(arguments.model, arguments.batch_size).of(again))
     kept = selection.by_words(candidates.distinct(links), arguments.min_pivots, left_out)
     if arguments.swap_phrases:
 
@@ -74,5 +73,7 @@ def _require_sound(arguments: argparse.Namespace) -> None:
         raise UserError(f"{arguments.output} exists. Choose another --output, or remove it.")
     if need := integer(1)(arguments.min_pivots):
         raise UserError(f"--min-pivots must be {need}.")
+    if need := integer(1, 8192)(arguments.batch_size):
+        raise UserError(f"--batch-size must be {need}.")
     if need := number(0, 1)(arguments.min_agreement or 0):
         raise UserError(f"--min-agreement must be {need}.")
