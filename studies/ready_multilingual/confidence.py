@@ -1,8 +1,8 @@
 """Fits the ranking by pivots, and the judge's confidence with them, to labelled outputs.
 
-    python -m studies.ready_multilingual.confidence runs/multilingual [--write]
+    python -m studies.ready_multilingual.confidence runs/fit [--model=DIR] [--write]
 
-Each file of `labelled/` is named for the study's run that wrote its outputs, and their language.
+Each file of `labelled/` is named for the language of its outputs.
 """
 
 import argparse
@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pg_jax import methods
+from pg_jax import methods, ready
 from pg_jax.cli.job_flags import keep_compiled_programs
 from pg_jax.decoding.generator import Generator
 from pg_jax.evaluation.tables import table
@@ -33,8 +33,8 @@ _PENALTY = 5.0
 Features = list[dict[str, float]]
 
 
-def of_pivots(run: Path, language: str, rows: list[Labelled]) -> Features:
-    saved, params = open_model(run), Paraphraser.load(run).params
+def of_pivots(model: str, language: str, rows: list[Labelled]) -> Features:
+    saved, params = open_model(model), Paraphraser.load(model).params
     tokenizer, limit = saved.tokenizer, saved.config.data.max_tokens
     generator = Generator(methods.build(saved.config, tokenizer), tokenizer, limit, shrinks=False)
     drawer = Drawer(generator, tokenizer, limit)
@@ -66,15 +66,16 @@ def fitted(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("folder", type=Path, help="of `python -m studies.ready_multilingual`")
+    parser.add_argument("folder", type=Path, help="keeps the judge's slow answers")
+    parser.add_argument("--model", default=ready.MULTILINGUAL, help="gives the pivots' features")
     parser.add_argument("--write", action="store_true", help="put the weights into the package")
     flags = parser.parse_args()
     keep_compiled_programs()
+    flags.folder.mkdir(parents=True, exist_ok=True)
     rows, pivots = [], []
     for file in sorted(LABELLED.glob("*.tsv")):
-        run, language = file.stem.split(".")
         rows += (own := read(file))
-        pivots += of_pivots(flags.folder / run, language, own)
+        pivots += of_pivots(flags.model, file.stem, own)
     judged = of_judge(rows, flags.folder / "chances.json")
     right = [row.right for row in rows]
     ranking, _ = fitted(rows, pivots, [row.label == "good" for row in rows])

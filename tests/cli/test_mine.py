@@ -7,6 +7,8 @@ from pg_jax import cli
 from pg_jax.data import readers
 from pg_jax.data.preparing.prepared import Prepared
 from pg_jax.mining import grouping
+from pg_jax.mining.candidates import Link
+from pg_jax.mining.round_trips import RoundTrips
 from pg_jax.saved.description import supervision
 from tests.methods.test_lm_learns import meaning
 
@@ -76,6 +78,16 @@ def test_round_trips_add_pairs_that_keep_the_meaning(tiny_run, tmp_path):
     (file := tmp_path / "x.fr-en.tsv").write_text("".join(f"{a}\t{b}\n" for a, b in rows.items()))
     pairs = mine(tmp_path, file, "--languages=en", f"--model={tiny_run}")
     assert sum(meaning(a, "en") == meaning(b, "en") for _, a, b in pairs) > 0.8 * len(pairs) > 0
+
+
+def test_a_round_trip_is_left_out_where_the_corpus_mistranslates(tiny_run, tmp_path):
+    held_out = readers.read(str(tiny_run / "data/validation.tsv"))
+    rows = {e.source: e.target for e in held_out if (e.source_lang, e.target_lang) == ("en", "fr")}
+    french = list(rows.values())
+    wrong = dict(zip(french[1:], rows, strict=False)) | {"mot " * 99: "Too long to be read."}
+    links = [Link(english, other, "en", "fr") for other, english in wrong.items()]
+    kept = RoundTrips(str(tiny_run), batch_size=64).of(links)
+    assert len(links) > 10 and all(meaning(k.text, "en") == meaning(k.other, "en") for k in kept)
 
 
 @pytest.mark.parametrize(

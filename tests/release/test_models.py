@@ -43,6 +43,19 @@ def test_an_export_gives_the_outputs_of_its_run_with_no_run_around_it(answers, s
     assert json.loads(of_the_run)["paraphrases"]
 
 
+def test_a_bfloat16_export_is_half_the_size_and_opens_rounded_in_float32(answers, succeed):
+    for dtype in ("float32", "bfloat16"):
+        succeed("export", "--model=residual_lstm", f"--output={dtype}", f"--dtype={dtype}")
+    whole, half = (Path(f"{t}/weights.safetensors").stat().st_size for t in ("float32", "bfloat16"))
+    assert half / whole == pytest.approx(0.5, abs=0.02)
+    assert json.loads(Path("float32/model.json").read_text())["format_version"] == 1
+    assert json.loads(Path("bfloat16/model.json").read_text())["format_version"] == 2
+    rounded = weights("bfloat16")
+    for name, array in weights("float32").items():
+        assert rounded[name].dtype == np.float32
+        np.testing.assert_allclose(rounded[name], array, rtol=2**-8)
+
+
 def test_an_export_holds_plain_safetensors_and_serves_every_command(answers, succeed, refusal):
     succeed("export", "--model=residual_lstm", "--output=out")
     names = sorted(file.name for file in Path("out").iterdir())
