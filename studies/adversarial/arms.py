@@ -8,10 +8,9 @@ from pg_jax.data.examples import POSITIVE
 from studies import an_and_liu, quora
 from studies.study import Study, System
 
-GENERATOR = "likelihood"
-_WARM, _LONG_WARM = "warm_reader", "long_warm_up"
-_STEPS, _LONG_STEPS = 100, 800
-_LARGE_BATCH = {"train.batch_size": 128}
+GENERATOR, LONG_WARM_UP = "likelihood", "long_warm_up"
+_WARM = "warm_reader"
+_STEPS = 100
 _HELD_OUT = 300  # Of each class.
 
 
@@ -42,7 +41,7 @@ def write_held_out(study: Study) -> None:
 
 
 def trials(study: Study) -> dict[str, System]:
-    """One seed of each remedy. The last one is the warm-up that the finalists share."""
+    """One seed of each remedy. The last two, and the finalists, share one warm-up."""
     steps, warmup = study.steps(_STEPS), study.steps(300)
     paper = {"critic.reencode": False}
     # The two remedies that keep the paper's critic act in pre-training, so they get more of it.
@@ -51,7 +50,6 @@ def trials(study: Study) -> dict[str, System]:
     matched = aligned | {"loss.code_matching": 1.0}
     alone, no_shuffling = {"critic.warmup_steps": warmup}, {"critic.shuffled_share": 0}
     hard, heavy = {"critic.steps": 3, "critic.hardest_of": 4}, {"loss.adversarial_weight": 10}
-    long = _LARGE_BATCH | {"critic.warmup_steps": (long_warmup := study.steps(4000))}
     rows: list[tuple[str, str, str, int, Mapping[str, object]]] = [
         ("paper", "The paper's critic", GENERATOR, steps, paper),
         ("from_encoder", "Transcoder from the encoder", GENERATOR, steps, from_encoder),
@@ -61,22 +59,38 @@ def trials(study: Study) -> dict[str, System]:
         (_WARM, "With shuffled fakes: warm-up", GENERATOR, warmup + 1, alone),
         ("hard", "Three critic steps, hard negatives", _WARM, 3 * steps, hard),
         ("heavy", "Ten times the weight, three times as long", _WARM, 3 * steps, heavy),
-        (_LONG_WARM, "With shuffled fakes: long warm-up", GENERATOR, long_warmup + 1, long),
     ]
     return {row[0]: _arm(study, *row[1:]) for row in rows}
 
 
 def finalists(study: Study) -> dict[str, System]:
     """For one seed, all three read the same batches. The weight is that of the best trial."""
-
-    def arm(title: str, keys: Mapping[str, object]) -> System:
-        return _arm(study, title, _LONG_WARM, study.steps(_LONG_STEPS), {**_LARGE_BATCH, **keys})
-
+    steps = study.steps(_STEPS)
+    # Beta = 0.5 halves the weight of the positive class's distance, so its control must too.
+    plain = {"loss.beta": 0, "loss.adversarial_weight": 5}
     return {
-        "control": arm("No adversarial term", {"loss.adversarial_weight": 0}),
-        "mcwgan": arm("MC-WGAN", {"loss.adversarial_weight": 10}),
-        # Beta = 0.5 halves the weight of the positive class's distance, so its control must too.
-        "beta_0": arm("Beta = 0", {"loss.beta": 0, "loss.adversarial_weight": 5}),
+        "control": _arm(study, "No adversarial term", _WARM, steps, {"loss.adversarial_weight": 0}),
+        "mcwgan": _arm(study, "MC-WGAN", _WARM, steps, {"loss.adversarial_weight": 10}),
+        "beta_0": _arm(study, "Beta = 0", _WARM, steps, plain),
+    }
+
+
+def long_warm_up(study: Study) -> System:
+    steps = study.steps(4000)
+    keys = {"critic.warmup_steps": steps, "train.batch_size": 128, "train.eval_sentences": 0}
+    return _arm(study, "With shuffled fakes: long warm-up", GENERATOR, steps + 1, keys)
+
+
+def long_finalists(study: Study) -> dict[str, System]:
+    """The finalists on 32 times the pairs, after `long_warm_up`."""
+    longer = {
+        "train.init_from": study.shared_folder / LONG_WARM_UP,
+        "train.steps": study.steps(800),
+        "train.batch_size": 128,
+        "train.eval_sentences": 0,
+    }
+    return {
+        name: arm._replace(keys={**arm.keys, **longer}) for name, arm in finalists(study).items()
     }
 
 

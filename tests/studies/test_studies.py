@@ -29,6 +29,7 @@ def study(tmp_path):
 def test_every_system_has_a_valid_config_at_any_scale(tmp_path, scale):
     study = Study(tmp_path, tmp_path, scale)
     systems = [*an_and_liu.systems(study, "a.tsv", "b.tsv", 80).values(), arms.generator(study)]
+    systems += arms.long_warm_up(study), *arms.long_finalists(study).values()
     for system in [*systems, *arms.trials(study).values(), *arms.finalists(study).values()]:
         methods.validate(config.load(system.config, {k: str(v) for k, v in system.keys.items()}))
 
