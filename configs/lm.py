@@ -115,10 +115,12 @@ def multilingual() -> ConfigDict:
 
 
 def mined() -> ConfigDict:
-    """Its second stage, which adds the pairs that `pg-jax data mine` has made."""
+    """Its second stage, with the pairs from `pg-jax data mine`: 20 minutes on two CPU cores."""
     config = multilingual()
-    config.optimizer.update(learning_rate=2e-3, warmup_steps=100)
-    config.train.update(steps=5000, paraphrase_share=0.4, eval_every=1000)
+    config.model.dropout = 0.0
+    config.optimizer.update(learning_rate=7e-4, warmup_steps=20)
+    config.train.update(steps=800, batch_tokens=6144, real_token_share=0.88, paraphrase_share=0.75)
+    config.train.update(log_every=20, eval_every=400, checkpoint_every=200)
     return config
 
 
