@@ -16,6 +16,7 @@ from pg_jax.mining.candidates import Link
 from pg_jax.paraphrasing.paraphraser import Paraphraser
 from pg_jax.saved.model import open_model
 from pg_jax.text.folding import fold
+from pg_jax.text.tokenizers import UNKNOWN_WORD
 
 _BEAMS = 4
 _BATCHES_AT_ONCE = 128
@@ -65,5 +66,5 @@ class RoundTrips:
             for sources in ([ids for _, ids, _ in likely], [texts[i] for i, *_ in likely])
         )
         for (i, _, text), new, old in zip(likely, from_outputs, from_texts, strict=True):
-            if abs(new - old) * (len(others[i]) + 1) <= _MOST_SHIFT:
+            if abs(new - old) * (len(others[i]) + 1) <= _MOST_SHIFT and UNKNOWN_WORD not in text:
                 yield links[i]._replace(other=" ".join(text.split()))

@@ -81,7 +81,7 @@ def _sizes_and_times(folder: epath.Path) -> str:
 
 def _describe_exported(exported: model.SavedModel) -> dict[str, Any]:
     return {
-        "format_version": model.FORMAT_VERSION,
+        "format_version": model.export_version(exported.folder),
         "method": exported.config.method,
         "languages": list(exported.tokenizer.languages),
         "vocabulary": exported.tokenizer.vocab_size,

@@ -119,6 +119,10 @@ def is_exported(folder: epath.Path) -> bool:
     return (folder / _RECORD).exists()
 
 
+def export_version(folder: epath.Path) -> int:
+    return storage.read_record(folder / _RECORD, FORMAT_VERSION, ())["format_version"]
+
+
 def export(
     model: SavedModel, folder: epath.Path, include_judge: bool, dtype: str = "float32"
 ) -> None:

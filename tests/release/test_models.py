@@ -48,8 +48,7 @@ def test_a_bfloat16_export_is_half_the_size_and_opens_rounded_in_float32(answers
         succeed("export", "--model=residual_lstm", f"--output={dtype}", f"--dtype={dtype}")
     whole, half = (Path(f"{t}/weights.safetensors").stat().st_size for t in ("float32", "bfloat16"))
     assert half / whole == pytest.approx(0.5, abs=0.02)
-    assert json.loads(Path("float32/model.json").read_text())["format_version"] == 1
-    assert json.loads(Path("bfloat16/model.json").read_text())["format_version"] == 2
+    assert [describe(name)["format_version"] for name in ("float32", "bfloat16")] == [1, 2]
     rounded = weights("bfloat16")
     for name, array in weights("float32").items():
         assert rounded[name].dtype == np.float32
