@@ -1,4 +1,4 @@
-"""Finds sentences that may say the same: those that share a translation."""
+"""Finds the sentences that share a translation, and so may say the same."""
 
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple

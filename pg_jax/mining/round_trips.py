@@ -21,7 +21,8 @@ from pg_jax.text.tokenizers import UNKNOWN_WORD
 _BEAMS = 4
 _BATCHES_AT_ONCE = 128
 _LEAST_CHANCE = 0.08  # Of the output, given the translation.
-# An output that makes the translation far likelier than the sentence does is often too literal.
+# In nats, between the translation's log-probabilities given the output and given the sentence.
+# An output that makes it far less likely has lost meaning, and far likelier is often too literal.
 _MOST_SHIFT = 1.0
 
 

@@ -31,8 +31,8 @@ def train(study: Study) -> None:
     run("zero-shot", "lm:multilingual", 10_000, {})
     if not (study.folder / "mined.tsv").exists():
         study.pg_jax("data", "mine", translations, "--output=mined.tsv", "--swap-phrases")
-    pairs = {"data.train": f"{translations},mined.tsv", "train.init_from": "zero-shot"}
-    run("mined", "lm:mined", 800, dict(pairs))
+    with_mined = f"{translations},mined.tsv"
+    run("mined", "lm:mined", 800, {"data.train": with_mined, "train.init_from": "zero-shot"})
     if not (study.folder / "multilingual/model.json").exists():
         study.pg_jax("export", "--model=mined", "--output=multilingual", "--dtype=bfloat16")
 

@@ -80,7 +80,7 @@ def test_round_trips_add_pairs_that_keep_the_meaning(tiny_run, tmp_path):
     assert sum(meaning(a, "en") == meaning(b, "en") for _, a, b in pairs) > 0.8 * len(pairs) > 0
 
 
-def test_a_round_trip_is_left_out_where_the_corpus_mistranslates(tiny_run, tmp_path):
+def test_a_round_trip_is_left_out_where_the_corpus_mistranslates(tiny_run):
     held_out = readers.read(str(tiny_run / "data/validation.tsv"))
     rows = {e.source: e.target for e in held_out if (e.source_lang, e.target_lang) == ("en", "fr")}
     french = list(rows.values())
