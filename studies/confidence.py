@@ -24,7 +24,7 @@ from pg_jax.judging import confidence
 from pg_jax.judging.checking import check
 from pg_jax.judging.confidence import Chances, Fit
 from pg_jax.judging.judge import MULTILINGUAL, Judge
-from pg_jax.models import packing
+from pg_jax.nn import quantization
 from pg_jax.text.folding import fold
 from studies.labels import Labelled, read
 
@@ -149,7 +149,7 @@ def study(arguments: argparse.Namespace) -> str:
     if min(len(set(fold_N[right_N])), len(set(fold_N[~right_N]))) < 2:
         raise UserError(f"{arguments.labels} needs right and bad outputs, each of several sources.")
     arguments.output.mkdir(parents=True, exist_ok=True)
-    precision = packing.choose_precision(arguments.precision, packing.LARGE)
+    precision = quantization.choose_precision(arguments.precision, quantization.LARGE)
     found = features(rows, arguments.judge, precision, arguments.output / "chances.json")
     columns = {name: np.array([one[name] for one in found]) for name in found[0]}
     names = arguments.features.split(",") if arguments.features else list(columns)
@@ -193,7 +193,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("labels", type=Path, help="a TSV of source, output and label")
     add("--output", type=Path, required=True, help="a folder for the cache and the plot")
     add("--judge", default=MULTILINGUAL)
-    add("--precision", choices=packing.PRECISIONS, default="auto")
+    add("--precision", choices=quantization.PRECISIONS, default="auto")
     add("--features", help="comma-separated (default: all)")
     add("--penalty", type=float, default=3.0, help="on the squared weights (default: 3)")
     add("--write", action="store_true", help="put the weights into the package")

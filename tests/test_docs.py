@@ -10,7 +10,7 @@ from pg_jax import Paraphraser, cli, config, experiment, methods
 from pg_jax.cli import config_flags
 from pg_jax.data import readers
 from tests.helpers import ROOT
-from tests.methods.test_lm_learns import meaning
+from tests.lm.test_lm_learns import meaning
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 

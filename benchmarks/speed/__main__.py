@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from pg_jax.evaluation.tables import table
-from pg_jax.models.precision import cpu_features
+from pg_jax.nn.precision import cpu_features
 from speed import accelerator, gan, lm
 from speed.race import Row
 

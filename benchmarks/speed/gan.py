@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from flax.traverse_util import flatten_dict
 
-from pg_jax.methods.mcwgan import gan
+from pg_jax.mcwgan import gan
 from speed.race import Row, Run, compare, peer, race
 from speed.training import Setup, Trainer, set_up
 

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from pg_jax.data.store import Pairs
-from pg_jax.models.precision import cpu_features, use_bfloat16
+from pg_jax.nn.precision import cpu_features, use_bfloat16
 from pg_jax.text.tokenizers import Tokenizer
 from speed import release
 from speed.race import Row, Run, compare, median, peer, race

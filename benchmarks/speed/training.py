@@ -11,6 +11,7 @@ from etils import epath
 
 from pg_jax import config, methods
 from pg_jax.data.preparing import prepared, steps
+from pg_jax.method import Batch, Method, Metrics
 from pg_jax.parallel import sharding
 from pg_jax.saved.pretrained import hub
 from pg_jax.saved.pretrained.settings import resolve
@@ -21,8 +22,8 @@ from pg_jax.training.steps import train_step
 class Setup(NamedTuple):
     config: config.Config
     tokenizer: Tokenizer
-    method: methods.Method
-    batch_at: Callable[[int], methods.Batch]
+    method: Method
+    batch_at: Callable[[int], Batch]
 
 
 @contextlib.contextmanager
@@ -56,7 +57,7 @@ class Trainer:
         self._step = train_step(setup.method.stages[-1], self._mesh, shardings)
         self.key = jax.random.key(0)
         self.state = jax.jit(setup.method.init, out_shardings=shardings)(self.key)
-        self.metrics: list[methods.Metrics] = []
+        self.metrics: list[Metrics] = []
 
     def __call__(self) -> dict[str, float]:
         found, votes = [], np.zeros(self._mesh.size, bool)

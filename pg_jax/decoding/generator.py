@@ -29,7 +29,7 @@ _SAME_AT_EVERY_SIZE = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_T
 
 
 class Decoder(Protocol):
-    """What search needs of a model. `methods.Method` explains each part."""
+    """What search needs of a model. `Method` explains each part."""
 
     @property
     def prefill(self) -> Callable[..., tuple[jax.Array, Any]]: ...

@@ -13,7 +13,7 @@ from pg_jax.data.store import TokenStore
 from pg_jax.errors import UserError
 from pg_jax.evaluation.measures.bleu import Bleu, ibleu
 from pg_jax.evaluation.measures.faults import is_copy
-from pg_jax.methods import Stage, State
+from pg_jax.method import Stage, State
 from pg_jax.parallel import sharding
 from pg_jax.paraphrasing.paraphraser import Paraphraser
 from pg_jax.text.tokenizers import CopyingWords, Tokenizer

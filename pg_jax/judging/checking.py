@@ -11,7 +11,7 @@ from pg_jax.data.files import is_text
 from pg_jax.errors import UserError
 from pg_jax.judging import checks
 from pg_jax.judging.judge import MULTILINGUAL, Judge, reads
-from pg_jax.models import packing
+from pg_jax.nn import quantization
 from pg_jax.text import languages
 
 MIN_CONFIDENCE = 0.5
@@ -52,11 +52,15 @@ def check(
         raise UserError(f"--min-confidence is {min_confidence!r}, but must be {need}.")
     if min_confidence is not None and not judge:
         raise UserError("--min-confidence needs a judge. Leave it out, or name one with --judge.")
-    if need := choice(*packing.PRECISIONS)(precision):
+    if need := choice(*quantization.PRECISIONS)(precision):
         raise UserError(f"--precision is {precision!r}, but must be {need}.")
     if judge and not reads(str(judge), language):
         log.warning(f"{judge} may read only English. {MULTILINGUAL} reads {language} too.")
-    model = _load(str(judge), packing.choose_precision(precision, packing.LARGE)) if judge else None
+    model = (
+        _load(str(judge), quantization.choose_precision(precision, quantization.LARGE))
+        if judge
+        else None
+    )
     least = MIN_CONFIDENCE if min_confidence is None else min_confidence
 
     def word_fault(source: str, hypothesis: str) -> str | None:

@@ -7,29 +7,28 @@ import jax
 import jax.numpy as jnp
 
 from pg_jax.config import Config, integer, number, text
-from pg_jax.data import vectors
+from pg_jax.data import feeding, vectors
 from pg_jax.data.batches import BatchShape
 from pg_jax.data.store import Pairs, Sentences
 from pg_jax.errors import UserError
-from pg_jax.methods import (
+from pg_jax.method import (
     Method,
     Metrics,
     Params,
     Stage,
     State,
-    _feeding,
-    _optimization,
     average,
     count_work,
     pair_shapes,
     repeat_rows,
 )
-from pg_jax.methods._cross_entropy import labels_with_end, sum_log_probs, weighted_cross_entropy
-from pg_jax.models.precision import use_bfloat16
 from pg_jax.models.seq2seq import EncoderDecoder, WordModel
+from pg_jax.nn import optimization
+from pg_jax.nn.cross_entropy import labels_with_end, sum_log_probs, weighted_cross_entropy
+from pg_jax.nn.precision import use_bfloat16
 from pg_jax.text.tokenizers import Tokenizer
 
-RULES = {**_feeding.RULES, **_optimization.rules("optimizer")}
+RULES = {**feeding.RULES, **optimization.rules("optimizer")}
 WORD_MODEL_RULES = {
     "model.embedding_width": integer(1),
     "model.hidden": integer(1),
@@ -77,7 +76,7 @@ class Seq2Seq:
         self.model, self.training_model = model, training_model
         self.latent_width = config.model.get("latent_width", 0)
         self.tags = [tokenizer.turn(language)[-1] for language in tokenizer.languages]
-        self.optimizer = _optimization.Optimizer(config.optimizer, [config.train.steps])
+        self.optimizer = optimization.Optimizer(config.optimizer, [config.train.steps])
 
     def method(self) -> Method:
         stage = self.stage("likelihood", self.config.train.steps, self.step)
@@ -90,11 +89,11 @@ class Seq2Seq:
         config, train, limit = self.config, self.config.train, self.config.data.max_tokens
         sorted_batches = 0 if full_width else train.get("sorted_batches", 0)
         shape = BatchShape(train.batch_tokens, 2, train.row_multiple, limit, sorted_batches)
-        noise = _feeding.source_noise(config.noise, self.tokenizer) if "noise" in config else None
+        noise = feeding.source_noise(config.noise, self.tokenizer) if "noise" in config else None
         rate = config.noise.rare_words if "noise" in config else 0.0
-        renaming = partial(_feeding.rare_words, rate, self.tokenizer)
+        renaming = partial(feeding.rare_words, rate, self.tokenizer)
         mixing = config.seed, config.data.temperature, train.real_token_share
-        feed = partial(_feeding.feed, "train", shape, noise, renaming, *mixing)
+        feed = partial(feeding.feed, "train", shape, noise, renaming, *mixing)
         # A side is at most as wide as its bucket, up to the limit. So the most is computed there.
         return Stage(name, steps, feed, step, self.evaluate, pair_shapes(*shape.largest(limit)))
 

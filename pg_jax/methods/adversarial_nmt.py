@@ -13,19 +13,12 @@ from pg_jax.data.store import Pairs
 from pg_jax.decoding.sampling import Sampling, sample
 from pg_jax.decoding.search import Search
 from pg_jax.errors import UserError
-from pg_jax.methods import (
-    Method,
-    Metrics,
-    Params,
-    State,
-    _optimization,
-    _seq2seq,
-    average,
-    count_work,
-)
-from pg_jax.methods._optimization import Optimizer, mean_gradient
+from pg_jax.mcwgan.recurrent import is_real
+from pg_jax.method import Method, Metrics, Params, State, average, count_work
+from pg_jax.methods import _seq2seq
 from pg_jax.models.attention_gru import Adversary, AttentionGru
-from pg_jax.models.recurrent import is_real
+from pg_jax.nn import optimization
+from pg_jax.nn.optimization import Optimizer, mean_gradient
 from pg_jax.text.tokenizers import Tokenizer
 
 RULES = {
@@ -36,8 +29,8 @@ RULES = {
     "loss.likelihood_share": number(0, 1),
     "train.likelihood_steps": integer(0),
     "train.adversary_steps": integer(0),
-    **_optimization.rules("generator_optimizer"),
-    **_optimization.rules("adversary_optimizer"),
+    **optimization.rules("generator_optimizer"),
+    **optimization.rules("adversary_optimizer"),
 }
 SIZE_KEYS = ("adversary.*", "data.max_tokens")
 

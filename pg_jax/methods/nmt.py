@@ -3,10 +3,12 @@
 from dataclasses import replace
 
 from pg_jax.config import Config, choice, integer, number
-from pg_jax.methods import Method, _feeding, _seq2seq
-from pg_jax.models.precision import use_bfloat16
-from pg_jax.models.transformer_config import TransformerConfig, check_heads
+from pg_jax.data import feeding
+from pg_jax.lm.transformer_config import TransformerConfig, check_heads
+from pg_jax.method import Method
+from pg_jax.methods import _seq2seq
 from pg_jax.models.translator import Translator
+from pg_jax.nn.precision import use_bfloat16
 from pg_jax.text.tokenizers import Tokenizer
 
 RULES = {
@@ -16,7 +18,7 @@ RULES = {
     "model.heads": integer(1),
     "model.inner_width": integer(1),
     "model.dropout": number(0, 1, below=True),
-    **_feeding.NOISE_RULES,
+    **feeding.NOISE_RULES,
     **_seq2seq.RULES,
 }
 SIZE_KEYS = ("data.max_tokens",)  # Each position has an embedding.

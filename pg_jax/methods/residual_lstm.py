@@ -1,7 +1,8 @@
 """The stacked residual LSTM of Prakash et al. 2016, a baseline of An and Liu's."""
 
 from pg_jax.config import Config
-from pg_jax.methods import Method, _seq2seq
+from pg_jax.method import Method
+from pg_jax.methods import _seq2seq
 from pg_jax.models.lstm import ResidualLstm
 from pg_jax.text.tokenizers import Tokenizer
 

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 
 from pg_jax.config import Config, integer, number
 from pg_jax.data.store import Pairs
-from pg_jax.methods import Method, Metrics, Params, State, _seq2seq, average, count_work
+from pg_jax.method import Method, Metrics, Params, State, average, count_work
+from pg_jax.methods import _seq2seq
 from pg_jax.models.lstm import Vae
 from pg_jax.text.tokenizers import UNKNOWN, Tokenizer
 

@@ -9,8 +9,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from pg_jax.models.critic import max_pool
-from pg_jax.models.recurrent import Dense, Gru, gru_cell, is_real, scan
+from pg_jax.mcwgan.critic import max_pool
+from pg_jax.mcwgan.recurrent import Dense, Gru, gru_cell, is_real, scan
 from pg_jax.models.seq2seq import WordModel
 
 

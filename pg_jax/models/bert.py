@@ -7,7 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from pg_jax.models import packing
+from pg_jax.nn import quantization
 
 _INIT = nn.initializers.normal(0.02)
 
@@ -17,8 +17,8 @@ class Dense(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        weight_FxD = packing.weight(self, "weight", _INIT, (self.features, x.shape[-1]))
-        return packing.project(x, weight_FxD) + self.param("bias", _INIT, (self.features,))
+        weight_FxD = quantization.weight(self, "weight", _INIT, (self.features, x.shape[-1]))
+        return quantization.project(x, weight_FxD) + self.param("bias", _INIT, (self.features,))
 
 
 class Embed(nn.Module):
@@ -27,7 +27,9 @@ class Embed(nn.Module):
 
     @nn.compact
     def __call__(self, ids: jax.Array) -> jax.Array:
-        return packing.look_up(packing.weight(self, "weight", _INIT, (self.count, self.width)), ids)
+        return quantization.look_up(
+            quantization.weight(self, "weight", _INIT, (self.count, self.width)), ids
+        )
 
 
 class Bert(nn.Module):

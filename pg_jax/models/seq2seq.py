@@ -10,7 +10,7 @@ from typing import Any
 import flax.linen as nn
 import jax
 
-from pg_jax.models.recurrent import EMBEDDING_INIT, readout_with_bias
+from pg_jax.mcwgan.recurrent import EMBEDDING_INIT, readout_with_bias
 
 
 class EncoderDecoder(nn.Module):

@@ -9,9 +9,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from pg_jax.models.recurrent import is_real
-from pg_jax.models.seq2seq import EncoderDecoder
-from pg_jax.models.transformer import (
+from pg_jax.lm.transformer import (
     INIT,
     Attention,
     Block,
@@ -23,7 +21,9 @@ from pg_jax.models.transformer import (
     norm,
     split_heads,
 )
-from pg_jax.models.transformer_config import TransformerConfig
+from pg_jax.lm.transformer_config import TransformerConfig
+from pg_jax.mcwgan.recurrent import is_real
+from pg_jax.models.seq2seq import EncoderDecoder
 
 
 class TranslatorState(NamedTuple):

@@ -11,7 +11,7 @@ from pg_jax.decoding.generator import Decoding, Draw, Generator
 from pg_jax.decoding.guides import Guides
 from pg_jax.decoding.steering import Guide
 from pg_jax.judging import checks
-from pg_jax.methods import Params
+from pg_jax.method import Params
 from pg_jax.paraphrasing.options import Options
 from pg_jax.text import spans
 from pg_jax.text.tokenizers import Pretrained, Tokenizer

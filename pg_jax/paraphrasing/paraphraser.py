@@ -18,7 +18,8 @@ from pg_jax.config import Config, choice
 from pg_jax.decoding.generator import Generator
 from pg_jax.errors import UserError, nearest
 from pg_jax.judging.judge import Judge
-from pg_jax.models import packing
+from pg_jax.method import Method, Params
+from pg_jax.nn import quantization
 from pg_jax.parallel import sharding
 from pg_jax.paraphrasing.options import Options
 from pg_jax.paraphrasing.passage import Passage
@@ -42,8 +43,8 @@ class Paraphraser:
         self,
         config: Config,
         tokenizer: Tokenizer,
-        method: methods.Method,
-        params: methods.Params,
+        method: Method,
+        params: Params,
         load_judge: Callable[[], Judge] | None = None,
         mesh: jax.sharding.Mesh | None = None,
     ):
@@ -52,12 +53,14 @@ class Paraphraser:
         self.params = params
         self._defaults = config.decode
         self._load_judge = load_judge and functools.cache(load_judge)
-        self.precision = packing.precision_of_tree(params)
+        self.precision = quantization.precision_of_tree(params)
         on_a_cpu, limit = jax.default_backend() == "cpu", config.data.max_tokens
         split = mesh is not None and sharding.splits_weights(mesh)
         shrinks = on_a_cpu and self.precision == "int8" and not split
         # A batch that cannot shrink for a lone sentence must be small where its rows are costly.
-        costly = on_a_cpu and not shrinks and packing.count_weights(params) >= packing.LARGE
+        costly = (
+            on_a_cpu and not shrinks and quantization.count_weights(params) >= quantization.LARGE
+        )
         self._batch_size = 16 if costly else 64
         generator = Generator(method, tokenizer, limit, shrinks, sharding.row_layout(mesh))
         self._rewriter = Rewriter(generator, tokenizer, limit, config.decode)
@@ -73,20 +76,20 @@ class Paraphraser:
 
         With `split_weights`, this host's devices each hold a part of the model, and not a copy.
         """
-        if need := choice(*packing.PRECISIONS)(precision):
+        if need := choice(*quantization.PRECISIONS)(precision):
             raise UserError(f"--precision is {precision!r}, but must be {need}.")
         model = open_model(path).merged()
         method = methods.build(model.config, model.tokenizer)
-        if not method.packed_weights and precision not in ("auto", "float32"):
+        if not method.quantized_weights and precision not in ("auto", "float32"):
             raise UserError(
                 f"--precision={precision} is for lm; {model.config.method} has float32."
             )
-        size = method.count_parameters() if method.packed_weights else 0
-        own = packing.choose_precision(precision, size)
+        size = method.count_parameters() if method.quantized_weights else 0
+        own = quantization.choose_precision(precision, size)
         weights, mesh = {}, sharding.local_mesh(split_weights)
         for name, array in model.checked_weights(method):
-            if packing.is_among(name, method.packed_weights):
-                array = packing.pack_weights(array, own)
+            if quantization.is_among(name, method.quantized_weights):
+                array = quantization.quantize_weights(array, own)
             weights[name] = jax.device_put(array, sharding.state_shardings(array, mesh))
         params = traverse_util.unflatten_dict(weights, sep="/")
         named = model.config.decode.judge

@@ -14,7 +14,7 @@ import regex
 from pg_jax.decoding.generator import Draw, Generator
 from pg_jax.judging import edits
 from pg_jax.judging.checks import words
-from pg_jax.methods import Params
+from pg_jax.method import Params
 from pg_jax.paraphrasing.drawing import Attempt, Drawer, Source
 from pg_jax.paraphrasing.options import Options
 from pg_jax.text.tokenizers import Tokenizer

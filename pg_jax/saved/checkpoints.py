@@ -15,7 +15,7 @@ import orbax.checkpoint as ocp
 from etils import epath
 
 from pg_jax.errors import StorageError, UserError
-from pg_jax.methods import State
+from pg_jax.method import State
 from pg_jax.parallel import hosts
 from pg_jax.saved import stored_arrays
 from pg_jax.saved.stored_arrays import DamagedError

@@ -12,6 +12,7 @@ from etils import epath
 from pg_jax import methods, ready, storage
 from pg_jax.config import as_json
 from pg_jax.data.preparing.prepared import Prepared
+from pg_jax.method import State
 from pg_jax.saved import checkpoints, model, stored_arrays
 from pg_jax.saved.workdir import Workdir
 
@@ -56,7 +57,7 @@ def supervision(data: Prepared) -> str:
     return "translation-only" if data.record().get("mined_only") else "supervised"
 
 
-def remember_digest(workdir: Workdir, state: methods.State) -> None:
+def remember_digest(workdir: Workdir, state: State) -> None:
     """For a run that has saved its last state, as reading that back takes longer than hashing it.
 
     The digest is trusted only while the checkpoint's files keep their sizes and times.

@@ -25,7 +25,8 @@ from etils import epath
 from pg_jax import methods, ready, storage
 from pg_jax.config import Config, as_json, replace, upgrades
 from pg_jax.errors import UserError, first_line
-from pg_jax.models import lora
+from pg_jax.method import Method
+from pg_jax.nn import lora
 from pg_jax.saved import checkpoints, safetensors_files, stored_arrays
 from pg_jax.saved.export_folder import new_folder
 from pg_jax.saved.pretrained import bert, hub, weights
@@ -51,7 +52,7 @@ class SavedModel:
     identity: str  # It changes whenever the model's outputs may.
     workdir: Workdir | None = None
 
-    def checked_weights(self, method: methods.Method) -> Iterator[tuple[str, np.ndarray]]:
+    def checked_weights(self, method: Method) -> Iterator[tuple[str, np.ndarray]]:
         """The weights, which must be those of its config's method.
 
         A run may have changed the sizes of a network that only a later stage trains. Those weights

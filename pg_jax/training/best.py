@@ -6,7 +6,7 @@ import math
 
 from etils import epath
 
-from pg_jax.methods import State
+from pg_jax.method import State
 from pg_jax.parallel import hosts
 from pg_jax.saved import checkpoints
 

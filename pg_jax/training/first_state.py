@@ -12,8 +12,8 @@ from flax.traverse_util import unflatten_dict
 from pg_jax import methods
 from pg_jax.config import Config
 from pg_jax.errors import UserError
-from pg_jax.methods import Method, State
-from pg_jax.models.lora import ADAPTER, FROZEN
+from pg_jax.method import FROZEN, Method, State
+from pg_jax.nn.lora import ADAPTER
 from pg_jax.parallel import hosts, sharding
 from pg_jax.saved import checkpoints, stored_arrays
 from pg_jax.saved.model import open_model

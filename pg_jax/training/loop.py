@@ -11,8 +11,9 @@ import numpy as np
 from etils import epath
 
 from pg_jax.config import Config
+from pg_jax.data.feeding import Feed
 from pg_jax.errors import DivergedError, StoppedError
-from pg_jax.methods import Batch, Feed, Method, Metrics, Stage, State
+from pg_jax.method import Batch, Method, Metrics, Stage, State
 from pg_jax.parallel import hosts, sharding
 from pg_jax.saved.checkpoints import Checkpoints
 from pg_jax.training import preemption, profiling, steps

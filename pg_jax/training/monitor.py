@@ -10,7 +10,7 @@ import numpy as np
 from tqdm import tqdm
 
 from pg_jax.config import Config
-from pg_jax.methods import Metrics
+from pg_jax.method import Metrics
 
 # Dense bfloat16 TFLOP/s of one device, by the first name that its `device_kind` contains.
 _PEAK_TFLOPS = {

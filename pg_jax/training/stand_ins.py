@@ -8,7 +8,7 @@ import numpy as np
 
 from pg_jax.config import Config, split_list
 from pg_jax.data.store import Pairs
-from pg_jax.methods import Batch
+from pg_jax.method import Batch
 from pg_jax.text.tokenizers import Words
 
 

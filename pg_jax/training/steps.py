@@ -5,7 +5,7 @@ from typing import Any
 import jax
 from jax.sharding import Mesh
 
-from pg_jax.methods import Batch, Metrics, Stage, State
+from pg_jax.method import Batch, Metrics, Stage, State
 from pg_jax.parallel import sharding
 
 

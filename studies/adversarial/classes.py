@@ -9,8 +9,8 @@ import numpy as np
 from pg_jax import Paraphraser
 from pg_jax.data.examples import POSITIVE
 from pg_jax.data.store import Pairs
-from pg_jax.methods import Params
-from pg_jax.methods.mcwgan.gan import Gan
+from pg_jax.mcwgan.gan import Gan
+from pg_jax.method import Params
 from pg_jax.saved.workdir import Workdir
 from studies.confidence import area_under_curve
 

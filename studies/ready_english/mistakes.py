@@ -17,8 +17,9 @@ import optax
 from flax.traverse_util import unflatten_dict
 
 from pg_jax import methods
-from pg_jax.methods.lm import LanguageModel
-from pg_jax.models.lora import ADAPTER, FROZEN
+from pg_jax.lm import LanguageModel
+from pg_jax.method import FROZEN
+from pg_jax.nn.lora import ADAPTER
 from pg_jax.saved import checkpoints
 from pg_jax.saved.model import SavedModel
 from pg_jax.saved.pretrained import weights

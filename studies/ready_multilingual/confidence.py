@@ -18,7 +18,7 @@ from pg_jax.decoding.generator import Generator
 from pg_jax.evaluation.tables import table
 from pg_jax.judging import confidence
 from pg_jax.judging.judge import MULTILINGUAL
-from pg_jax.models import packing
+from pg_jax.nn import quantization
 from pg_jax.paraphrasing.drawing import Drawer
 from pg_jax.paraphrasing.options import Options
 from pg_jax.paraphrasing.paraphraser import Paraphraser
@@ -46,7 +46,7 @@ def of_pivots(model: str, language: str, rows: list[Labelled]) -> Features:
 
 
 def of_judge(rows: list[Labelled], cache: Path) -> Features:
-    precision = packing.choose_precision("auto", packing.LARGE)
+    precision = quantization.choose_precision("auto", quantization.LARGE)
     return [
         confidence.of_judge(*both) for both in fitting.chances(rows, MULTILINGUAL, precision, cache)
     ]

@@ -10,7 +10,7 @@ from etils import epath
 
 from pg_jax import Paraphraser
 from pg_jax.data import readers, toy
-from pg_jax.methods import State
+from pg_jax.method import State
 from pg_jax.saved import checkpoints
 from pg_jax.training import best
 from tests.cli.test_score import lines

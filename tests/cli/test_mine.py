@@ -10,7 +10,7 @@ from pg_jax.mining import grouping
 from pg_jax.mining.candidates import Link
 from pg_jax.mining.round_trips import RoundTrips
 from pg_jax.saved.description import supervision
-from tests.methods.test_lm_learns import meaning
+from tests.lm.test_lm_learns import meaning
 
 SPANISH = """en\tes
 It began.\tEmpezó.

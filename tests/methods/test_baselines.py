@@ -15,7 +15,7 @@ from pg_jax.methods.adversarial_nmt import AdversarialNmt, advantages
 from pg_jax.methods.vae_svg import kl_from_prior
 from pg_jax.models.lstm import Lstm
 from tests.helpers import make_pairs, randomised, read_events, toy_tokenizer, train_fully
-from tests.methods.test_lm_learns import meaning
+from tests.lm.test_lm_learns import meaning
 
 NAMES = ["residual_lstm", "vae_svg", "adversarial_nmt", "nmt"]
 ROWS = [([400, 410, 411], 0, [420, 421, 422, 423], 1), ([401], 1, [430, 431], 2)]

@@ -6,8 +6,8 @@ import pytest
 from jax._src.ad_checkpoint import saved_residuals
 
 from pg_jax import config
-from pg_jax.methods.lm import LanguageModel
-from pg_jax.methods.mcwgan.gan import Gan
+from pg_jax.lm import LanguageModel
+from pg_jax.mcwgan.gan import Gan
 from tests.helpers import make_pairs, randomised, toy_tokenizer
 
 PAIRS = make_pairs([([400 + i, 410, 411], 0, [420, 421 + i], 0) for i in range(8)], 12)

@@ -8,7 +8,7 @@ import pytest
 
 from pg_jax import config, methods
 from pg_jax.config import upgrades
-from pg_jax.models import precision
+from pg_jax.nn import precision
 from tests.helpers import ROOT
 
 RELEASED = upgrades.first_released_configs()

@@ -12,8 +12,8 @@ from pg_jax import methods
 from pg_jax.decoding.generator import Decoding, Generator
 from pg_jax.decoding.guides import Guides
 from pg_jax.decoding.sampling import Sampling
-from pg_jax.methods.lm import LanguageModel
-from pg_jax.models import packing
+from pg_jax.lm import LanguageModel
+from pg_jax.nn import quantization
 from pg_jax.saved import checkpoints
 from pg_jax.saved.huggingface import folder as huggingface
 from pg_jax.saved.model import SavedModel
@@ -81,7 +81,7 @@ def test_qwen_keeps_a_texts_bytes_and_in_int8_its_keys_beside_a_huge_bias(bases)
     key["bias"] = key["bias"] + 300 * (np.arange(32) % 16 == 7)  # The pair that turns most slowly.
     packed = jax.tree.map_with_path(
         lambda path, x: (
-            packing.pack(x, "int8") if path[-1].key in ("kernel", "token_embedding") else x
+            quantization.quantize(x, "int8") if path[-1].key in ("kernel", "token_embedding") else x
         ),
         params,
     )

@@ -11,8 +11,9 @@ import optax
 import pytest
 from etils import epath
 
+from pg_jax.data.feeding import Feed
 from pg_jax.errors import DivergedError, StoppedError, UserError
-from pg_jax.methods import Feed, Method, Stage, State, average
+from pg_jax.method import Method, Stage, State, average
 from pg_jax.parallel import sharding
 from pg_jax.saved import checkpoints
 from pg_jax.training import first_state

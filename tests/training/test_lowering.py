@@ -11,7 +11,8 @@ from pg_jax import config, methods
 from pg_jax.decoding.generator import Generator, Prompts
 from pg_jax.decoding.sampling import Sampling
 from pg_jax.decoding.steering import Guide, Lexicon, Steering
-from pg_jax.models import packing
+from pg_jax.method import pair_shapes
+from pg_jax.nn import quantization
 from pg_jax.parallel import sharding
 from pg_jax.training import stand_ins, steps
 from pg_jax.training.planning import slices
@@ -76,7 +77,7 @@ def test_each_stages_sharded_steps_lower(name):
             lambda x: shape(*x.shape, dtype=x.dtype), state
         )
     evaluate = steps.evaluation_step(method.stages[-1], mesh, shardings)
-    lowered(evaluate, state.params, methods.pair_shapes(CHIPS, settings.data.max_tokens))
+    lowered(evaluate, state.params, pair_shapes(CHIPS, settings.data.max_tokens))
 
 
 def lower_the_decoder(name, beams, precision="float32"):
@@ -86,7 +87,7 @@ def lower_the_decoder(name, beams, precision="float32"):
 
     def packed(path, array):
         is_matrix = path[-1].key in ("kernel", "token_embedding")
-        return packing.pack(array, precision) if is_matrix else array
+        return quantization.quantize(array, precision) if is_matrix else array
 
     def decode_and_score(params, lexicon, pairs, seed_B, guides):
         params = jax.tree.map_with_path(packed, params)
@@ -102,7 +103,7 @@ def lower_the_decoder(name, beams, precision="float32"):
         jax.jit(decode_and_score, in_shardings=(whole, whole, rows, rows, rows)),
         method.state_shapes.params,
         Lexicon(shape(WORDS, dtype=bool), hashes_V, hashes_V),
-        methods.pair_shapes(CHIPS, limit),
+        pair_shapes(CHIPS, limit),
         shape(CHIPS, dtype=jnp.uint32),
         Guide(places_BxS.update(dtype=jnp.uint32), shape(CHIPS, limit, 4), places_BxS, places_BxS),
     )
@@ -118,7 +119,7 @@ def test_steered_sampling_beams_and_scoring_lower(name, beams):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("precision", "type_"), [("bfloat16", "xbf16>"), ("int8", "xi8>")])
-def test_the_decoder_lowers_with_packed_weights(precision, type_):
+def test_the_decoder_lowers_with_quantized_weights(precision, type_):
     assert type_ in lower_the_decoder("lm", 0, precision)
 
 

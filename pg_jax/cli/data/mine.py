@@ -31,7 +31,7 @@ def run(arguments: argparse.Namespace) -> None:
     from pg_jax.judging.judge import MULTILINGUAL, Judge
     from pg_jax.mining import candidates, selection, substitutions
     from pg_jax.mining.round_trips import RoundTrips
-    from pg_jax.models import packing
+    from pg_jax.nn import quantization
     from pg_jax.text import languages
 
     _require_sound(arguments)
@@ -51,7 +51,7 @@ def run(arguments: argparse.Namespace) -> None:
 
         kept = selection.by_words(substitutions.with_swaps(kept, translations), 0, left_out)
     if arguments.min_agreement:
-        judge = Judge(MULTILINGUAL, packing.choose_precision("auto", packing.LARGE))
+        judge = Judge(MULTILINGUAL, quantization.choose_precision("auto", quantization.LARGE))
         kept = selection.by_judge(kept, judge, arguments.min_agreement, left_out)
     with storage.failures_reported(path := storage.path(arguments.output)):
         counts = selection.write(kept, path)

@@ -14,8 +14,8 @@ from flax import traverse_util
 
 from pg_jax import storage
 from pg_jax.errors import UserError
-from pg_jax.models import packing
 from pg_jax.models.bert import Bert
+from pg_jax.nn import quantization
 from pg_jax.saved import safetensors_files
 from pg_jax.saved.pretrained import hub
 
@@ -105,7 +105,7 @@ def read_params(file: str, wanted: Any, prefix: str = "", precision: str = "floa
         if weight.shape != shape.shape:
             raise ValueError(f"{prefix}{layer} has the shape {weight.shape}, not {shape.shape}")
         return jax.device_put(
-            packing.pack_weights(weight, precision) if weight.ndim == 2 else weight
+            quantization.quantize_weights(weight, precision) if weight.ndim == 2 else weight
         )
 
     return traverse_util.path_aware_map(take, wanted)

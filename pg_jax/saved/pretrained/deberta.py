@@ -8,7 +8,8 @@ import safetensors
 
 from pg_jax.decoding.batching import everywhere, spread
 from pg_jax.errors import UserError
-from pg_jax.models import deberta, packing
+from pg_jax.models import deberta
+from pg_jax.nn import quantization
 from pg_jax.saved import safetensors_files
 from pg_jax.saved.pretrained import bert
 
@@ -91,6 +92,7 @@ def _prepared(weights: Any, buckets_PxD: jax.Array, precision: str) -> tuple[Any
         *(np.asarray(buckets_PxD) @ own["weight"].T + own["bias"] for own in projections)
     )
     packed = jax.tree.map(
-        lambda array: packing.pack_weights(array, precision) if array.ndim == 2 else array, weights
+        lambda array: quantization.quantize_weights(array, precision) if array.ndim == 2 else array,
+        weights,
     )
     return everywhere((packed, table))

@@ -14,7 +14,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 
 from pg_jax import storage
 from pg_jax.errors import UserError
-from pg_jax.models import lora
+from pg_jax.nn import lora
 from pg_jax.saved.pretrained import hub
 from pg_jax.saved.pretrained.families import FAMILIES, stored_as
 

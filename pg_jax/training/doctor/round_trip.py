@@ -11,7 +11,7 @@ from etils import epath
 
 from pg_jax import storage
 from pg_jax.errors import StoppedError
-from pg_jax.methods import State
+from pg_jax.method import State
 from pg_jax.parallel import hosts, sharding
 from pg_jax.training import preemption
 from pg_jax.training.doctor import machines

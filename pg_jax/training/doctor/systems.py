@@ -8,8 +8,8 @@ import jax
 import numpy as np
 
 from pg_jax import config, methods
-from pg_jax.methods import Metrics, State
-from pg_jax.models.precision import use_bfloat16
+from pg_jax.method import Metrics, State
+from pg_jax.nn.precision import use_bfloat16
 from pg_jax.parallel import sharding
 from pg_jax.training import stand_ins, steps
 from pg_jax.training.doctor.machines import require_on_every_host

@@ -8,7 +8,7 @@ import jax
 
 from pg_jax import methods
 from pg_jax.config import Config, replace
-from pg_jax.methods import Stage, State
+from pg_jax.method import Stage, State
 from pg_jax.parallel import sharding
 from pg_jax.saved.pretrained import settings
 from pg_jax.training import stand_ins, steps

@@ -1,0 +1,103 @@
+"""What the trainer and the decoders ask of a system."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from clu.metrics import Average
+
+from pg_jax.data.feeding import Feed
+from pg_jax.data.store import Pairs, TokenStore
+from pg_jax.decoding.search import SharedPrompt
+from pg_jax.parallel.host_slice import HostSlice
+
+FROZEN = "frozen"  # The part of `params` that is neither trained nor stored.
+
+Batch = Any  # A tree of arrays, each with one row an example.
+Params = Any
+Cache = Any  # A tree of arrays, each with one row a sentence being decoded.
+# Sums with their denominators. A step gives "loss", for speed "tokens", and may give "examples"
+# and "flops".
+Metrics = dict[str, Average]
+
+
+class State(NamedTuple):
+    """Either field may hold several models or optimisers. Generation loads only `params`."""
+
+    step: jax.Array
+    params: Params
+    optimizer: Any
+
+    def without_frozen(self) -> "State":
+        """What a run stores. A base model's weights, under `params["frozen"]`, are read again."""
+        return self._replace(params={k: v for k, v in self.params.items() if k != FROZEN})
+
+
+@dataclasses.dataclass(frozen=True)
+class Stage:
+    name: str
+    steps: int
+    feed: Callable[[Mapping[str, TokenStore], HostSlice], Feed]
+    step: Callable[[State, Batch, jax.Array], tuple[State, Metrics]]
+    evaluate: Callable[[Params, Batch], Metrics]
+    largest_batch: Batch  # Shapes only, for `pg-jax plan`.
+    on_pairs: bool = True  # Only then are outputs scored, and the best weights kept.
+
+
+@dataclasses.dataclass(frozen=True)
+class Method:
+    """Pure functions, written for the global batch."""
+
+    init: Callable[[jax.Array], State]
+    stages: tuple[Stage, ...]
+    # (params, B sources, BxN keys, most steps to come) -> the first token's logits, for B x N rows
+    prefill: Callable[[Params, Pairs, jax.Array, int], tuple[jax.Array, Cache]]
+    # (params, cache, each row's last token, the step at which it came) -> the next logits
+    next_logits: Callable[[Params, Cache, jax.Array, jax.Array], tuple[jax.Array, Cache]]
+    # log P(target and its end | source), for each row
+    log_prob: Callable[[Params, Pairs], jax.Array]
+    # Puts weights from a file into fresh ones. Not pure; runs only where there is no checkpoint.
+    warm_start: Callable[[Params], Params] = lambda params: params
+    # Without it, each beam has a copy of the cache of `prefill` and `next_logits`.
+    shared_prompt: SharedPrompt | None = None
+    # Patterns for the matrices that decoding and `log_prob` also take in bfloat16 or int8.
+    quantized_weights: tuple[str, ...] = ()
+    # The parts of `params` whose sizes `later_keys` can change. Decoding must not need them.
+    later_networks: tuple[str, ...] = ()
+    # The tokens that ask for a paraphrase of that `--difference`. Sources get them as their target.
+    difference_tag: Callable[[float], Sequence[int]] = lambda difference: ()
+
+    @property
+    def last_step(self) -> int:
+        return sum(stage.steps for stage in self.stages)
+
+    @functools.cached_property
+    def state_shapes(self) -> State:
+        return jax.eval_shape(self.init, jax.random.key(0))
+
+    def count_parameters(self, frozen: bool = True) -> int:
+        state = self.state_shapes if frozen else self.state_shapes.without_frozen()
+        return sum(array.size for array in jax.tree.leaves(state.params))
+
+
+def average(total: Any, count: Any = 1) -> Average:
+    return Average(jnp.asarray(total, jnp.float32), jnp.asarray(count, jnp.float32))
+
+
+def count_work(*classes: Pairs) -> Metrics:
+    """Counts what speed is measured in. One row of every class makes one example."""
+    tokens = [jnp.sum(pairs.source_length_B + pairs.target_length_B) for pairs in classes]
+    examples = len(classes[0].source_BxS)
+    return {"tokens": average(functools.reduce(jnp.add, tokens)), "examples": average(examples)}
+
+
+def pair_shapes(rows: int, width: int) -> Pairs:
+    side = [jax.ShapeDtypeStruct(shape, jnp.int32) for shape in [(rows, width), (rows,), (rows,)]]
+    return Pairs(*side, *side)
+
+
+def repeat_rows(tree: Any, times: int) -> Any:
+    return jax.tree.map(lambda array: jnp.repeat(array, times, axis=0), tree)

@@ -1,0 +1,1 @@
+"""What the networks of every method share: optimisers, the loss, precision, LoRA and int8."""

@@ -1,0 +1,36 @@
+import jax
+import numpy as np
+
+from pg_jax import methods
+from pg_jax.lm.difference import measured_level
+from tests.helpers import make_pairs
+from tests.saved.bases import logits, warm_model, write_llama
+
+
+def test_a_pairs_level_follows_its_share_of_new_bigrams_and_not_the_padding():
+    source = [1, 2, 3, 4, 5, 6, 0]
+    targets = [[1, 2, 3, 4, 5, 9], [4, 5, 6, 1, 2, 9], [6, 5, 4, 3, 2, 1], [0, 0, 0], [9]]
+    pairs = make_pairs([(source, 0, target, 0) for target in targets], 12)
+    assert measured_level(pairs).tolist() == [0, 1, 2, 2, 2]  # 1/5, 2/5, and then all are new.
+
+
+def test_training_reads_the_tag_that_decoding_asks_with(tmp_path):
+    lm, params = warm_model(
+        write_llama(tmp_path), {"model.learned_difference": "true", "data.max_tokens": "16"}
+    )
+    source, copy, other = lm.tokenizer.encode(["abcd", "abcd", "wxyz"])
+    row = lm.lay_out(make_pairs([(source, 0, target, 0) for target in (copy, other)], 10), 10)
+    read = [
+        lm.tokenizer.decode(ids[:-1] if ids[-1] == 0 else ids) for ids in row.inputs_BxL.tolist()
+    ]
+    assert read[0].startswith("Original: abcd\nIn other words: close: abcd")
+    assert read[1].startswith("Original: abcd\nIn other words: bold: wxyz")
+    assert row.in_target_BxL.sum(axis=1).tolist() == [6, 6]  # The tag is given, not predicted.
+
+    method = methods.build(lm.config, lm.tokenizer)
+    for difference, tag in [(0.05, "close:"), (0.1, "free:"), (0.7, "bold:")]:
+        asked = make_pairs([(source, 0, method.difference_tag(difference), 0)], 10)
+        found, _ = jax.jit(method.prefill, static_argnums=3)(params, asked, np.zeros((1, 1)), 1)
+        ids = lm.tokenizer.opening("en") + source + lm.tokenizer.turn("en")
+        expected = logits(lm, params, ids + lm.tokenizer.encode([tag])[0])[-1]
+        np.testing.assert_allclose(found[0], expected, atol=1e-4)
