@@ -1,4 +1,4 @@
-"""Matrix products, in bfloat16 if asked, with float32 weights, sums and results."""
+"""Mixed precision: when to use bfloat16, and matrix products that are fast in it."""
 
 import functools
 from pathlib import Path
@@ -27,61 +27,52 @@ def cpu_features() -> frozenset[str]:
     return frozenset(cpuinfo.read_text().split() if cpuinfo.exists() else ())
 
 
+def activation_type(bfloat16: bool) -> jnp.dtype:
+    return jnp.dtype(jnp.bfloat16 if bfloat16 else jnp.float32)
+
+
 def matmul(x: jax.Array, weights_DxF: jax.Array, bfloat16: bool = False) -> jax.Array:
-    """Weights that are kept in bfloat16 are frozen, and get no gradient."""
-    product = _frozen_matmul if weights_DxF.dtype == jnp.bfloat16 else _matmul
-    return product(x.reshape(-1, x.shape[-1]), weights_DxF, bfloat16).reshape(*x.shape[:-1], -1)
+    """`x @ weights`, in the type of `x`. Its sums are always taken in float32.
 
-
-def _rounded(x: jax.Array, bfloat16: bool) -> jax.Array:
-    return x.astype(jnp.bfloat16) if bfloat16 else x
+    The operands are rounded to bfloat16 if that is asked for, or if it is the type of `x`.
+    """
+    x_NxD, bfloat16 = x.reshape(-1, x.shape[-1]), bfloat16 or x.dtype == jnp.bfloat16
+    return _matmul(x_NxD, weights_DxF, bfloat16, x.dtype).reshape(*x.shape[:-1], -1)
 
 
 # Autodiff would leave two of every three products in float32, and transpose the wider operand.
-@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
-def _matmul(a: jax.Array, b: jax.Array, bfloat16: bool) -> jax.Array:
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2, 3))
+def _matmul(a: jax.Array, b: jax.Array, bfloat16: bool, result: jnp.dtype) -> jax.Array:
     if not bfloat16:
-        return jnp.matmul(a, b)
-    a, b = cpu_fix_layout(_rounded(a, True)), cpu_fix_layout(_rounded(b, True))
-    return cpu_fix_layout(jnp.matmul(a, b, preferred_element_type=jnp.float32))
+        return jnp.matmul(a, b if b.dtype == a.dtype else _widened_for(a, b))
+
+    def on_a_cpu(a: jax.Array, b: jax.Array) -> jax.Array:
+        """Its fast kernel gives only float32."""
+        a, b = _through_a_barrier(a), _through_a_barrier(b)
+        return _through_a_barrier(jnp.matmul(a, b, preferred_element_type=float)).astype(result)
+
+    elsewhere = functools.partial(jnp.matmul, preferred_element_type=result)
+    operands = a.astype(jnp.bfloat16), b.astype(jnp.bfloat16)
+    return jax.lax.platform_dependent(*operands, cpu=on_a_cpu, default=elsewhere)
 
 
-def _forward(a: jax.Array, b: jax.Array, bfloat16: bool) -> tuple[jax.Array, tuple[jax.Array, ...]]:
-    return _matmul(a, b, bfloat16), (_rounded(a, bfloat16), _rounded(b, bfloat16))
+def _forward(a: jax.Array, b: jax.Array, bfloat16: bool, result: jnp.dtype) -> Any:
+    return _matmul(a, b, bfloat16, result), (a, b)
 
 
-def _backward(
-    bfloat16: bool, operands: tuple[jax.Array, ...], grad_NxF: jax.Array
-) -> tuple[jax.Array, jax.Array]:
+def _backward(bfloat16: bool, result: jnp.dtype, operands: Any, grad_NxF: jax.Array) -> Any:
     x_NxD, weights_DxF = operands
+    x_grad = _matmul(grad_NxF, weights_DxF.T, bfloat16, x_NxD.dtype)
+    x_NxD, grad_NxF = (array.astype(activation_type(bfloat16)) for array in (x_NxD, grad_NxF))
     if x_NxD.shape[1] <= grad_NxF.shape[1]:
-        weights_grad = _matmul(_transposed(x_NxD), grad_NxF, bfloat16)
+        weights_grad = _matmul(_transposed(x_NxD), grad_NxF, bfloat16, weights_DxF.dtype)
     else:
-        weights_grad = _transposed(_matmul(_transposed(grad_NxF), x_NxD, bfloat16))
-    return _matmul(grad_NxF, weights_DxF.T, bfloat16), weights_grad
+        weights_grad = _matmul(_transposed(grad_NxF), x_NxD, bfloat16, weights_DxF.dtype)
+        weights_grad = _transposed(weights_grad)
+    return x_grad, weights_grad.astype(weights_DxF.dtype)
 
 
 _matmul.defvjp(_forward, _backward)
-
-
-@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
-def _frozen_matmul(x_NxD: jax.Array, weights_DxF: jax.Array, bfloat16: bool) -> jax.Array:
-    if not bfloat16:
-        weights_DxF = _widened_for(x_NxD, weights_DxF.T).T
-    return _matmul(x_NxD, weights_DxF, bfloat16)
-
-
-def _frozen_forward(x_NxD: jax.Array, weights_DxF: jax.Array, bfloat16: bool) -> Any:
-    return _frozen_matmul(x_NxD, weights_DxF, bfloat16), weights_DxF.T
-
-
-def _frozen_backward(bfloat16: bool, weights_FxD: jax.Array, grad_NxF: jax.Array) -> Any:
-    if not bfloat16:
-        weights_FxD = _widened_for(grad_NxF, weights_FxD)
-    return _matmul(grad_NxF, weights_FxD, bfloat16), None
-
-
-_frozen_matmul.defvjp(_frozen_forward, _frozen_backward)
 
 
 def _widened_for(x: jax.Array, weights: jax.Array) -> jax.Array:
@@ -100,11 +91,11 @@ def cpu_fix_layout(x: jax.Array) -> jax.Array:
     XLA folds a transpose into the product that it feeds, even through a barrier, and then takes
     that product in float32. A flat array has no transpose to fold.
     """
+    return jax.lax.platform_dependent(x, cpu=_through_a_barrier, default=lambda x: x)
 
-    def through_a_barrier(x: jax.Array) -> jax.Array:
-        return jax.lax.optimization_barrier(x.ravel()).reshape(x.shape)
 
-    return jax.lax.platform_dependent(x, cpu=through_a_barrier, default=lambda x: x)
+def _through_a_barrier(x: jax.Array) -> jax.Array:
+    return jax.lax.optimization_barrier(x.ravel()).reshape(x.shape)
 
 
 def cpu_materialize(x: jax.Array) -> jax.Array:

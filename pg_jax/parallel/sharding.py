@@ -73,6 +73,26 @@ def replicated(mesh: Mesh) -> NamedSharding:
     return NamedSharding(mesh, PartitionSpec())
 
 
+def constrain_rows(tree: Any, axis: int = 0) -> Any:
+    """Inside a step, keeps each array split by row. `axis` is the one that counts the rows.
+
+    With split weights, the compiler may otherwise move the whole batch to the weights.
+    """
+    return _constrain(tree, PartitionSpec(*[None] * axis, _AXES))
+
+
+def gather(tree: Any) -> Any:
+    """Inside a step, gives every device a whole copy of each array."""
+    return _constrain(tree, PartitionSpec())
+
+
+def _constrain(tree: Any, spec: PartitionSpec) -> Any:
+    """Only the steps of `training/steps.py` are traced with a mesh."""
+    if jax.sharding.get_abstract_mesh().size <= 1:
+        return tree
+    return jax.lax.with_sharding_constraint(tree, spec)
+
+
 def own_slice(mesh: Mesh) -> HostSlice:
     places = by_row(mesh).addressable_devices_indices_map((mesh.size,)).values()
     return HostSlice(tuple(sorted(place[0].start or 0 for place in places if place)), mesh.size)

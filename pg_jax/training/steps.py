@@ -5,7 +5,7 @@ from typing import Any
 import jax
 from jax.sharding import Mesh
 
-from pg_jax.method import Batch, Metrics, Stage, State
+from pg_jax.method import Batch, Metrics, Params, Stage, State
 from pg_jax.parallel import sharding
 
 
@@ -15,7 +15,8 @@ def train_step(stage: Stage, mesh: Mesh, shardings: State) -> Any:
     def step(
         state: State, batch: Batch, key: jax.Array, stop_D: jax.Array
     ) -> tuple[State, tuple[Metrics, jax.Array]]:
-        state, metrics = stage.step(state, batch, jax.random.fold_in(key, state.step))
+        with jax.sharding.use_abstract_mesh(mesh.abstract_mesh):
+            state, metrics = stage.step(state, batch, jax.random.fold_in(key, state.step))
         return state, (metrics, stop_D.any())
 
     rows, whole = sharding.by_row(mesh), sharding.replicated(mesh)
@@ -28,8 +29,12 @@ def train_step(stage: Stage, mesh: Mesh, shardings: State) -> Any:
 
 
 def evaluation_step(stage: Stage, mesh: Mesh, shardings: State) -> Any:
+    def evaluate(params: Params, batch: Batch) -> Metrics:
+        with jax.sharding.use_abstract_mesh(mesh.abstract_mesh):
+            return stage.evaluate(sharding.gather(params), batch)
+
     return jax.jit(
-        stage.evaluate,
+        evaluate,
         in_shardings=(shardings.params, sharding.by_row(mesh)),
         out_shardings=sharding.replicated(mesh),
     )
