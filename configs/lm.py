@@ -24,7 +24,7 @@ def paper() -> ConfigDict:
     config.data.monolingual = "tfds:wiki40b/en"  # * A cleaned English Wikipedia.
     config.data.languages = "en,es,ru,zh"
     config.data.holdout = 60_000
-    config.data.max_tokens = 128  # *
+    config.data.max_tokens = 126  # * Two sentences and their markers then fill a row of 256.
     config.tokenizer.vocab_size = 50_000
     config.tokenizer.sample = 5_000_000  # *
     config.model = {
@@ -70,7 +70,7 @@ def paper() -> ConfigDict:
     config.train.monolingual_steps = 50_000  # *
     config.train.steps = 200_000  # *
     config.train.batch_tokens = 131_072  # *
-    config.train.real_token_share = 0.88
+    config.train.real_token_share = 0.98
     config.train.paraphrase_share = 0.0
     config.train.fused_attention = False
     config.train.row_multiple = 256
@@ -105,7 +105,7 @@ def multilingual() -> ConfigDict:
     config.tokenizer.vocab_size = 8192
     config.model.update(layers=6, width=256, inner_width=704, dropout=0.05, visible_source=True)
     config.optimizer.update(learning_rate=4e-3, warmup_steps=200)
-    config.train.update(steps=10_000, batch_tokens=32_768, real_token_share=0.8)
+    config.train.update(steps=10_000, batch_tokens=32_768)
     config.train.update(log_every=200, eval_every=2000, checkpoint_every=2000)
     config.noise.update(deletion=0.0, reordering=0.0, rare_words=0.3)
     config.train.update(eval_sentences=0, sample_sentences=0, keep_best="none")
@@ -119,7 +119,7 @@ def mined() -> ConfigDict:
     config = multilingual()
     config.model.dropout = 0.0
     config.optimizer.update(learning_rate=7e-4, warmup_steps=20)
-    config.train.update(steps=800, batch_tokens=6144, real_token_share=0.88, paraphrase_share=0.75)
+    config.train.update(steps=800, batch_tokens=6144, paraphrase_share=0.75)
     config.train.update(log_every=20, eval_every=400, checkpoint_every=200)
     return config
 
@@ -151,7 +151,6 @@ def quickstart() -> ConfigDict:
     config.noise.update(deletion=0.0, reordering=0.0)
     config.optimizer.update(learning_rate=1.5e-4, warmup_steps=5, b2=0.98)
     config.train.update(monolingual_steps=0, steps=60, batch_tokens=768, row_multiple=4)
-    config.train.real_token_share = 0.7  # Thirty layers compile slowly, so use few shapes.
     config.train.update(log_every=10, keep_checkpoints=1, keep_best="none", eval_sentences=0)
     config.decode.update(top_k=20, temperature=0.6, difference=0.1, beams_first=4)
     config.decode.judge = "cross-encoder/nli-MiniLM2-L6-H768"
@@ -171,7 +170,7 @@ def lora() -> ConfigDict:
     config.data.update(train="", holdout=200)
     config.model.update(pretrained="HuggingFaceTB/SmolLM2-1.7B-Instruct", lora_rank=16)
     config.optimizer.update(learning_rate=5e-4, warmup_steps=20, weight_decay=0.0)
-    config.train.update(steps=1000, batch_tokens=2048, row_multiple=8, real_token_share=0.8)
+    config.train.update(steps=1000, batch_tokens=2048, row_multiple=8)
     config.train.update(eval_every=250, checkpoint_every=100, keep_best="loss")
     return config
 
@@ -191,7 +190,7 @@ def english() -> ConfigDict:
     config.model.update(pretrained="HuggingFaceTB/SmolLM2-360M-Instruct", learned_difference=True)
     config.model.lora_rank = 8
     config.optimizer.learning_rate = 8e-4
-    config.train.update(steps=380, batch_tokens=768, row_multiple=1, real_token_share=0.9)
+    config.train.update(steps=380, batch_tokens=768, row_multiple=1)
     config.train.update(keep_best="none", eval_every=95, checkpoint_every=50, sample_sentences=0)
     config.decode.update(beams=4, beams_first=0, min_confidence=0.5)
     config.decode.judge = "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"
@@ -203,7 +202,7 @@ def adapt() -> ConfigDict:
     config = english()
     config.data.update(train="", both_directions=True)
     config.optimizer.update(learning_rate=2e-4, warmup_steps=5)
-    config.train.update(init_from="ready:english", steps=100, eval_every=50, real_token_share=0.8)
+    config.train.update(init_from="ready:english", steps=100, eval_every=50)
     return config
 
 

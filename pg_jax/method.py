@@ -69,6 +69,8 @@ class Method:
     later_networks: tuple[str, ...] = ()
     # The tokens that ask for a paraphrase of that `--difference`. Sources get them as their target.
     difference_tag: Callable[[float], Sequence[int]] = lambda difference: ()
+    # Whether the steps take each `block_N` of the state as one stack. See `nn/stacking.py`.
+    scans_layers: bool = False
 
     @property
     def last_step(self) -> int:
@@ -94,8 +96,10 @@ def count_work(*classes: Pairs) -> Metrics:
     return {"tokens": average(functools.reduce(jnp.add, tokens)), "examples": average(examples)}
 
 
-def pair_shapes(rows: int, width: int) -> Pairs:
-    side = [jax.ShapeDtypeStruct(shape, jnp.int32) for shape in [(rows, width), (rows,), (rows,)]]
+def pair_shapes(rows: int, width: int, *most_pairs: int) -> Pairs:
+    """With `most_pairs`, the rows are packed."""
+    shapes = (rows, width), (rows, *most_pairs), (rows, *most_pairs)
+    side = [jax.ShapeDtypeStruct(shape, jnp.int32) for shape in shapes]
     return Pairs(*side, *side)
 
 

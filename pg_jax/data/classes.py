@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pg_jax.data.ordering import shuffle
+from pg_jax.data.ordering import RowRandom, shuffle
 from pg_jax.data.sorting import narrow_batch
 from pg_jax.data.store import Pairs, TokenStore
 from pg_jax.errors import UserError
@@ -73,8 +73,8 @@ class ClassBatches:
         if not self._random_negatives:
             return [self._read(self._draw(run, step, own_rows, stream=0)) for run in others]
         sources_B = self._draw(positives, step, own_rows, stream=1)
-        rng = np.random.default_rng([self._seed, step])
-        apart_B = rng.integers(1, max(len(positives), 2), self._rows)[own_rows]
+        uniform_B = RowRandom([self._seed, step], own_rows).random((len(own_rows), 1))[:, 0]
+        apart_B = 1 + (uniform_B * (len(positives) - 1)).astype(int)
         targets_B = positives.start + (sources_B - positives.start + apart_B) % len(positives)
         tokens_BxT, length_B = self._read(targets_B).target
         return [self._read(sources_B)._replace(target_BxT=tokens_BxT, target_length_B=length_B)]

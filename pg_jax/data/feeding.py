@@ -8,9 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pg_jax.config import Config, integer, number
-from pg_jax.data.batches import BatchShape, TrainingBatches, evaluation_batches
+from pg_jax.data import batches, packing
+from pg_jax.data.batches import BatchShape
 from pg_jax.data.examples import POSITIVE
+from pg_jax.data.mixture import Mixture
 from pg_jax.data.noise import Noise
+from pg_jax.data.packing import PackedShape
 from pg_jax.data.rare_words import RareWords
 from pg_jax.data.store import TokenStore
 from pg_jax.errors import UserError
@@ -36,14 +39,50 @@ class Feed(NamedTuple):
     validation: Callable[[], Iterable[Any]]
 
 
-def source_noise(rates: Config, tokenizer: Tokenizer) -> Noise:
+def feed(
+    config: Config,
+    tokenizer: Tokenizer,
+    split: str,
+    shape: BatchShape | PackedShape,
+    stores: Mapping[str, TokenStore],
+    host_slice: HostSlice,
+) -> Feed:
+    """Feeds the split "train" or "monolingual", with its held-out examples for validation."""
+    train = stores[split]
+    validation = stores["validation" if split == "train" else f"{split}_validation"]
+    if not train.groups_of(POSITIVE):
+        raise UserError(
+            f"config.data.{split} has no example to learn from: none is both "
+            f"within config.data.max_tokens and, if there are labels, labelled {POSITIVE}."
+        )
+    if unused := sum(group.size for group in train.groups if group.label != POSITIVE):
+        log.info(f"Left out {unused:,} examples that are not labelled {POSITIVE}.")
+    mixture = Mixture(config.seed, config.data.temperature, config.train.get("paraphrase_share", 0))
+    if split == "train" and "noise" in config:
+        mixture = mixture._replace(
+            noise=_source_noise(config.noise, tokenizer),
+            rare_words=_rare_words(config.noise.rare_words, tokenizer),
+        )
+    share = config.train.real_token_share
+    if isinstance(shape, PackedShape):
+        return Feed(
+            partial(packing.PackedBatches(train, shape, mixture, share), host_slice=host_slice),
+            partial(packing.evaluation_batches, validation, POSITIVE, shape, host_slice),
+        )
+    return Feed(
+        partial(batches.TrainingBatches(train, shape, mixture, share), host_slice=host_slice),
+        partial(batches.evaluation_batches, validation, POSITIVE, shape, host_slice),
+    )
+
+
+def _source_noise(rates: Config, tokenizer: Tokenizer) -> Noise:
     """Returns noise that may insert any token but a marker."""
     markers = [*tokenizer.never_generated, tokenizer.eos]
     insertable = np.setdiff1d(np.arange(tokenizer.vocab_size), markers)
     return Noise(rates.deletion, rates.insertion, rates.reordering, rates.distance, insertable)
 
 
-def rare_words(rate: float, tokenizer: Tokenizer) -> RareWords | None:
+def _rare_words(rate: float, tokenizer: Tokenizer) -> RareWords | None:
     if not rate:
         return None
     renaming = RareWords.of(rate, tokenizer.spellings() or [])
@@ -53,45 +92,3 @@ def rare_words(rate: float, tokenizer: Tokenizer) -> RareWords | None:
             "this vocabulary has none. Set it to 0."
         )
     return renaming
-
-
-def feed(
-    split: str,
-    shape: BatchShape,
-    noise: Noise | None,
-    renaming: Callable[[], RareWords | None],
-    seed: int,
-    temperature: float,
-    real_token_share: float,
-    stores: Mapping[str, TokenStore],
-    host_slice: HostSlice,
-    paraphrase_share: float = 0.0,
-) -> Feed:
-    """Feeds the split "train" or "monolingual", with its held-out examples for validation.
-
-    `renaming` is called only here, as a plan's stand-in tokenizer has no pieces to spell with.
-    """
-    train = stores[split]
-    validation = stores["validation" if split == "train" else f"{split}_validation"]
-    if not any(group.label == POSITIVE for group in train.groups):
-        raise UserError(
-            f"config.data.{split} has no example to learn from: none is both "
-            f"within config.data.max_tokens and, if there are labels, labelled {POSITIVE}."
-        )
-    if unused := sum(group.size for group in train.groups if group.label != POSITIVE):
-        log.info(f"Left out {unused:,} examples that are not labelled {POSITIVE}.")
-    batches = TrainingBatches(
-        train,
-        POSITIVE,
-        shape,
-        seed,
-        temperature,
-        noise,
-        real_token_share,
-        renaming(),
-        paraphrase_share,
-    )
-    return Feed(
-        partial(batches, host_slice=host_slice),
-        partial(evaluation_batches, validation, POSITIVE, shape, host_slice),
-    )

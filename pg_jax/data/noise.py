@@ -1,13 +1,16 @@
 """The noise q(X~|X) of Guo et al., Eq. 6, on a batch of padded token rows."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from pg_jax.data.ordering import RowRandom
 from pg_jax.data.store import Sentences
-from pg_jax.parallel.host_slice import RowRandom
 
 Random = RowRandom | np.random.Generator
+# Given each sentence's length and how many tokens it would like to add, says how many it may.
+Room = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 class Noise(NamedTuple):
@@ -19,13 +22,13 @@ class Noise(NamedTuple):
     distance: int
     insertable: np.ndarray
 
-    def corrupt(self, rows: Sentences, room_B: np.ndarray, rng: Random) -> Sentences:
+    def corrupt(self, rows: Sentences, room: Room, rng: Random) -> Sentences:
         if self.reordering:
             rows = reorder(rows, self.reordering, self.distance, rng)
         if self.deletion:
             rows = delete(rows, self.deletion, rng)
         if self.insertion:
-            rows = insert(rows, self.insertion, self.insertable, room_B, rng)
+            rows = insert(rows, self.insertion, self.insertable, room, rng)
         return rows
 
 
@@ -37,12 +40,12 @@ def delete(rows: Sentences, rate: float, rng: Random) -> Sentences:
 
 
 def insert(
-    rows: Sentences, rate: float, insertable: np.ndarray, room_B: np.ndarray, rng: Random
+    rows: Sentences, rate: float, insertable: np.ndarray, room: Room, rng: Random
 ) -> Sentences:
-    """Puts a random token before tokens, while the row is shorter than `room_B`."""
+    """Puts a random token before tokens, while there is room."""
     tokens_BxT, length_B = rows
     add_BxT = _choose_tokens(rows, rate, rng)
-    add_BxT &= length_B[:, None] + add_BxT.cumsum(axis=1) <= room_B[:, None]
+    add_BxT &= add_BxT.cumsum(axis=1) <= room(length_B, add_BxT.sum(axis=1))[:, None]
     new_BxT = insertable[(rng.random(tokens_BxT.shape) * len(insertable)).astype(int)]
     candidates = np.stack([new_BxT, tokens_BxT], axis=2)
     keep = np.stack([add_BxT, _is_real(rows)], axis=2)

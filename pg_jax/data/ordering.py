@@ -1,5 +1,7 @@
 """Mixing and shuffling with no state: any position of an endless stream, at once."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 _FEISTEL_ROUNDS = 6
@@ -8,18 +10,39 @@ _FEISTEL_ROUNDS = 6
 def interleave(positions: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Deals a stream out to sources in proportion to their weights, as evenly as can be.
 
-    Returns each position's source, and how many earlier positions had that source.
+    Returns each position's source, and how many earlier positions had that source. `weights` is
+    one row, or one row for each position.
     """
-    shares = weights / np.cumsum(weights[::-1])[::-1]  # Of what earlier sources left over.
-    sources = np.full(len(positions), -1)
-    turns = positions.astype(np.int64)
-    for source, share in enumerate(shares):
-        undealt = sources < 0
-        dealt_before = np.floor(turns * share).astype(np.int64)
-        taken = undealt & (np.floor((turns + 1) * share) > dealt_before)
-        sources[taken] = source
-        turns = np.where(taken, dealt_before, np.where(undealt, turns - dealt_before, turns))
-    return sources, turns
+    before_NxS = dealt_before(positions, weights)
+    source_N = np.argmax(dealt_before(positions + 1, weights) - before_NxS, axis=1)
+    return source_N, before_NxS[np.arange(len(positions)), source_N]
+
+
+def dealt_before(positions: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For each position, how many earlier ones `interleave` has given to each source."""
+    weights_left = np.cumsum(weights[..., ::-1], axis=-1)[..., ::-1]
+    counts, left_N = [], positions.astype(np.int64)
+    for share in (weights / np.where(weights_left, weights_left, 1)).T:
+        counts.append(np.floor(left_N * share + 0.5).astype(np.int64))
+        left_N = left_N - counts[-1]
+    return np.stack(counts, axis=1)
+
+
+class RowRandom:
+    """Uniform numbers that are a hash of the seeds, the row's number and the column.
+
+    So a host draws only for its own rows, and gets what any other host would get for them.
+    """
+
+    def __init__(self, seeds: Sequence[int], row_B: np.ndarray):
+        self._key_B = scramble(row_B.astype(np.uint64))
+        for seed in seeds:
+            self._key_B = scramble(self._key_B + np.uint64(seed))
+
+    def random(self, shape: tuple[int, int]) -> np.ndarray:
+        self._key_B = scramble(self._key_B)
+        hashes = scramble(self._key_B[:, None] ^ scramble(np.arange(shape[1], dtype=np.uint64)))
+        return (hashes >> 11) * 2.0**-53
 
 
 def shuffle(turns: np.ndarray, sizes: np.ndarray, keys: np.ndarray) -> np.ndarray:

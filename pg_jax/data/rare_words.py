@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import regex
 
-from pg_jax.data.noise import Random
+from pg_jax.data.noise import Random, Room
 from pg_jax.data.store import Pairs, Sentences
 
 _MOST_ENDINGS = 3
@@ -30,9 +30,9 @@ class RareWords(NamedTuple):
         kinds = _WORD, _CAPITAL, _ENDING, _LOWER
         return cls(rate, *(np.array([bool(k.fullmatch(p)) for p in pieces]) for k in kinds))
 
-    def rename(self, pairs: Pairs, max_tokens: int, rng: Random) -> Pairs:
-        """A pair stays within its batch's width, and each side within `max_tokens`."""
-        (rows, width), sides = pairs.target_BxT.shape, (pairs.source, pairs.target)
+    def rename(self, pairs: Pairs, max_tokens: int, room: Room, rng: Random) -> Pairs:
+        """A pair grows only as far as it has room, and each side stays within `max_tokens`."""
+        rows, sides = len(pairs.source_BxS), (pairs.source, pairs.target)
         source_BxS, target_BxT = (self._lone_words(side) for side in sides)
         shared_BxS = (source_BxS[..., None] == target_BxT[:, None]).any(axis=2) & (source_BxS >= 0)
         place_B = np.argmax(shared_BxS * (1 + rng.random(shared_BxS.shape)), axis=1)
@@ -40,11 +40,11 @@ class RareWords(NamedTuple):
 
         chance_B, count_B, start_B, *ending_draws = rng.random((rows, 3 + _MOST_ENDINGS)).T
         lengths_2xB = np.stack([side.length_B for side in sides])
-        room_B = np.minimum(
-            (width - lengths_2xB.sum(axis=0)) // 2, max_tokens - lengths_2xB.max(axis=0)
-        )
-        endings_B = np.minimum(1 + (count_B * _MOST_ENDINGS).astype(int), room_B)
-        chosen_B = shared_BxS.any(axis=1) & (chance_B < self.rate) & (endings_B > 0)
+        endings_B = 1 + (count_B * _MOST_ENDINGS).astype(int)
+        endings_B = np.minimum(endings_B, max_tokens - lengths_2xB.max(axis=0))
+        endings_B *= shared_BxS.any(axis=1) & (chance_B < self.rate)
+        endings_B = room(lengths_2xB.sum(axis=0), 2 * endings_B) // 2
+        chosen_B = endings_B > 0
         first_B = np.where(
             self.is_capital_V[old_B],
             _pick(self.is_capital_V, start_B),

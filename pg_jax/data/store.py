@@ -48,7 +48,11 @@ class Sentences(NamedTuple):
 
 
 class Pairs(NamedTuple):
-    """A batch of examples, as NumPy or JAX arrays. Sentences have no markers and are 0-padded."""
+    """A batch of examples, as NumPy or JAX arrays. Sentences have no markers and are 0-padded.
+
+    A packed row holds up to P pairs. Its sources then lie end to end, and so do its targets, and
+    the lengths and languages have the shape BxP.
+    """
 
     source_BxS: Any
     source_length_B: Any
@@ -96,6 +100,9 @@ class TokenStore:
 
     def __len__(self) -> int:
         return sum(group.size for group in self.groups)
+
+    def groups_of(self, label: str) -> list[Group]:
+        return [group for group in self.groups if group.label == label]
 
     def bytes_to_copy(self) -> int:
         """How much of the temporary folder the arrays need. Local ones need none."""

@@ -5,7 +5,7 @@ import bisect
 import jax
 import jax.numpy as jnp
 
-from pg_jax.data.store import Pairs
+from pg_jax.data.store import Pairs, Sentences
 
 TAGS = ("close:", "free:", "bold:")
 _MEASURED_BOUNDS = (0.35, 0.55)  # These cut `sample:english` into thirds.
@@ -14,13 +14,22 @@ _ASKED_BOUNDS = (0.1, 0.3)
 
 
 def measured_level(pairs: Pairs) -> jax.Array:
-    """Each pair's tag, by the share of its target's token bigrams that its source lacks."""
+    """Each packed pair's tag, by the share of its target's token bigrams that its source lacks."""
+    source_BxS, target_BxT = _bigram_pairs(pairs.source), _bigram_pairs(pairs.target)
     same_BxTxS = pairs.target_BxT[:, :, None] == pairs.source_BxS[:, None, :]
-    same_BxTxS &= jnp.arange(same_BxTxS.shape[2]) < pairs.source_length_B[:, None, None]
-    shared_BxT = (same_BxTxS[:, :-1, :-1] & same_BxTxS[:, 1:, 1:]).any(axis=2)
-    bigrams_B = pairs.target_length_B - 1
-    shared_B = jnp.sum(shared_BxT & (jnp.arange(shared_BxT.shape[1]) < bigrams_B[:, None]), axis=1)
-    return jnp.digitize(1 - shared_B / jnp.maximum(bigrams_B, 1), jnp.array(_MEASURED_BOUNDS))
+    same_BxTxS = same_BxTxS[:, :-1, :-1] & same_BxTxS[:, 1:, 1:]
+    shared_BxT = (same_BxTxS & (target_BxT[:, :, None] == source_BxS[:, None, :])).any(axis=2)
+    own_BxPxT = jnp.arange(pairs.target_length_B.shape[1])[:, None] == target_BxT[:, None, :]
+    shared_BxP = jnp.sum(own_BxPxT & shared_BxT[:, None], axis=2)
+    new_BxP = 1 - shared_BxP / jnp.maximum(pairs.target_length_B - 1, 1)
+    return jnp.digitize(new_BxP, jnp.array(_MEASURED_BOUNDS))
+
+
+def _bigram_pairs(side: Sentences) -> jax.Array:
+    """Which pair the bigram at each place is in, or -1 if it spans two."""
+    place_Tx1 = jnp.arange(side.tokens_BxT.shape[1])[:, None]
+    pair_BxT = jnp.sum(place_Tx1 >= jnp.cumsum(side.length_B, axis=1)[:, None], axis=2)
+    return jnp.where(pair_BxT[:, :-1] == pair_BxT[:, 1:], pair_BxT[:, 1:], -1)
 
 
 def asked_level(difference: float) -> int:

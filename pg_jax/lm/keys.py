@@ -64,8 +64,6 @@ def check(config: Config) -> None:
             "A visible source would see the tokens that it must predict: set "
             "config.loss.source_weight=0 or config.model.visible_source=false."
         )
-    if model.visible_source and config.train.fused_attention:
-        raise UserError("config.train.fused_attention is causal: it cannot show a visible source.")
     if config.train.monolingual_steps and not config.data.monolingual:
         raise UserError(
             "The monolingual stage needs text: give --config.data.monolingual=FILES, "

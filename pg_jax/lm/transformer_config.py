@@ -1,7 +1,7 @@
 """The sizes of a Transformer, and the traits in which the families of models differ."""
 
 import dataclasses
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pg_jax.errors import UserError
 
@@ -58,9 +58,9 @@ class TransformerConfig:
     language_width: int = 0  # Of a in Eq. 5; 0 leaves it out.
     language_at_input: bool = False
     lora_rank: int = 0
-    bfloat16: bool = False
+    bfloat16: bool = False  # The type of the activations. Weights stay in float32.
     remat: bool = False  # Keep only each block's input for the backward pass.
-    fused_attention: bool = False  # Causal, whatever the mask, and with no cache.
+    fused_attention: bool = False  # Only without a cache.
 
     @property
     def traits(self) -> Traits:
@@ -74,23 +74,29 @@ class TransformerConfig:
     def key_heads(self) -> int:
         return self.kv_heads or self.heads
 
-    def of_layer(self, layer: int) -> "TransformerConfig":
-        if self.global_every and (layer + 1) % self.global_every == 0:
-            return dataclasses.replace(self, window=0)
+    @property
+    def layer_kinds(self) -> list["TransformerConfig"]:
+        """The settings of most layers, and then those of the layers with no window, if any."""
+        usual = self
         if self.window and self.window_rotary_base:
-            return dataclasses.replace(self, rotary_base=self.window_rotary_base, rotary_scaling=1)
-        return self
+            usual = dataclasses.replace(self, rotary_base=self.window_rotary_base, rotary_scaling=1)
+        return [usual, dataclasses.replace(self, window=0)] if self.global_every else [usual]
 
-    def training_flops_per_token(self, length: int) -> int:
+    def kind_of(self, layer: int) -> int:
+        return int(self.global_every > 0 and (layer + 1) % self.global_every == 0)
+
+    def training_flops(self, tokens: Any, squared_lengths: Any) -> Any:
         """6 for each weight in a product, plus attention (Chowdhery et al. 2022, appendix B).
 
-        A frozen weight has no gradient, and so costs 4. The adapters' few are left out.
+        A frozen weight has no gradient, and so costs 4. The adapters' few are left out. Attention
+        counts within each pair, so it takes the sum of the squares of their lengths.
         """
         attention = 2 * self.width * (self.heads + self.key_heads) * self.key_width
         mlp = (3 if self.traits.gated else 2) * self.width * self.inner_width
         output = (self.width + self.language_width) * self.vocab_size
-        products = (4 if self.lora_rank else 6) * (self.layers * (attention + mlp) + output)
-        return products + 12 * self.layers * self.heads * self.key_width * length
+        products = (4.0 if self.lora_rank else 6.0) * (self.layers * (attention + mlp) + output)
+        scores = 12.0 * self.layers * self.heads * self.key_width
+        return products * tokens + scores * squared_lengths
 
 
 def check_heads(blocks: str, width: int, heads: int, head_width: int = 0) -> None:

@@ -168,7 +168,6 @@ class Gan:
             output_VxF,
             labels_BxT,
             real_BxT * jnp.tile(jnp.array(weights), len(keys_B))[:, None],
-            groups=self.config.train.row_multiple // self.config.train.accumulate,
             bfloat16=self.generator.config.bfloat16,
         )
         sums, sizes = (

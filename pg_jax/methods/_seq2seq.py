@@ -25,6 +25,7 @@ from pg_jax.method import (
 from pg_jax.models.seq2seq import EncoderDecoder, WordModel
 from pg_jax.nn import optimization
 from pg_jax.nn.cross_entropy import labels_with_end, sum_log_probs, weighted_cross_entropy
+from pg_jax.nn.optimization import Optimizer
 from pg_jax.nn.precision import use_bfloat16
 from pg_jax.text.tokenizers import Tokenizer
 
@@ -76,7 +77,8 @@ class Seq2Seq:
         self.model, self.training_model = model, training_model
         self.latent_width = config.model.get("latent_width", 0)
         self.tags = [tokenizer.turn(language)[-1] for language in tokenizer.languages]
-        self.optimizer = optimization.Optimizer(config.optimizer, [config.train.steps])
+        self.bfloat16 = use_bfloat16(config.train.precision)
+        self.optimizer = Optimizer(config.optimizer, [config.train.steps], bfloat16=self.bfloat16)
 
     def method(self) -> Method:
         stage = self.stage("likelihood", self.config.train.steps, self.step)
@@ -89,11 +91,7 @@ class Seq2Seq:
         config, train, limit = self.config, self.config.train, self.config.data.max_tokens
         sorted_batches = 0 if full_width else train.get("sorted_batches", 0)
         shape = BatchShape(train.batch_tokens, 2, train.row_multiple, limit, sorted_batches)
-        noise = feeding.source_noise(config.noise, self.tokenizer) if "noise" in config else None
-        rate = config.noise.rare_words if "noise" in config else 0.0
-        renaming = partial(feeding.rare_words, rate, self.tokenizer)
-        mixing = config.seed, config.data.temperature, train.real_token_share
-        feed = partial(feeding.feed, "train", shape, noise, renaming, *mixing)
+        feed = partial(feeding.feed, config, self.tokenizer, "train", shape)
         # A side is at most as wide as its bucket, up to the limit. So the most is computed there.
         return Stage(name, steps, feed, step, self.evaluate, pair_shapes(*shape.largest(limit)))
 
@@ -146,10 +144,7 @@ class Seq2Seq:
     def cross_entropy(
         self, factors: tuple[jax.Array, jax.Array], labels_BxT: jax.Array, weights_BxT: jax.Array
     ) -> jax.Array:
-        train = self.config.train
-        groups, bfloat16 = train.row_multiple // train.accumulate, use_bfloat16(train.precision)
-        weights_BxT = weights_BxT.astype(float)
-        total, _ = weighted_cross_entropy(*factors, labels_BxT, weights_BxT, groups, bfloat16)
+        total, _ = weighted_cross_entropy(*factors, labels_BxT, weights_BxT, self.bfloat16)
         return total
 
     def loss(

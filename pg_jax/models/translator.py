@@ -9,21 +9,12 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from pg_jax.lm.transformer import (
-    INIT,
-    Attention,
-    Block,
-    LayerCache,
-    Linear,
-    Mlp,
-    attend,
-    empty_cache,
-    norm,
-    split_heads,
-)
+from pg_jax.lm.attention import Context, LayerCache, attend, empty_cache, split_heads
+from pg_jax.lm.transformer import INIT, Attention, Block, Linear, Mlp, norm
 from pg_jax.lm.transformer_config import TransformerConfig
 from pg_jax.mcwgan.recurrent import is_real
 from pg_jax.models.seq2seq import EncoderDecoder
+from pg_jax.nn.precision import activation_type
 
 
 class TranslatorState(NamedTuple):
@@ -59,8 +50,9 @@ class DecoderBlock(nn.Module):
     ) -> tuple[jax.Array, LayerCache]:
         written_keys, _ = written
         causal_BxTxK = jnp.arange(written_keys.shape[2]) <= positions_BxT[..., None]
+        context = Context.of(self.config, positions_BxT, causal_BxTxK)
         attended, written = self.attention(
-            self.norms[0](x_BxTxD), positions_BxT, causal_BxTxK, written, positions_BxT[:, 0]
+            self.norms[0](x_BxTxD), context, written, positions_BxT[:, 0]
         )
         x_BxTxD += self.dropout(attended)
         query = split_heads(self.query(self.norms[1](x_BxTxD)), self.config.heads)
@@ -76,7 +68,7 @@ class Translator(EncoderDecoder):
         self.embedding = self.param("embedding", INIT, (c.vocab_size, c.width))
         # Also with Llama blocks, as attention to the source has no rotary positions.
         self.position_embedding = self.param("position_embedding", INIT, (c.max_length, c.width))
-        block = nn.remat(Block, static_argnums=(6,)) if c.remat else Block  # 6 is `train`.
+        block = nn.remat(Block, static_argnums=(5,)) if c.remat else Block  # 5 is `train`.
         self.encoder = [block(c) for _ in range(c.layers)]
         decoder_block = nn.remat(DecoderBlock) if c.remat else DecoderBlock
         self.decoder = [decoder_block(c) for _ in range(c.layers)]
@@ -89,8 +81,9 @@ class Translator(EncoderDecoder):
         rows, length = tokens_BxS.shape
         positions_1xS, real_BxS = jnp.arange(length)[None], is_real(tokens_BxS, length_B)
         x_BxSxD = self._embed(tokens_BxS, positions_1xS)
+        context = Context.of(self.config, positions_1xS, real_BxS[:, None])
         for block in self.encoder:
-            x_BxSxD, _ = block(x_BxSxD, positions_1xS, real_BxS[:, None], None, 0, True)
+            x_BxSxD, _ = block(x_BxSxD, context, None, 0, True)
         x_BxSxD = self.encoder_norm(x_BxSxD)
         source = [block.read(x_BxSxD) for block in self.decoder]
         empty = empty_cache(self.config, rows, steps)
@@ -112,4 +105,5 @@ class Translator(EncoderDecoder):
         return features, self.embedding
 
     def _embed(self, tokens_BxT: jax.Array, positions_BxT: jax.Array) -> jax.Array:
-        return self.dropout(self.embedding[tokens_BxT] + self.position_embedding[positions_BxT])
+        x_BxTxD = self.embedding[tokens_BxT] + self.position_embedding[positions_BxT]
+        return self.dropout(x_BxTxD.astype(activation_type(self.config.bfloat16)))

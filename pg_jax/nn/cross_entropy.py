@@ -1,9 +1,8 @@
 """Softmax cross-entropy that makes logits a chunk at a time, and only where there is a loss.
 
-Shapes: G groups of rows, N tokens in a group, C tokens in a chunk, F features, V vocabulary.
+Shapes: N tokens on a device, C tokens in a chunk, F features, V vocabulary.
 """
 
-import functools
 from typing import Any
 
 import jax
@@ -11,9 +10,11 @@ import jax.numpy as jnp
 import optax
 
 from pg_jax.data.store import Sentences
-from pg_jax.nn.precision import matmul
+from pg_jax.nn.precision import activation_type, matmul, matmul_transposed, summed_outer_products
+from pg_jax.parallel import sharding
 
 _CHUNKS = 8
+_FLOAT32 = jnp.dtype(jnp.float32)
 
 
 def labels_with_end(sentences: Sentences, eos: int) -> tuple[jax.Array, jax.Array]:
@@ -35,73 +36,80 @@ def weighted_cross_entropy(
     output_VxF: jax.Array,
     labels_BxL: jax.Array,
     weights_BxL: jax.Array,
-    groups: int,
     bfloat16: bool,
 ) -> tuple[jax.Array, jax.Array]:
     """Returns the weighted sum of the losses of `features @ output.T`, and each token's own loss.
 
-    Only the sum has a gradient, and a token's loss means nothing where its weight is 0.
-    Weighted tokens move to the front of their group. A group lies on one device if `groups`
-    is a multiple of the device count, so that none crosses to another.
+    Only the sum has a gradient, and a token's loss means nothing where its weight is 0. With
+    `bfloat16`, the logits and their gradient are kept in it, and only sums are in float32.
     """
-    size = labels_BxL.size // groups
-    order_GxN = jnp.argsort(weights_BxL.reshape(groups, size) == 0, axis=1, stable=True)
-
-    def chunks(x: jax.Array) -> jax.Array:
-        x = jax.vmap(lambda group, order: group[order])(x.reshape(groups, size, -1), order_GxN)
-        x = jnp.pad(x, [(0, 0), (0, -size % _CHUNKS), (0, 0)])
-        return x.reshape(groups, _CHUNKS, -1, x.shape[-1]).swapaxes(0, 1)
-
-    labels, weights = chunks(labels_BxL)[..., 0], chunks(weights_BxL)[..., 0]
-    total, losses = _chunked(bfloat16, chunks(features_BxLxF), output_VxF.T, labels, weights)
-    losses_GxN = jax.lax.stop_gradient(losses).swapaxes(0, 1).reshape(groups, -1)
-    losses_GxN = jnp.take_along_axis(losses_GxN, jnp.argsort(order_GxN, axis=1), axis=1)
-    return total, losses_GxN.reshape(labels_BxL.shape)
+    dtype = activation_type(bfloat16)
+    if bfloat16:
+        output_VxF = output_VxF.astype(dtype)
+    features_NxF = features_BxLxF.reshape(labels_BxL.size, -1).astype(dtype)
+    tokens = features_NxF, labels_BxL.ravel(), weights_BxL.ravel().astype(float)
+    totals, losses_N = sharding.on_own_rows(_on_one_device, output_VxF, *tokens)
+    return totals.sum(), jax.lax.stop_gradient(losses_N).reshape(labels_BxL.shape)
 
 
-def _with_gradient(
-    bfloat16: bool,
-    features: jax.Array,
-    output_FxV: jax.Array,
-    labels: jax.Array,
-    weights: jax.Array,
-) -> tuple[tuple[jax.Array, jax.Array], tuple[jax.Array, jax.Array | None]]:
-    """Takes each chunk's gradient while its logits are at hand, so that none are stored."""
+def _chunk_loss(
+    output_VxF: jax.Array, features_CxF: jax.Array, labels_C: jax.Array, weights_C: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """Each token's loss, and the weighted sum's gradient by the logits: softmax less one-hot."""
+    logits_CxV = matmul_transposed(features_CxF, output_VxF)
+    log_total_Cx1 = jax.nn.logsumexp(logits_CxV.astype(float), axis=1, keepdims=True)
+    own_Cx1 = jnp.take_along_axis(logits_CxV, labels_C[:, None], axis=1, mode="clip")
+    is_label_CxV = jnp.arange(len(output_VxF)) == labels_C[:, None]
+    gradient_CxV = (jnp.exp(logits_CxV - log_total_Cx1) - is_label_CxV) * weights_C[:, None]
+    return (log_total_Cx1 - own_Cx1)[:, 0], gradient_CxV.astype(logits_CxV.dtype)
 
-    def chunk_loss(features_GxCxF: jax.Array, output_FxV: jax.Array, i: jax.Array) -> Any:
-        logits_GxCxV = matmul(features_GxCxF, output_FxV, bfloat16)
-        losses_GxC = optax.softmax_cross_entropy_with_integer_labels(logits_GxCxV, labels[i])
-        return jnp.sum(weights[i] * losses_GxC), losses_GxC
+
+def _with_gradients(
+    output_VxF: jax.Array, features_NxF: jax.Array, labels_N: jax.Array, weights_N: jax.Array
+) -> Any:
+    """Takes each chunk's gradients while its logits are at hand, so that none are stored."""
+    count, size = len(labels_N), -(-len(labels_N) // _CHUNKS)
+    bfloat16 = features_NxF.dtype == jnp.bfloat16
+    # Tokens with a weight come first. A place past the end has none, and its results are dropped.
+    (places,) = jnp.nonzero(weights_N, size=_CHUNKS * size, fill_value=count)
 
     def add_chunk(carry: Any) -> Any:
-        i, losses, features_grad, output_grad = carry
-        gradient = jax.grad(chunk_loss, (0, 1), has_aux=True)
-        (by_features, by_output), losses_GxC = gradient(features[i], output_FxV, i)
-        losses, features_grad = losses.at[i].set(losses_GxC), features_grad.at[i].set(by_features)
-        return i + 1, losses, features_grad, None if frozen else output_grad + by_output
+        i, losses_N, by_output_VxF, by_features_NxF = carry
+        places_C = jax.lax.dynamic_slice_in_dim(places, i * size, size)
+        features_CxF, *rest = (_at(x, places_C) for x in (features_NxF, labels_N, weights_N))
+        losses_C, by_logits_CxV = _chunk_loss(output_VxF, features_CxF, *rest)
+        return (
+            i + 1,
+            losses_N.at[places_C].set(losses_C),
+            by_output_VxF + summed_outer_products(by_logits_CxV, features_CxF, bfloat16, _FLOAT32),
+            by_features_NxF.at[places_C].set(matmul(by_logits_CxV, output_VxF)),
+        )
 
     def chunks_remain(carry: Any) -> jax.Array:
-        i, *_ = carry
-        # The first bound follows from the second, but `pg-jax plan` can only read a constant.
-        return (i < _CHUNKS) & (i < chunks_with_a_loss)
+        return carry[0] * size < with_a_weight
 
-    frozen = output_FxV.dtype == jnp.bfloat16
-    no_grad_yet = None if frozen else jnp.zeros_like(output_FxV)
-    start = 0, jnp.zeros(labels.shape), jnp.zeros_like(features), no_grad_yet
-    chunks_with_a_loss = jnp.any(weights != 0, axis=(1, 2)).sum()
-    _, losses, features_grad, output_grad = jax.lax.while_loop(chunks_remain, add_chunk, start)
-    return (jnp.sum(weights * losses), losses), (features_grad, output_grad)
-
-
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _chunked(bfloat16: bool, *arrays: jax.Array) -> tuple[jax.Array, jax.Array]:
-    outputs, _ = _with_gradient(bfloat16, *arrays)
-    return outputs
+    with_a_weight = jnp.count_nonzero(weights_N)
+    start = 0, jnp.zeros(count), jnp.zeros(output_VxF.shape), jnp.zeros_like(features_NxF)
+    _, losses_N, by_output_VxF, by_features_NxF = jax.lax.while_loop(
+        chunks_remain, add_chunk, start
+    )
+    total = jnp.sum(weights_N * losses_N, keepdims=True)
+    return (total, losses_N), (by_output_VxF.astype(output_VxF.dtype), by_features_NxF)
 
 
-def _backward(bfloat16: bool, gradients: Any, cotangents: Any) -> Any:
-    total_grad, _ = cotangents
-    return *jax.tree.map(lambda gradient: total_grad * gradient, gradients), None, None
+def _at(x: jax.Array, places: jax.Array) -> jax.Array:
+    return x.at[places].get(mode="fill", fill_value=0)
 
 
-_chunked.defvjp(_with_gradient, _backward)
+@jax.custom_vjp
+def _on_one_device(*arrays: jax.Array) -> tuple[jax.Array, jax.Array]:
+    results, _ = _with_gradients(*arrays)
+    return results
+
+
+def _backward(gradients: Any, cotangents: Any) -> Any:
+    by_total, _ = cotangents
+    return *((by_total[0] * x).astype(x.dtype) for x in gradients), None, None
+
+
+_on_one_device.defvjp(_with_gradients, _backward)

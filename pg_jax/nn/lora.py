@@ -10,7 +10,8 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from pg_jax.method import FROZEN
-from pg_jax.nn.precision import matmul
+from pg_jax.nn.precision import matmul_transposed
+from pg_jax.nn.scan import kept
 
 ADAPTER = "adapter"
 ALPHA = 32  # The scale is this over the rank, so that one learning rate suits any rank.
@@ -24,7 +25,7 @@ def correction(module: nn.Module, x: jax.Array, features: int, rank: int) -> jax
     uniform = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform", in_axis=1, out_axis=0)
     down_RxD = module.param(DOWN, uniform, (rank, x.shape[-1]))
     up_FxR = module.param(UP, nn.initializers.zeros, (features, rank))
-    return matmul(ALPHA / rank * matmul(x, down_RxD.T), up_FxR.T)
+    return matmul_transposed(kept(ALPHA / rank * matmul_transposed(x, down_RxD)), up_FxR)
 
 
 def merged(name: str, base: np.ndarray, adapter: Mapping[str, np.ndarray]) -> np.ndarray:

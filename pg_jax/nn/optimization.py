@@ -10,6 +10,7 @@ import optax
 
 from pg_jax.config import Config, Rule, choice, integer, number
 from pg_jax.method import Batch, Metrics, Params, State, average
+from pg_jax.nn.muon import muon
 from pg_jax.parallel import sharding
 
 # (params, batch, key) -> the summed loss, and metrics, of which "loss" counts what it is a mean of
@@ -34,16 +35,21 @@ class Optimizer:
     """Moves the weights of a `State`, by one section of the config.
 
     Where a method has several networks, this moves only `state.params[network]`, and keeps its
-    moments in `state.optimizer[name]`.
+    moments in `state.optimizer[name]`. `bfloat16` is for Muon's products.
     """
 
     def __init__(
-        self, settings: Config, stage_steps: Sequence[int], name: str = "", network: str = ""
+        self,
+        settings: Config,
+        stage_steps: Sequence[int],
+        name: str = "",
+        network: str = "",
+        bfloat16: bool = False,
     ):
         self.name, self.network = name, network
         # A stage that is skipped still has an optimiser in the checkpoint.
         self.schedule = schedule(settings, [max(steps, 1) for steps in stage_steps])
-        self.transformation = transformation(settings, self.schedule)
+        self.transformation = transformation(settings, self.schedule, bfloat16)
 
     def init(self, params: Params) -> Any:
         return self.transformation.init(_get(params, self.network))
@@ -81,21 +87,20 @@ def schedule(settings: Config, stage_steps: Sequence[int]) -> optax.Schedule:
     return optax.join_schedules(phases, np.cumsum(lengths)[:-1].tolist())
 
 
-def transformation(settings: Config, learning_rate: optax.Schedule) -> optax.GradientTransformation:
+def transformation(
+    settings: Config, learning_rate: optax.Schedule, bfloat16: bool = False
+) -> optax.GradientTransformation:
     """Clips, then applies AdamW or Muon. Muon leaves all but matrices named `*kernel` to AdamW."""
     update = optax.adamw(
         learning_rate,
         settings.b1,
         settings.b2,
         weight_decay=settings.weight_decay,
-        mask=lambda params: jax.tree.map(lambda array: array.ndim > 1, params),
+        mask=lambda params: jax.tree.map_with_path(lambda *leaf: _own_axes(*leaf) > 1, params),
     )
     if settings.name == "muon":
-        # Scaled to AdamW's size of update, so that one learning rate serves both.
-        muon = optax.contrib.muon(
-            learning_rate, weight_decay=settings.weight_decay, consistent_rms=0.2
-        )
-        update = optax.partition({"muon": muon, "adamw": update}, _muon_or_adamw)
+        parts = {"muon": muon(learning_rate, settings.weight_decay, bfloat16), "adamw": update}
+        update = optax.partition(parts, _muon_or_adamw)
     return optax.chain(optax.clip_by_global_norm(settings.clip_norm or np.inf), update)
 
 
@@ -139,8 +144,13 @@ def _put(tree: Any, name: str, value: Any) -> Any:
     return tree | {name: value} if name else value
 
 
+def _own_axes(path: Any, array: jax.Array) -> int:
+    return array.ndim - sharding.is_stacked(path)
+
+
 def _muon_or_adamw(params: Params) -> Any:
     def choose(path: Any, array: jax.Array) -> str:
-        return "muon" if path[-1].key.endswith("kernel") and array.ndim == 2 else "adamw"
+        is_matrix = path[-1].key.endswith("kernel") and _own_axes(path, array) == 2
+        return "muon" if is_matrix else "adamw"
 
     return jax.tree.map_with_path(choose, params)

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from pg_jax.nn.precision import cpu_features, cpu_fix_layout, matmul, use_bfloat16
+from pg_jax.nn.precision import cpu_features, cpu_fix_layout, matmul_transposed, use_bfloat16
 
 PRECISIONS = ("auto", "float32", "bfloat16", "int8")
 LARGE = 20_000_000  # Weights. A smaller model stays in a processor's caches, and gains nothing.
@@ -95,9 +95,9 @@ def look_up(embedding_VxD: Any, ids: jax.Array) -> jax.Array:
 
 
 def project(x: jax.Array, weights_FxD: Any, bfloat16: bool = False) -> jax.Array:
-    """`x @ weights.T`, in float32. With packed weights, the product is taken in their type."""
+    """`x @ weights.T`. With quantized weights, the product is taken in their type."""
     if not isinstance(weights_FxD, Quantized):
-        return matmul(x, weights_FxD.T, bfloat16)
+        return matmul_transposed(x, weights_FxD, bfloat16)
     x_NxD = x.reshape(-1, x.shape[-1])
     filled_NxD = jnp.pad(x_NxD, [(0, max(_FEWEST_ROWS - len(x_NxD), 0)), (0, 0)])
     return row_products(filled_NxD, weights_FxD)[: len(x_NxD)].reshape(*x.shape[:-1], -1)

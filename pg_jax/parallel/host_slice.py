@@ -16,14 +16,3 @@ class HostSlice(NamedTuple):
 
 
 WHOLE_BATCH = HostSlice()
-
-
-class RowRandom:
-    """Uniform numbers for a host's rows that are the same however the batch is divided."""
-
-    def __init__(self, seed: list[int], host_slice: HostSlice):
-        self._rng, self._host_slice = np.random.default_rng(seed), host_slice
-
-    def random(self, shape: tuple[int, ...]) -> np.ndarray:
-        count = shape[0] // len(self._host_slice.runs) * self._host_slice.of
-        return self._rng.random((count, *shape[1:]))[self._host_slice.rows(count)]

@@ -4,19 +4,22 @@ Batches are split by row over both. The state is split along the weight axis, an
 data axis.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.experimental import mesh_utils
-from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+from jax.sharding import AbstractMesh, AxisType, Mesh, NamedSharding, PartitionSpec
 
 from pg_jax.config import Config
 from pg_jax.errors import UserError, nearest_multiples
 from pg_jax.parallel.host_slice import HostSlice
 
 _AXES = _DATA, _WEIGHTS = "data", "weights"
+STACKED = "blocks"  # Arrays under this key have one more axis, which counts layers.
 _SMALLEST_TO_SPLIT = 4096  # Gathering a smaller array costs more than holding it whole.
 
 
@@ -36,8 +39,8 @@ def local_mesh(split_weights: bool = False) -> Mesh:
     return _mesh(jax.local_devices(), jax.local_device_count() if split_weights else 1)
 
 
-def splits_weights(mesh: Mesh) -> bool:
-    return mesh.shape[_WEIGHTS] > 1
+def splits_weights(mesh: Mesh | AbstractMesh) -> bool:
+    return mesh.shape.get(_WEIGHTS, 1) > 1
 
 
 class RowLayout(NamedTuple):
@@ -82,8 +85,36 @@ def constrain_rows(tree: Any, axis: int = 0) -> Any:
 
 
 def gather(tree: Any) -> Any:
-    """Inside a step, gives every device a whole copy of each array."""
-    return _constrain(tree, PartitionSpec())
+    """Inside a step, gives every device a whole copy of each array.
+
+    Stacked layers stay split, as their scan gathers one at a time.
+    """
+    return jax.tree.map_with_path(
+        lambda path, x: x if is_stacked(path) else _constrain(x, PartitionSpec()), tree
+    )
+
+
+def on_own_rows(function: Callable[..., Any], whole: Any, *rows: Any) -> Any:
+    """Inside a step, each device calls `function(whole, *rows)` with only its own rows."""
+    if jax.sharding.get_abstract_mesh().size <= 1:
+        return function(whole, *rows)
+    own = PartitionSpec(_AXES)
+    specs = PartitionSpec(), *[own] * len(rows)
+    return jax.shard_map(function, in_specs=specs, out_specs=own, check_vma=False)(whole, *rows)
+
+
+def shared_out(function: Callable[[jax.Array], jax.Array], items: jax.Array) -> jax.Array:
+    """Inside a step, the devices along the weight axis each take some whole items of an array."""
+    parts = jax.sharding.get_abstract_mesh().shape.get(_WEIGHTS, 1)
+    if parts == 1:
+        return function(items)
+    padded = jnp.pad(items, [(0, -len(items) % parts)] + [(0, 0)] * (items.ndim - 1))
+    own = PartitionSpec(_WEIGHTS)
+    return jax.shard_map(function, in_specs=own, out_specs=own)(padded)[: len(items)]
+
+
+def is_stacked(path: Sequence[Any]) -> bool:
+    return jax.tree_util.DictKey(STACKED) in path
 
 
 def _constrain(tree: Any, spec: PartitionSpec) -> Any:
@@ -135,14 +166,15 @@ def state_shardings(shapes: Any, mesh: Mesh) -> Any:
     """Each large array is split along the weight axis, on its largest axis that divides evenly."""
     parts = mesh.shape[_WEIGHTS]
 
-    def place(array: jax.ShapeDtypeStruct) -> NamedSharding:
-        axes = [axis for axis, size in enumerate(array.shape) if size % parts == 0]
-        if parts == 1 or array.size < _SMALLEST_TO_SPLIT or not axes:
+    def place(path: Any, array: jax.ShapeDtypeStruct) -> NamedSharding:
+        first = int(is_stacked(path))  # A stack is split as each of its layers is.
+        axes = [axis for axis in range(first, array.ndim) if array.shape[axis] % parts == 0]
+        if parts == 1 or math.prod(array.shape[first:]) < _SMALLEST_TO_SPLIT or not axes:
             return replicated(mesh)
         largest = max(axes, key=array.shape.__getitem__)
         return NamedSharding(mesh, PartitionSpec(*[None] * largest, _WEIGHTS))
 
-    return jax.tree.map(place, shapes)
+    return jax.tree.map_with_path(place, shapes)
 
 
 def _weight_axis(train: Config, devices: int) -> int:

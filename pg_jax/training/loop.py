@@ -14,6 +14,7 @@ from pg_jax.config import Config
 from pg_jax.data.feeding import Feed
 from pg_jax.errors import DivergedError, StoppedError
 from pg_jax.method import Batch, Method, Metrics, Stage, State
+from pg_jax.nn import stacking
 from pg_jax.parallel import hosts, sharding
 from pg_jax.saved.checkpoints import Checkpoints
 from pg_jax.training import preemption, profiling, steps
@@ -46,9 +47,10 @@ class Loop:
         read_batches: Callable[[Callable[[int], Batch], int, int], Iterator[Batch]] = in_order,
         profile_folder: epath.Path | None = None,
     ) -> State:
-        """Every step keeps the state placed as it is given."""
+        """Every step keeps the state placed as it is given. The given arrays are used up."""
         self._after_evaluation, self._read_batches = after_evaluation, read_batches
         self._profile_folder, self._mesh = profile_folder, sharding.make_mesh(self.train)
+        state = self._stacked(state)
         self._shardings = jax.tree.map(lambda array: array.sharding, state)
         step = self._saved_step = int(state.step)
         self._checkpoints = Checkpoints(self.checkpoint_folder, self.train.keep_checkpoints)
@@ -64,7 +66,13 @@ class Loop:
                 if step < start + stage.steps:
                     state = self._run_stage(stage, feed, state, start)
                 start += stage.steps
-        return state
+        return self._as_stored(state)
+
+    def _stacked(self, state: State) -> State:
+        return stacking.stack_in_place(state) if self.method.scans_layers else state
+
+    def _as_stored(self, state: State) -> State:
+        return stacking.unstack_in_place(state) if self.method.scans_layers else state
 
     def _run_stage(self, stage: Stage, feed: Feed, state: State, start: int) -> State:
         train_step = steps.train_step(stage, self._mesh, self._shardings)
@@ -74,28 +82,28 @@ class Loop:
         votes = [sharding.from_host_slices(np.full(devices, v), self._mesh) for v in (False, True)]
         done, end = int(state.step), start + stage.steps
         periods = self.train.log_every, self.train.eval_every, self.train.checkpoint_every
-        unread: list[tuple[int, tuple[Metrics, jax.Array]]] = []
+        unread: list[tuple[int, steps.Report]] = []
         self._monitor.restart_clock()
         for step, rows in enumerate(
             self._read_batches(feed.training, done - start, stage.steps), done + 1
         ):
             self._start_or_end_profile(step, state)
             batch = sharding.from_host_slices(rows, self._mesh)
-            state, results = train_step(state, batch, key, votes[self._sigterm.is_set()])
-            unread.append((step, results))
+            state, report = train_step(state, batch, key, votes[self._sigterm.is_set()])
+            unread.append((step, report))
             due = log_due, eval_due, save_due = [step % n == 0 or step == end for n in periods]
             # Reading a step's results waits for it, so stay one step ahead where possible.
             stop = False
             while len(unread) > (0 if any(due) or stop else 1):
-                stop |= self._read_results(*unread.pop(0))
+                stop |= self._read_report(*unread.pop(0))
             self._checkpoints.raise_if_failed()
             if log_due:
                 self._monitor.report_training(stage.name, step)
             if eval_due:  # Before the save, so that a checkpoint's curves are complete.
-                self._evaluate(stage, feed, evaluate, step, state)
+                state = self._evaluate(stage, feed, evaluate, step, state)
             stop = (stop or any(due)) and self._asked_to_stop(step)
             if save_due or stop:
-                self._save(step, state)
+                state = self._save(step, state)
             if stop:
                 raise StoppedError(f"saved step {step} at SIGTERM. Run again to resume.")
             if any(due):
@@ -110,34 +118,37 @@ class Loop:
             if step == first and self._profile_folder:
                 self._profile.enter_context(profiling.traced(self._profile_folder))
 
-    def _read_results(self, step: int, results: tuple[Metrics, jax.Array]) -> bool:
-        metrics, stop = jax.device_get(results)
+    def _read_report(self, step: int, report: steps.Report) -> bool:
+        metrics, stop = report.read()
         if names := not_finite(metrics):
             raise self._diverged(step, "loss" if "loss" in names else names[0])
         self._monitor.add_step(metrics)
-        return bool(stop)
+        return stop
 
-    def _evaluate(self, stage: Stage, feed: Feed, run: Callable, step: int, state: State) -> None:
+    def _evaluate(self, stage: Stage, feed: Feed, run: Callable, step: int, state: State) -> State:
         """Gives up at SIGTERM, which leaves only seconds for a save."""
         self._require_finite(step, state)
         totals: Metrics = {}
         for rows in feed.validation():
             if self._asked_to_stop(step):
-                return
+                return state
             batch = sharding.from_host_slices(rows, self._mesh)
             totals = merge(totals, jax.device_get(run(state.params, batch)))
         self._monitor.report_validation(stage.name, step, totals)
-        if not self._asked_to_stop(step):
-            self._after_evaluation(stage, step, state, means(totals))
+        if self._asked_to_stop(step):
+            return state
+        self._after_evaluation(stage, step, state := self._as_stored(state), means(totals))
+        return self._stacked(state)
 
     def _asked_to_stop(self, step: int) -> bool:
         return step < self.method.last_step and hosts.any_host(self._sigterm.is_set())
 
-    def _save(self, step: int, state: State) -> None:
+    def _save(self, step: int, state: State) -> State:
         self._require_finite(step, state)
         self.writer.flush()
-        self._checkpoints.save(step, state)
+        self._checkpoints.save(step, state := self._as_stored(state))
         self._saved_step = step
+        return self._stacked(state)
 
     def _require_finite(self, step: int, state: State) -> None:
         # This step's loss came before its update, so it does not vouch for the state.

@@ -17,7 +17,7 @@ import optax
 from flax.traverse_util import unflatten_dict
 
 from pg_jax import methods
-from pg_jax.lm import LanguageModel
+from pg_jax.lm.model import LanguageModel
 from pg_jax.method import FROZEN
 from pg_jax.nn.lora import ADAPTER
 from pg_jax.saved import checkpoints

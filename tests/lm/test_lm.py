@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from pg_jax import methods
-from pg_jax.lm import LanguageModel
+from pg_jax.lm.model import LanguageModel
 from tests.helpers import PAPER_STYLE, make_pairs, randomised, tiny_config, toy_tokenizer
 from tests.lm import lm_reference
 

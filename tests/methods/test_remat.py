@@ -6,7 +6,7 @@ import pytest
 from jax._src.ad_checkpoint import saved_residuals
 
 from pg_jax import config
-from pg_jax.lm import LanguageModel
+from pg_jax.lm.model import LanguageModel
 from pg_jax.mcwgan.gan import Gan
 from tests.helpers import make_pairs, randomised, toy_tokenizer
 

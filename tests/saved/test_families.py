@@ -12,7 +12,7 @@ from pg_jax import methods
 from pg_jax.decoding.generator import Decoding, Generator
 from pg_jax.decoding.guides import Guides
 from pg_jax.decoding.sampling import Sampling
-from pg_jax.lm import LanguageModel
+from pg_jax.lm.model import LanguageModel
 from pg_jax.nn import quantization
 from pg_jax.saved import checkpoints
 from pg_jax.saved.huggingface import folder as huggingface

@@ -8,7 +8,7 @@ from etils import epath
 from safetensors.numpy import load_file
 
 from pg_jax import Paraphraser, UserError, cli, config, experiment, methods
-from pg_jax.lm import LanguageModel
+from pg_jax.lm.model import LanguageModel
 from pg_jax.parallel import sharding
 from pg_jax.saved import stored_arrays
 from pg_jax.saved.description import describe

@@ -1,0 +1,166 @@
+"""The language model's loss, and its two stages of training."""
+
+import dataclasses
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from pg_jax.config import Config
+from pg_jax.data import feeding
+from pg_jax.data.packing import PackedShape
+from pg_jax.data.store import Pairs
+from pg_jax.lm.layout import Layout, Row
+from pg_jax.lm.transformer import Transformer
+from pg_jax.lm.transformer_config import TransformerConfig
+from pg_jax.method import Metrics, Params, Stage, State, average, pair_shapes
+from pg_jax.nn import lora, quantization, stacking
+from pg_jax.nn.cross_entropy import sum_log_probs, weighted_cross_entropy
+from pg_jax.nn.optimization import Optimizer
+from pg_jax.nn.precision import use_bfloat16
+from pg_jax.parallel import sharding
+from pg_jax.text.tokenizers import Tokenizer
+
+QUANTIZED = ("token_embedding", "output_embedding", "*/kernel")
+
+
+def token_weights(row: Row, source_weight: float) -> jax.Array:
+    """Guo et al., Eq. 3: source and target tokens both count; markers are given, not predicted.
+
+    With no source this is Eq. 1. With a noisy source it is Eq. 6, except that the first sum is
+    then over the noisy tokens too: one causal pass cannot read both versions.
+    """
+    return source_weight * row.in_source_BxL + row.in_target_BxL
+
+
+class LanguageModel:
+    """Holds only settings, so every method is a pure function of its arguments."""
+
+    def __init__(self, config: Config, tokenizer: Tokenizer):
+        self.config, self.tokenizer = config, tokenizer
+        sizes = config.model.to_dict()
+        for key in ("visible_source", "learned_difference", "pretrained", "base_sha256"):
+            del sizes[key]
+        self.sizes = TransformerConfig(tokenizer.vocab_size, len(tokenizer.languages), **sizes)
+        # This one decodes and ranks, in the precision of the weights that it is given.
+        self.model = Transformer(self.sizes)
+        bfloat16 = use_bfloat16(config.train.precision)
+        options = {name: config.train[name] for name in ("remat", "fused_attention")}
+        self.training_model = Transformer(
+            dataclasses.replace(self.sizes, bfloat16=bfloat16, **options)
+        )
+        self.layout = Layout(tokenizer, config.model.learned_difference)
+        self.stage_steps = {"parallel": config.train.steps}
+        if config.train.monolingual_steps:
+            self.stage_steps = {"monolingual": config.train.monolingual_steps, **self.stage_steps}
+        trained = lora.ADAPTER if self.sizes.lora_rank else ""
+        lengths = list(self.stage_steps.values())
+        self.optimizer = Optimizer(config.optimizer, lengths, network=trained, bfloat16=bfloat16)
+
+    def init(self, key: jax.Array) -> State:
+        token = jnp.zeros((1, 1), jnp.int32)
+        params = self.model.init(key, token, token, token, token[None] == 0)["params"]
+        params = lora.split(params) if self.sizes.lora_rank else params
+        return State(jnp.zeros((), jnp.int32), params, self.optimizer.init(params))
+
+    def stage(self, name: str, steps: int) -> Stage:
+        config, train, parallel = self.config, self.config.train, name == "parallel"
+        layout = self.layout if parallel else Layout(self.tokenizer, tagged=False, parallel=False)
+        limit, markers = config.data.max_tokens, layout.markers
+        shape = PackedShape(train.batch_tokens, markers, train.row_multiple, limit)
+        rows, length = shape.largest()
+        return Stage(
+            name,
+            steps,
+            partial(feeding.feed, config, self.tokenizer, "train" if parallel else name, shape),
+            partial(self.step, layout),
+            partial(self.evaluate, layout),
+            pair_shapes(rows, length - markers, shape.most_pairs(length)),
+            on_pairs=parallel,
+        )
+
+    def loss(
+        self, params: Params, row: Row, dropout_key: jax.Array | None = None
+    ) -> tuple[jax.Array, Metrics]:
+        """Returns the summed loss of Eq. 1, 3 or 6, and metrics that add up over a batch."""
+        params = sharding.gather(stacking.stack(params))
+        states_BxLxD, _ = self.states(self.training_model, params, row, dropout_key)
+        features_BxLxF, output_VxF = self.readout(params, states_BxLxD, row.language_BxL)
+        weights_BxL = token_weights(row, self.config.loss.source_weight)
+        bfloat16 = self.training_model.config.bfloat16
+        total, losses_BxL = weighted_cross_entropy(
+            features_BxLxF, output_VxF, row.labels_BxL, weights_BxL, bfloat16
+        )
+
+        def mean(weights_BxL: jax.Array) -> Any:
+            return average(jnp.sum(weights_BxL * losses_BxL), weights_BxL.sum())
+
+        metrics = {"loss": average(total, weights_BxL.sum())}
+        if self.config.loss.source_weight:
+            metrics["source_loss"] = mean(row.in_source_BxL)
+        for index, language in enumerate(self.tokenizer.languages):
+            metrics[f"target_loss/{language}"] = mean(
+                row.in_target_BxL & (row.language_BxL == index)
+            )
+        return total, metrics
+
+    def step(
+        self, layout: Layout, state: State, pairs: Pairs, key: jax.Array
+    ) -> tuple[State, Metrics]:
+        def loss(trained: Params, row: Row, key: jax.Array) -> tuple[jax.Array, Metrics]:
+            params = state.params | {lora.ADAPTER: trained} if self.sizes.lora_rank else trained
+            return self.loss(params, row, key)
+
+        row = sharding.constrain_rows(layout.rows(pairs, pairs.target_BxT.shape[1]))
+        parts = self.config.train.accumulate
+        state, metrics = self.optimizer.train_step(loss, state, row, key, parts)
+        real_BxL = row.pair_BxL >= 0
+        tokens = real_BxL.sum(dtype=float)
+        # The first n odd numbers add up to the square of n.
+        squared_lengths = jnp.sum(2.0 * row.positions_BxL + 1, where=real_BxL)
+        return state, metrics | {
+            "real_token_share": average(tokens, real_BxL.size),
+            "tokens": average(tokens),
+            "flops": average(self.sizes.training_flops(tokens, squared_lengths)),
+        }
+
+    def evaluate(self, layout: Layout, params: Params, pairs: Pairs) -> Metrics:
+        row = sharding.constrain_rows(layout.rows(pairs, pairs.target_BxT.shape[1]))
+        _, metrics = self.loss(params, row)
+        return metrics
+
+    def log_prob(self, params: Params, pairs: Pairs) -> jax.Array:
+        """The second sum of Eq. 3."""
+        width = pairs.source_BxS.shape[1] + pairs.target_BxT.shape[1]
+        row = self.layout.rows(pairs, width, keep_empty=True)
+        states_BxLxD, _ = self.states(self.model, params, row)
+        logits_BxLxV = self.logits(params, states_BxLxD, row.language_BxL)
+        return sum_log_probs(logits_BxLxV, row.labels_BxL, row.in_target_BxL)
+
+    def states(
+        self, model: Transformer, params: Params, row: Row, dropout_key: jax.Array | None = None
+    ) -> Any:
+        return model.apply(
+            self.variables(params, decoding=model is self.model),
+            row.inputs_BxL,
+            row.positions_BxL,
+            jnp.where(row.in_target_BxL, row.language_BxL, -1),
+            row.attention_mask(self.config.model.visible_source),
+            train=dropout_key is not None,
+            rngs=None if dropout_key is None else {"dropout": dropout_key},
+        )
+
+    def readout(self, params: Params, states: jax.Array, language: jax.Array) -> Any:
+        variables = self.variables(params, decoding=False)
+        return self.model.apply(variables, states, language, method=Transformer.readout)
+
+    def logits(self, params: Params, states: jax.Array, language: jax.Array) -> Any:
+        return self.model.apply(self.variables(params), states, language, method=Transformer.logits)
+
+    def variables(self, params: Params, decoding: bool = True) -> dict[str, Any]:
+        """Decoding takes frozen matrices as quantized, so that its loop holds no float32 copies."""
+        if not self.sizes.lora_rank:
+            return {"params": params}
+        params = lora.joined(params)
+        return {"params": quantization.as_quantized(params, QUANTIZED) if decoding else params}
