@@ -1,4 +1,4 @@
-"""Check the devices, their links, both papers' steps and the work directory."""
+"""Check the devices, their links, one train step and the work directory."""
 
 import argparse
 import contextlib

@@ -8,34 +8,27 @@ import socket
 import sys
 import tempfile
 
+import jax
 import jax.numpy as jnp
 import pytest
 
 from pg_jax import cli, methods
-from pg_jax.data import pipeline
 from pg_jax.saved import checkpoints, lock
 from pg_jax.saved.workdir import Workdir
 from pg_jax.training import preemption
-from pg_jax.training.doctor import examination, machines, systems
-from pg_jax.training.doctor.systems import SIZES
+from pg_jax.training.doctor import machines, one_step
+from pg_jax.training.doctor.one_step import is_finite
 from tests import forking
 from tests.faults import bucket
 from tests.helpers import PG_JAX, ROOT, run, run_pg_jax
 
-NO_SYSTEMS = "from pg_jax.training.doctor import systems; systems.SIZES.clear()"
-LM_IN_BFLOAT16 = """
-from pg_jax.training.doctor import systems
-del systems.SIZES["mcwgan"]
-systems.use_bfloat16 = lambda _: True
-"""
+NO_STEP = "from pg_jax.training.doctor import one_step; one_step.is_finite = str"
 
 
 @pytest.fixture
 def doctor(monkeypatch, capsys):
-    """Runs in this process, without the systems' steps or tf.data, which are slow."""
-    monkeypatch.setattr(systems, "SIZES", {})
-    monkeypatch.setattr(examination, "_any_host_lacks", lambda package: False)
-    monkeypatch.setattr(pipeline, "prefetch", lambda at, *steps: map(at, range(*steps)))
+    """Runs in this process, without the step, which is slow."""
+    monkeypatch.setattr(one_step, "is_finite", str)
     monkeypatch.setattr(preemption, "exit_at_sigterm", lambda: None)
     monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
@@ -104,28 +97,20 @@ def test_a_wrong_sum_fails(doctor, monkeypatch):
     assert "collective check failed: a sum over all devices is wrong" in doctor(status=1)
 
 
-def test_lost_batches_fail(doctor, monkeypatch):
-    monkeypatch.setattr(pipeline, "prefetch", lambda at, start, stop: [at(start)])
-    assert "tf.data check failed: batches were lost" in doctor(status=1)
-
-
 @pytest.mark.slow
-def test_devices_that_drop_an_update_fail(doctor, monkeypatch):
+def test_a_step_that_is_not_finite_fails(doctor, monkeypatch):
     def build(*arguments, real=methods.build):
-        built.append(method := real(*arguments))
-        (stage,) = method.stages
+        method = real(*arguments)
 
-        def forgetful(state, batch, key):
-            new, metrics = stage.step(state, batch, key)
-            return new._replace(params=state.params), metrics
+        def init(key):
+            state = method.init(key)
+            return state._replace(params=jax.tree.map(lambda x: x * jnp.nan, state.params))
 
-        stages = (dataclasses.replace(stage, step=forgetful),)
-        return method if len(built) == 1 else dataclasses.replace(method, stages=stages)
+        return dataclasses.replace(method, init=init)
 
-    built = []
-    systems.SIZES["lm"] = SIZES["lm"] | {"model.layers": 1}
+    monkeypatch.setattr(one_step, "is_finite", is_finite)
     monkeypatch.setattr(methods, "build", build)
-    assert "lm check failed: at step 2, " in doctor(status=1)
+    assert "step check failed: these are not finite: " in doctor(status=1)
 
 
 @pytest.mark.slow
@@ -138,20 +123,17 @@ def test_a_check_that_hangs_fails():
 
 
 @pytest.mark.slow
-def test_both_systems_agree_on_two_devices_with_no_tensorflow_and_no_orbax(tmp_path, monkeypatch):
+def test_it_passes_on_two_devices_with_no_tensorflow(tmp_path, monkeypatch):
     monkeypatch.setenv("JAX_NUM_CPU_DEVICES", "2")
-    absent = "import sys; sys.modules.update(tensorflow=None, orbax=None)\n"
-    # The benchmark's modules must import there too.
-    absent += "sys.path.append('benchmarks'); import speed.__main__"
+    absent = "import sys; sys.modules.update(tensorflow=None)"
     said = run(
         sys.executable, "-c", f"{absent}\n{PG_JAX}", "doctor", "--workdir", tmp_path, cwd=ROOT
     )
-    passed = dict.fromkeys(["devices", "collective", "lm", "mcwgan"], "ok")
-    assert verdicts(said) == passed | dict.fromkeys(["tf.data", "checkpoint"], "left out")
-    assert "2 x cpu" in said and said.count("tokens/s") == 2
+    assert verdicts(said) == dict.fromkeys(["devices", "collective", "step", "checkpoint"], "ok")
+    assert "2 x cpu" in said
 
 
-def on_two_hosts(*workdirs, before=NO_SYSTEMS):
+def on_two_hosts(*workdirs, before=NO_STEP):
     """Their statuses, and all that they print."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -173,8 +155,8 @@ def on_two_hosts(*workdirs, before=NO_SYSTEMS):
 
 @pytest.mark.slow
 def test_two_hosts_must_see_the_same_work_directory(tmp_path):
-    statuses, said = on_two_hosts(tmp_path / "a", tmp_path / "a", before=LM_IN_BFLOAT16)
-    assert "in bfloat16" in said, said
+    statuses, said = on_two_hosts(tmp_path / "a", tmp_path / "a", before="")
+    assert "the loss is" in said, said
     assert statuses == [0, 0] and said.count("2 x cpu on 2 hosts") == 1, said
     statuses, said = on_two_hosts(tmp_path / "a", tmp_path / "b")
     assert statuses == [1, 1] and "does not see" in said and not contents(tmp_path), said
@@ -186,6 +168,6 @@ def test_nothing_is_left_in_a_bucket(monkeypatch):
         # TensorFlow's own client cannot be pointed at this server.
         for name, value in (env | {"EPATH_USE_TF": "0"}).items():
             monkeypatch.setenv(name, value)
-        done = run_pg_jax("doctor", "--workdir=gs://bucket/runs/a", before=NO_SYSTEMS)
+        done = run_pg_jax("doctor", "--workdir=gs://bucket/runs/a", before=NO_STEP)
         assert done.returncode == 0 and "saved in gs://bucket/runs/a" in done.stdout, done.stderr
         assert not objects

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import importlib.util
 import logging
 import os
 import threading
@@ -12,8 +11,7 @@ import jax
 from etils import epath
 
 from pg_jax.errors import ReportedError, StoppedError, StorageError, first_line
-from pg_jax.parallel import hosts
-from pg_jax.training.doctor import machines, round_trip, systems
+from pg_jax.training.doctor import machines, one_step, round_trip
 
 SECONDS_FOR_A_CHECK = 600  # A collective that misses a host would wait for ever.
 
@@ -22,7 +20,7 @@ log = logging.getLogger(__name__)
 
 def keep_the_cpu_and_spare_memory() -> None:
     """Must come before JAX first uses a device."""
-    # The launchers name one platform, but the losses are compared with the CPU's.
+    # The launchers name one platform. With the CPU too, a host that lacks it can tell the others.
     if (platforms := os.environ.get("JAX_PLATFORMS")) and "cpu" not in platforms.split(","):
         jax.config.update("jax_platforms", f"{platforms},cpu")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # A run may hold the GPUs.
@@ -32,16 +30,9 @@ def examine(workdir: epath.Path | None) -> Iterator[str]:
     """Yields a line for each check. All hosts must call this together."""
     yield _checked("devices", machines.devices)
     yield _checked("collective", machines.collective)
-    for name in systems.SIZES:
-        yield _checked(name, functools.partial(systems.against_the_cpu, name))
-    if _any_host_lacks("tensorflow"):
-        yield _line("tf.data", "left out", "TensorFlow is not installed, and training needs it")
-    else:
-        yield _checked("tf.data", machines.batches_ahead)
+    yield _checked("step", one_step.is_finite)
     # This comes last, so that the status of a storage failure also says that all else is well.
-    if _any_host_lacks("orbax"):
-        yield _line("checkpoint", "left out", "Orbax is not installed, and training needs it")
-    elif not workdir:
+    if not workdir:
         yield _line("checkpoint", "left out", "there is no --workdir to try it in")
     else:
         yield _checked("checkpoint", functools.partial(round_trip.of_a_checkpoint, workdir))
@@ -62,11 +53,6 @@ def _checked(name: str, check: Callable[[], str]) -> str:
 
 def _line(name: str, verdict: str, finding: str) -> str:
     return f"{name:12}{verdict:10}{finding}"
-
-
-def _any_host_lacks(package: str) -> bool:
-    with time_limit(package):
-        return hosts.any_host(not importlib.util.find_spec(package))
 
 
 @contextlib.contextmanager

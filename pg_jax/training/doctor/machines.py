@@ -1,4 +1,4 @@
-"""Checks of the devices, of the links between them, and of the library that feeds them."""
+"""Checks of the devices, and of the links between them."""
 
 import os
 
@@ -8,7 +8,6 @@ import numpy as np
 from jax.sharding import Mesh
 
 from pg_jax import config
-from pg_jax.data import pipeline
 from pg_jax.errors import ReportedError
 from pg_jax.parallel import hosts, sharding
 
@@ -48,9 +47,3 @@ def collective() -> str:
         not wrong, f"a sum over all devices is wrong on device {', '.join(map(str, wrong))}."
     )
     return "every device has the right sum over all devices"
-
-
-def batches_ahead() -> str:
-    steps = [int(batch[0]) for batch in pipeline.prefetch(lambda step: np.full(4, step), 0, 8)]
-    require_on_every_host(steps == list(range(8)), "batches were lost, or came out of order.")
-    return "batches come in order"

@@ -13,15 +13,13 @@ from pg_jax import storage
 from pg_jax.errors import StoppedError
 from pg_jax.method import State
 from pg_jax.parallel import hosts, sharding
+from pg_jax.saved import checkpoints
+from pg_jax.saved.workdir import Workdir
 from pg_jax.training import preemption
 from pg_jax.training.doctor import machines
 
 
 def of_a_checkpoint(path: epath.Path) -> str:
-    # These import Orbax, which the other checks can do without.
-    from pg_jax.saved import checkpoints
-    from pg_jax.saved.workdir import Workdir
-
     root, mesh = Workdir(path).root, machines.mesh_of_all_devices()
     weights = np.random.default_rng(0).random((mesh.size, 4096), np.float32)
     state = State(np.array(1, np.int32), {"weights": weights}, {"moments": -weights})  # type: ignore[arg-type]

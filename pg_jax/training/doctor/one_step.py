@@ -1,0 +1,46 @@
+"""Takes one real train step of a tiny language model, on all devices."""
+
+import logging
+import tempfile
+
+import jax
+import numpy as np
+from etils import epath
+
+from pg_jax import config, methods
+from pg_jax.data.preparing import steps as preparing
+from pg_jax.data.preparing.prepared import Prepared, Recipe
+from pg_jax.parallel import sharding
+from pg_jax.text.tokenizers import KINDS
+from pg_jax.training import steps
+from pg_jax.training.doctor.machines import require_on_every_host
+from pg_jax.training.monitor import means, not_finite
+
+
+def is_finite() -> str:
+    sizes = {"model.layers": "1", "train.row_multiple": str(jax.device_count())}
+    settings = config.load("lm:tiny", sizes | {"train.sharding": "fully_sharded"})
+    mesh = sharding.make_mesh(settings.train)
+    with tempfile.TemporaryDirectory() as folder:  # Each host makes the same toy data for itself.
+        data = _prepared_quietly(settings, epath.Path(folder))
+        tokenizer = KINDS[settings.tokenizer.kind](data.tokenizer_file.read_bytes())
+        method = methods.build(settings, tokenizer)
+        stage = method.stages[-1]
+        rows = stage.feed(data.stores(), sharding.own_slice(mesh)).training(0)
+    shardings, key = sharding.state_shardings(method.state_shapes, mesh), jax.random.key(0)
+    state = jax.jit(method.init, out_shardings=shardings)(key)
+    batch, votes = sharding.from_host_slices((rows, np.zeros(len(mesh.local_devices), bool)), mesh)
+    _, (metrics, _) = steps.train_step(stage, mesh, shardings)(state, batch, key, votes)
+    names = not_finite(metrics := jax.device_get(metrics))
+    require_on_every_host(not names, f"these are not finite: {', '.join(names)}.")
+    return f"a tiny model's loss and gradient are finite; the loss is {means(metrics)['loss']:.2f}"
+
+
+def _prepared_quietly(settings: config.Config, folder: epath.Path) -> Prepared:
+    """In a job's log, its counts would be taken for those of the job's own data."""
+    logging.disable(logging.WARNING)
+    try:
+        preparing.prepare(Recipe(settings.data, settings.tokenizer), data := Prepared(folder), {})
+    finally:
+        logging.disable(logging.NOTSET)
+    return data
