@@ -16,7 +16,7 @@ while [ $# -gt 0 ] && [ "$1" != -- ]; do
     --gpus-per-node=*) gpus=${1#*=} ;;
     --dry-run) dry_run=yes ;;
     --skip-doctor) commands=train ;;
-    --gpus-per-task* | --ntasks*) refuse "Leave out $1: JAX needs a task a GPU, each seeing all." ;;
+    --gpus-per-task* | --ntasks*) refuse "Leave out $1: this script starts a task a GPU." ;;
     --config* | --workdir*) refuse "Put $1 after --." ;;
     *) theirs+=("$1") ;;
   esac

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import json
 import logging
+import math
 import os
 import time
 import traceback
@@ -41,7 +42,7 @@ def arguments(cluster: Cluster) -> dict[str, Any] | None:
     if cluster != Cluster():
         return _by_flags(cluster)
     if int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1:  # Only srun sets it.
-        return {"cluster_detection_method": "slurm"}
+        return {"cluster_detection_method": "slurm", "local_device_ids": _gpus_of_this_task()}
     # Ask the PCI bus: JAX's own test asks a metadata server wherever libtpu is installed.
     chips, _ = hardware_utils.num_available_tpu_chips_and_device_id()
     wanted = "tpu" in (os.environ.get("JAX_PLATFORMS") or "tpu")
@@ -121,6 +122,26 @@ def on_first_host(work: Callable[[], T]) -> T:
     if kind:
         raise getattr(errors, kind)(result)
     return result
+
+
+def _gpus_of_this_task() -> list[int] | None:
+    """A node's tasks share its GPUs equally. Left to itself, JAX gives each task only one."""
+    env = os.environ
+    if "JAX_LOCAL_DEVICE_IDS" in env:  # JAX reads that itself.
+        return None
+    tasks = math.ceil(int(env["SLURM_STEP_NUM_TASKS"]) / int(env.get("SLURM_STEP_NUM_NODES", 1)))
+    if not (visible := env.get("CUDA_VISIBLE_DEVICES")):  # Slurm was not asked for GPUs.
+        return [] if tasks == 1 else None  # An empty list hides none.
+    gpus = visible.count(",") + 1
+    if gpus == 1 or "SLURM_GPUS_PER_TASK" in env:  # It sees only its own.
+        return list(range(gpus))
+    if gpus % tasks:
+        raise UserError(
+            f"{tasks} tasks cannot share this node's {gpus} GPUs equally. "
+            f"Give srun --ntasks-per-node={gpus}, or 1."
+        )
+    first = int(env["SLURM_LOCALID"]) * gpus // tasks
+    return list(range(first, first + gpus // tasks))
 
 
 def _by_flags(cluster: Cluster) -> dict[str, Any]:
