@@ -1,1 +1,1 @@
-"""Compiles a config's train steps for a TPU slice, on a machine with no TPU."""
+"""Compiles a config's train steps for TPUs or GPUs, on a machine that has none."""

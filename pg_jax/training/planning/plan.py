@@ -1,129 +1,118 @@
-"""What each stage's train step needs of some chips: memory, arithmetic, traffic and time."""
+"""What each stage's train step needs of some chips, as their compiler counts it."""
 
 import logging
+import math
 import re
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
+from etils import epath
 
-from pg_jax import methods
-from pg_jax.config import Config, replace
+from pg_jax import methods, storage
+from pg_jax.config import Config
+from pg_jax.errors import UserError
 from pg_jax.method import Stage, State
 from pg_jax.parallel import sharding
 from pg_jax.saved.pretrained import settings
 from pg_jax.training import stand_ins, steps
 from pg_jax.training.monitor import peak_tflops
-from pg_jax.training.planning import estimate, hlo, slices
+from pg_jax.training.planning import hlo, roofline, slices
 
 log = logging.getLogger(__name__)
 
 
-class _Needs(NamedTuple):
-    """Of one chip, for one step."""
-
-    memory_bytes: dict[str, int]
-    bytes_moved: int  # The arguments and the results.
-    flops: int
-    collectives: dict[str, dict[str, int]] | None  # Only a compiler decides them.
-
-
-def make(config: Config, name: str) -> dict[str, Any]:
+def make(config: Config, name: str, programs: epath.Path | None = None) -> dict[str, Any]:
+    """`fits` is None where only a compiler could tell. Compiled steps are saved in `programs`."""
     jax.config.update("jax_platforms", "cpu")  # A run may be using this machine's own chips.
-    target, config = slices.parse(name), _as_on_an_accelerator(config)
-    mesh, chip = slices.mesh(target, config.train), target.chip
+    config, target = _as_on_an_accelerator(config), slices.parse(name)
+    if programs and not target.has_compiler:
+        raise UserError(f"--save-programs needs the compiler for {name}. Use launch/plan.sh.")
+    mesh = slices.mesh(target, config.train)
     method = methods.build(config, stand_ins.tokenizer(config))
     state = method.state_shapes
     shardings = sharding.state_shardings(state, mesh)
+    state_bytes = sum(jax.tree.leaves(jax.tree.map(_bytes_on_a_chip, state, shardings)))
     stages = []
     for stage in method.stages:
+        batch = list(jax.tree.leaves(stage.largest_batch)[0].shape)
+        stages.append({"name": stage.name, "steps": stage.steps, "batch": batch})
         if target.has_compiler:
             log.info(f"Compiling the {stage.name} step for {name}, which can take minutes.")
-            facts = _compile(stage, state, mesh, shardings, chip)
-        else:
-            facts = _judged(_estimate(config, stage, state, mesh, shardings), chip, mesh)
-        batch = list(jax.tree.leaves(stage.largest_batch)[0].shape)
-        stages.append({"name": stage.name, "steps": stage.steps, "batch": batch, **facts})
+            stages[-1] |= _compile(stage, state, mesh, shardings, target, programs)
+    if target.has_compiler:
+        fits: bool | None = all(stage["fits"] for stage in stages)
+    else:
+        fits = False if state_bytes > target.chip.memory_bytes else None
     return {
         "tpu": name,
         "topology": target.topology,
-        "estimate": not target.has_compiler,
+        "compiled_for": target.chip.device_kind if target.has_compiler else None,
+        "stand_in": target.has_compiler and target.chip.is_stand_in,
         "chips": mesh.size,
-        "capacity_bytes": chip.memory_bytes,
+        "capacity_bytes": target.chip.memory_bytes,
+        "state_bytes": state_bytes,
         "parameters": method.count_parameters(),
         "sharding": config.train.sharding,
         "weight_axis": config.train.weight_axis,
-        "fits": all(stage["fits"] for stage in stages),
+        "fits": fits,
         "stages": stages,
     }
 
 
 def _compile(
-    stage: Stage, state: State, mesh: Any, shardings: State, chip: slices.Chip
+    stage: Stage,
+    state: State,
+    mesh: Any,
+    shardings: State,
+    target: slices.Slice,
+    programs: epath.Path | None,
 ) -> dict[str, Any]:
     key, votes = jax.eval_shape(jax.random.key, 0), jax.ShapeDtypeStruct((mesh.size,), bool)
     lowered = steps.train_step(stage, mesh, shardings).lower(state, stage.largest_batch, key, votes)
     try:
-        compiled = lowered.compile()
+        compiled = lowered.compile(slices.GPU_OPTIONS if target.is_gpu else None)
     except jax.errors.JaxRuntimeError as error:
         if "RESOURCE_EXHAUSTED" not in str(error):
             raise
         return {"fits": False, "reason": re.sub(r"\s+", " ", str(error).partition("\n\n")[0])[:400]}
-    memory, work = compiled.memory_analysis(), hlo.count(compiled.as_text(), mesh.size)
-    moved = memory.argument_size_in_bytes + memory.output_size_in_bytes
+    text, memory = compiled.as_text(), compiled.memory_analysis()
+    if programs:
+        with storage.failures_reported(programs):
+            programs.mkdir(parents=True, exist_ok=True)
+            storage.write_whole(programs / f"{stage.name}.txt", text.encode())
+    new_results = memory.output_size_in_bytes - memory.alias_size_in_bytes
     parts = {
-        "state_and_batch": moved - memory.alias_size_in_bytes,
+        "state_and_batch": memory.argument_size_in_bytes + new_results,
         "temporaries": memory.temp_size_in_bytes,
         "program": memory.generated_code_size_in_bytes,
     }
-    return _judged(_Needs(parts, moved, work.flops, work.collectives), chip, mesh)
-
-
-def _estimate(config: Config, stage: Stage, state: State, mesh: Any, shardings: State) -> _Needs:
-    """Traces the step on one chip's rows, which gives the sizes of that chip's activations."""
-    rows = sharding.by_row(mesh)
-    batch = jax.tree.map(lambda array: _shard(array, rows), stage.largest_batch)
-    (row_multiple,) = rows.shard_shape((config.train.row_multiple,))
-    own_config = replace(config, {"train.row_multiple": row_multiple})
-    own_stages = methods.build(own_config, stand_ins.tokenizer(config)).stages
-    step = next(own.step for own in own_stages if own.name == stage.name)
-    traced = jax.make_jaxpr(step)(state, batch, jax.eval_shape(jax.random.key, 0))
-    shards = jax.tree.map(_shard, state, shardings)
-    # Gradients and updates have their weight's shape, or its transpose, and are split as it is.
-    parts_by_shape = {
-        tuple(sorted(whole.shape)): whole.size // shard.size
-        for whole, shard in zip(jax.tree.leaves(state), jax.tree.leaves(shards), strict=True)
-        if shard.size < whole.size
-    }
-
-    def bytes_on_a_chip(array: Any) -> int:
-        return estimate.whole_bytes(array) // parts_by_shape.get(tuple(sorted(array.shape)), 1)
-
-    flops, temporaries = estimate.of_step(traced.jaxpr, bytes_on_a_chip)
-    held = sum(map(estimate.whole_bytes, jax.tree.leaves((shards, batch))))
-    return _Needs({"state_and_batch": held, "temporaries": temporaries}, held, flops, None)
-
-
-def _judged(needs: _Needs, chip: slices.Chip, mesh: Any) -> dict[str, Any]:
-    peak = peak_tflops(chip.device_kind)
-    assert peak
-    seconds = {
-        "compute": needs.flops / (peak * 1e12),
-        "memory": needs.bytes_moved / chip.memory_bytes_per_second,
-    }
-    if needs.collectives is not None:
-        sent = sum(kind["bytes_sent"] for kind in needs.collectives.values())
-        seconds["links"] = sent / chip.link_bytes_per_second
     return {
-        "fits": sum(needs.memory_bytes.values()) <= chip.memory_bytes,
-        "memory_bytes": needs.memory_bytes,
-        "flops": needs.flops * mesh.size,
-        "collectives": needs.collectives,
-        "least_seconds": seconds,
+        "fits": sum(parts.values()) <= target.chip.memory_bytes,
+        "memory_bytes": parts,
+        "flops": roofline.flops(text) * mesh.size,
+        "collectives": _collectives_by_kind(text),
+        "bound_seconds": _bound(text, target),
     }
 
 
-def _shard(array: jax.ShapeDtypeStruct, placement: Any) -> jax.ShapeDtypeStruct:
-    return array.update(shape=placement.shard_shape(array.shape))
+def _collectives_by_kind(program: str) -> dict[str, dict[str, int]]:
+    totals: dict[str, dict[str, int]] = {}
+    for kind, arrays, times in hlo.collectives(program):
+        total = totals.setdefault(kind, {"count": 0, "bytes": 0})
+        total["count"] += times
+        total["bytes"] += times * hlo.size(arrays)
+    return totals
+
+
+def _bound(program: str, target: slices.Slice) -> float | None:
+    if target.is_gpu:
+        return None if target.chip.is_stand_in else roofline.seconds_on_an_h100(program)
+    peak = peak_tflops(target.chip.device_kind)
+    return peak and roofline.flops(program) / (peak * 1e12)
+
+
+def _bytes_on_a_chip(array: jax.ShapeDtypeStruct, placement: Any) -> int:
+    return math.prod(placement.shard_shape(array.shape)) * array.dtype.itemsize
 
 
 def _as_on_an_accelerator(config: Config) -> Config:

@@ -5,6 +5,7 @@ import importlib.util
 import math
 import os
 import re
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from jax.experimental import topologies
@@ -16,26 +17,31 @@ from pg_jax.parallel import sharding
 
 
 class Chip(NamedTuple):
-    device_kind: str  # By which its peak arithmetic is looked up.
+    device_kind: str  # What the compiler takes it for.
     memory_bytes: float
-    memory_bytes_per_second: float
-    link_bytes_per_second: float = 0  # Outward, over all of its links together.
     named_cores: int = 1  # The number in a slice's name counts this many for each chip.
     smallest: tuple[int, ...] = ()
     most_chips: int = 4096
+    is_stand_in: bool = False  # We have no description of its own to give the compiler.
 
 
 _TPUS = {
-    "v4": Chip("TPU v4", 32 * 2**30, 1200e9, 300e9, 2, (2, 2, 1), 4096),
-    "v5e": Chip("TPU v5e", 16 * 2**30, 819e9, 200e9, 1, (2, 2), 256),
-    "v5p": Chip("TPU v5", 95 * 2**30, 2765e9, 600e9, 2, (2, 2, 1), 4096),
-    "v6e": Chip("TPU v6", 32 * 2**30, 1640e9, 400e9, 1, (2, 2), 256),
+    "v4": Chip("TPU v4", 32 * 2**30, 2, (2, 2, 1), 4096),
+    "v5e": Chip("TPU v5e", 16 * 2**30, 1, (2, 2), 256),
+    "v5p": Chip("TPU v5", 95 * 2**30, 2, (2, 2, 1), 4096),
+    "v6e": Chip("TPU v6", 32 * 2**30, 1, (2, 2), 256),
 }
 _GPU_SHARE = 0.75  # JAX takes this much of a GPU's memory, unless it is told otherwise.
 _GPUS = {
-    "a100": Chip("A100", _GPU_SHARE * 80 * 2**30, 2039e9),
-    "h100": Chip("H100 80GB HBM3", _GPU_SHARE * 80 * 2**30, 3350e9),
-    "h200": Chip("H100 80GB HBM3", _GPU_SHARE * 140 * 2**30, 4800e9),  # Only its memory differs.
+    "a100": Chip("H100", _GPU_SHARE * 79 * 2**30, is_stand_in=True),
+    "h100": Chip("H100", _GPU_SHARE * 79 * 2**30),
+    "h200": Chip("H100", _GPU_SHARE * 139 * 2**30, is_stand_in=True),
+}
+# Autotuning needs a GPU to run on. Without it, products go to cuBLAS and sorts stay in XLA.
+GPU_OPTIONS = {
+    "xla_gpu_autotune_level": 0,
+    "xla_gpu_enable_triton_gemm": False,
+    "xla_gpu_enable_cub_radix_sort": False,
 }
 
 
@@ -49,9 +55,13 @@ class Slice(NamedTuple):
         return f"{self.generation}:{'x'.join(map(str, self.shape))}"
 
     @property
+    def is_gpu(self) -> bool:
+        return self.generation in _GPUS
+
+    @property
     def has_compiler(self) -> bool:
-        """Whether a step can be compiled for it here. A GPU's compiler needs the GPU."""
-        return self.generation in _TPUS and bool(importlib.util.find_spec("libtpu"))
+        packages = ["jax_cuda12_plugin", "jax_cuda13_plugin"] if self.is_gpu else ["libtpu"]
+        return any(map(importlib.util.find_spec, packages))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,9 +95,11 @@ def parse(name: str) -> Slice:
 
 
 def mesh(target: Slice, train: Config) -> Any:
-    if target.has_compiler:
-        return sharding.make_mesh(train, _devices_to_compile_for(target))
-    return abstract_mesh(train, math.prod(target.shape))
+    """Its devices run nothing."""
+    chips = math.prod(target.shape)
+    if not target.has_compiler:
+        return abstract_mesh(train, chips)
+    return sharding.make_mesh(train, _h100s(chips) if target.is_gpu else _tpus(target))
 
 
 def abstract_mesh(train: Config, chips: int) -> AbstractMesh:
@@ -95,8 +107,17 @@ def abstract_mesh(train: Config, chips: int) -> AbstractMesh:
     return sharding.make_mesh(train, list(map(_StandIn, range(chips)))).abstract_mesh
 
 
-def _devices_to_compile_for(tpu: Slice) -> list[Any]:
-    """They run nothing."""
+def _h100s(count: int) -> list[Any]:
+    in_a_machine = count if count <= 8 else math.gcd(count, 8)
+    topology = topologies.get_topology_desc(
+        platform="cuda",
+        target_config=Path(__file__).with_name("h100.txtpb").read_text(),
+        topology=f"1x{count // in_a_machine}x{in_a_machine}",
+    )
+    return list(topology.devices)
+
+
+def _tpus(tpu: Slice) -> list[Any]:
     # Without these, libtpu asks a metadata server which slice it is on.
     os.environ.update(
         TPU_SKIP_MDS_QUERY="1", TPU_ACCELERATOR_TYPE="v5litepod-4", TPU_WORKER_HOSTNAMES="localhost"
