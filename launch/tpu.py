@@ -29,6 +29,13 @@ _GCLOUD_OPTIONS = {
     "--scopes": "that account's scopes, with commas between",
     "--labels": "KEY=VALUE,...",
     "--metadata": "KEY=VALUE,...",
+    "--provisioning-model": "flex-start, reservation-bound ...; needs gcloud alpha",
+    "--max-run-duration": "for flex-start: how long a slice lasts, such as 4h; needs gcloud alpha",
+    "--valid-after-duration": "the least time that a request waits",
+    "--valid-after-time": "the earliest time for a slice",
+    "--valid-until-duration": "how long a request waits before it fails",
+    "--valid-until-time": "when a request that still waits fails",
+    "--reservation": "the name of the reservation to use; needs gcloud alpha",
 }
 _GCLOUD_SWITCHES = {
     "--internal-ips": "give the workers no external address, and ssh to their internal ones",
@@ -191,9 +198,11 @@ def _new_job(flags: argparse.Namespace, train_flags: list[str]) -> Job:
     given = vars(flags)
     for_gcloud = [f"{option}={given[option]}" for option in _GCLOUD_OPTIONS if given[option]]
     for_gcloud += [switch for switch in _GCLOUD_SWITCHES if given[switch]]
-    if flags.spot and given["--reserved"]:
-        raise LaunchError("A slice is --spot or --reserved, not both.")
-    hardware = flags.zone, flags.project, flags.tpu, flags.spot
+    model = (given["--provisioning-model"] or "").lower()
+    spot = flags.spot or model == "spot"
+    if spot and (given["--reserved"] or given["--reservation"] or model not in ("", "spot")):
+        raise LaunchError("A slice is --spot, or reserved or provisioned another way, not both.")
+    hardware = flags.zone, flags.project, flags.tpu, spot
     job = Job.make(flags.name, *hardware, train_flags, for_gcloud)
     job = dataclasses.replace(job, skip_doctor=flags.skip_doctor)
     if job.project or flags.dry_run:

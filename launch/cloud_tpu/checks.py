@@ -6,10 +6,12 @@ machine may lack pg-jax, or rights to a bucket that the slice's account has.
 
 from __future__ import annotations
 
+import os
 import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from cloud_tpu import gcloud
@@ -18,6 +20,10 @@ from cloud_tpu.job import CHECKOUT, Job, LaunchError, files_to_send
 _DATA_KEYS = ("data.train", "data.validation", "data.monolingual")
 _MODEL_KEYS = ("model.pretrained", "train.init_from", "decode.judge")
 _BUILT_IN_DATA = ("toy:", "sample:")
+_THROUGH_A_BUCKET = """Workers get no Hugging Face token, so copy a gated or private model:
+  hf download MODEL --local-dir=/tmp/base --include='*.json' --include='model*.safetensors'
+  gcloud storage cp '/tmp/base/*' gs://BUCKET/base/
+Then give --config.model.pretrained=gs://BUCKET/base."""
 
 
 def check_all(job: Job) -> None:
@@ -59,19 +65,27 @@ def _check_config(job: Job) -> None:
     file = job.flag("--config").partition(":")[0]
     if file.endswith(".py"):
         _require_sent(file)
-    programs = (CHECKOUT / folder / "bin/pg-jax" for folder in (".venv-tpu", ".venv"))
-    if not (program := next(filter(Path.exists, programs), None)):
-        _skip("the config", "pg-jax is not installed here; launch/install.sh does that.")
-        return
-    print("Checking the config with pg-jax plan.", flush=True)
-    plan = _run(str(program), "plan", f"--topology={job.accelerator}", *job.without("--workdir"))
-    reason = plan.stderr.strip().rpartition("\n")[2]
+    print("Checking the config with launch/plan.sh, which can take minutes.", flush=True)
+    flags = f"--topology={job.accelerator}", *job.without("--workdir")
+    with tempfile.TemporaryDirectory() as empty:
+        # Workers have neither this machine's Hugging Face token, nor what it has downloaded.
+        as_a_worker = {"HF_HUB_DISABLE_IMPLICIT_TOKEN": "1", "HF_HUB_CACHE": empty}
+        plan = _run(str(CHECKOUT / "launch/plan.sh"), *flags, **as_a_worker)
+    _, marked, message = f"\n{plan.stderr}".rpartition("\npg-jax: ")
+    reason = (message if marked else plan.stderr.strip().rpartition("\n")[2]).strip()
+    if plan.returncode == 2 and "HF_TOKEN" in reason:
+        raise LaunchError(f"The job would fail: {reason.partition('. ')[0]}. {_THROUGH_A_BUCKET}")
     # Google has some sizes of slice that `plan` does not know.
     if plan.returncode == 2 and "slice to plan for" not in reason:
-        raise LaunchError(f"The job would fail. {plan.stderr.strip()}")
+        raise LaunchError(f"The job would fail. {reason}")
     if plan.returncode:
         _skip("the config", reason)
+        return
     print(plan.stdout, end="")
+    if "\nIt does not fit." in plan.stdout:
+        raise LaunchError(f"The config is too large for {job.accelerator}: see the plan above.")
+    if "\nIt fits." not in plan.stdout:
+        _skip("the memory", reason)
 
 
 def _check_data(job: Job) -> None:
@@ -127,10 +141,15 @@ def _in_bucket(pattern: str) -> bool:
     return True
 
 
-def _run(*command: str) -> subprocess.CompletedProcess[str]:
+def _run(*command: str, **variables: str) -> subprocess.CompletedProcess[str]:
     try:
         return subprocess.run(
-            command, cwd=CHECKOUT, stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
+            command,
+            cwd=CHECKOUT,
+            env=os.environ | variables,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
         )
     except OSError as error:
         raise LaunchError(f"{command[0]} cannot be run: {error.strerror}.") from None

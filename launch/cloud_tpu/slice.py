@@ -22,7 +22,14 @@ _UNPACK = (
     f"tar -xzf {_HOME}.tar.gz -C {_HOME}/code"
 )
 _TUNNEL = "--tunnel-through-iap"
-_ONLY_IN_ALPHA = {"--autocheckpoint-enabled", _TUNNEL}
+_MODEL = "--provisioning-model"
+_ONLY_IN_ALPHA = (
+    "--autocheckpoint-enabled",
+    "--max-run-duration",
+    "--reservation",
+    _MODEL,
+    _TUNNEL,
+)
 # The API may refuse to delete a request in these states, which all pass by themselves.
 _PASSING_STATES = ("CREATING", "PROVISIONING", "SUSPENDING", "DELETING")
 _FAILED_DELETES = 10
@@ -36,6 +43,7 @@ class State(NamedTuple):
     initiator: str = ""  # USER or SERVICE, for a request that is SUSPENDING or SUSPENDED.
     node: str = ""  # It is read only while the request is ACTIVE.
     in_maintenance: bool = False
+    reason: str = ""  # The API's own, for a request that FAILED.
 
     @property
     def is_usable(self) -> bool:
@@ -50,6 +58,7 @@ class State(NamedTuple):
     def __str__(self) -> str:
         text = self.request + f" by the {self.initiator.lower()}" * bool(self.initiator)
         text += f", node {self.node}" * (self.node not in ("", "READY"))
+        text += f" ({self.reason})" * bool(self.reason)
         return text + ", in maintenance" * self.in_maintenance
 
 
@@ -70,7 +79,8 @@ class Slice:
         fields = request.get("state", {})
         name, initiator = fields.get("state", "STATE_UNSPECIFIED"), fields.get("stateInitiator")
         if name != "ACTIVE" and not self.dry_run:
-            return State(name, initiator if initiator in ("USER", "SERVICE") else "")
+            reason = fields.get("failedData", {}).get("error", {}).get("message", "")
+            return State(name, initiator if initiator in ("USER", "SERVICE") else "", reason=reason)
         node = self._describe("tpu-vm") or {}
         in_maintenance = node.get("health") == "UNHEALTHY_MAINTENANCE"
         return State(name, "", node.get("state", "MISSING"), in_maintenance)
@@ -84,6 +94,8 @@ class Slice:
         job = self.job
         flags = [f"--accelerator-type={job.accelerator}", f"--runtime-version={job.runtime}"]
         flags += ["--spot"] * job.spot + [flag for flag in job.gcloud_flags if flag != _TUNNEL]
+        if job.spot and self._has(*_ONLY_IN_ALPHA) and not self._has(_MODEL):
+            flags.append(f"{_MODEL}=SPOT")  # Alpha would send STANDARD, which Google refuses.
         self._note(exists=True)  # A request may go through even if gcloud fails or is interrupted.
         self._gcloud("queued-resources", "create", job.name, f"--node-id={job.name}", *flags)
 
@@ -160,11 +172,14 @@ class Slice:
                 return None
             raise
 
+    def _has(self, *names: str) -> bool:
+        return any(flag.partition("=")[0] in names for flag in self.job.gcloud_flags)
+
     def _route(self) -> list[str]:
         """How ssh and scp reach the workers. Their flag is spelt without the s of create's."""
-        if _TUNNEL in self.job.gcloud_flags:
+        if self._has(_TUNNEL):
             return [_TUNNEL]
-        return ["--internal-ip"] * ("--internal-ips" in self.job.gcloud_flags)
+        return ["--internal-ip"] * self._has("--internal-ips")
 
     def _ssh(self, command: str, worker: str = "all", quiet: bool = False) -> str:
         flags = f"--worker={worker}", f"--ssh-flag={_KEEP_ALIVE}", f"--command={command}"
@@ -172,8 +187,8 @@ class Slice:
 
     def _gcloud(self, group: str, verb: str, *rest: str, quiet: bool = False) -> str:
         # A tunnel's create is in alpha too, so that a missing component shows before any bill.
-        alpha = verb in ("create", "ssh", "scp") and _ONLY_IN_ALPHA & set(self.job.gcloud_flags)
-        words = ["alpha"] * bool(alpha) + ["compute", "tpus", group, verb, *rest]
+        alpha = verb in ("create", "ssh", "scp") and self._has(*_ONLY_IN_ALPHA)
+        words = ["alpha"] * alpha + ["compute", "tpus", group, verb, *rest]
         words += [f"--zone={self.job.zone}", "--quiet"]
         words += [f"--project={self.job.project}"] if self.job.project else []
         if self.dry_run:

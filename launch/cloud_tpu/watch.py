@@ -66,10 +66,11 @@ class Watcher:
     def _wait_or_replace(self, state: State) -> None:
         self._was_unusable, self._failed_installs = True, 0
         if state.request == "FAILED":
+            reason = state.reason or "The API gives no reason. Check its quota and zone."
             if not self._replacing or self._failed_replacements == _FAILED_REPLACEMENTS:
-                raise LaunchError(f"{self._name} could not be created. Check its quota and zone.")
+                raise LaunchError(f"{self._name} could not be created: {reason}")
             self._failed_replacements += 1
-            self._replace("the new slice could not be created; asking again.")
+            self._replace(f"the new slice could not be created: {reason} Asking again.")
         elif state.node == "STOPPED" or (state.request == "SUSPENDED" and not self._taken(state)):
             raise LaunchError(
                 f"{self._name} is {state}: its VM was stopped or deleted, and not by a preemption, "

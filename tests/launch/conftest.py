@@ -97,6 +97,7 @@ def launcher(tmp_path, checkout, program, monkeypatch):
     # The stand-ins are on the PATH too, so that nothing reaches a real gcloud or SSH agent.
     program("gcloud", Path(__file__).with_name("gcloud.py").read_text(), python=True)
     program("ssh-add", "exit 2")
+    program(checkout / "launch/plan.sh", "echo 'pg-jax needs Python 3.11.' >&2; exit 1")
     for name, folder in {"CLOUD": "", "XDG_STATE_HOME": "state", "HOME": "home"}.items():
         monkeypatch.setenv(name, str(tmp_path / folder))
     monkeypatch.syspath_prepend(ROOT / "launch")

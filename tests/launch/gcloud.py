@@ -26,7 +26,8 @@ REMOTE = "--worker= --internal-ip"
 FLAGS = {
     "queued-resources create": "--node-id! --accelerator-type! --runtime-version! --spot "
     "--network= --subnetwork= --range= --tags= --service-account= --scopes= --labels= --metadata= "
-    "--internal-ips --reserved --shielded-secure-boot",
+    "--internal-ips --reserved --shielded-secure-boot --valid-after-duration= --valid-after-time= "
+    "--valid-until-duration= --valid-until-time=",
     "queued-resources describe": "--format!",
     "queued-resources delete": "--force",
     "tpu-vm describe": "--format!",
@@ -34,11 +35,13 @@ FLAGS = {
     "tpu-vm scp": f"target= {REMOTE} --scp-flag=",
 }
 ALPHA = {
-    "create": "--autocheckpoint-enabled",
+    "create": "--autocheckpoint-enabled --provisioning-model= --max-run-duration= --reservation=",
     "ssh": "--tunnel-through-iap",
     "scp": "--tunnel-through-iap",
 }
 UNDELETABLE = ("CREATING", "PROVISIONING", "SUSPENDING", "DELETING")
+PROVISIONING_MODELS = ("standard", "spot", "flex-start", "reservation-bound")
+NO_CAPACITY = 'There is no more capacity in the zone "z".'
 
 
 class Refusal(Exception):
@@ -109,6 +112,11 @@ class Cloud:
 
     def create(self, flags):
         assert flags["runtime_version"] == RUNTIMES[flags["accelerator_type"].partition("-")[0]]
+        if "provisioning_model" in flags:  # Alpha sends one, even if it is given none.
+            model = (flags["provisioning_model"] or "standard").lower().replace("_", "-")
+            assert model in PROVISIONING_MODELS
+            if flags["spot"] != (model == "spot"):
+                raise Refusal(f"INVALID_ARGUMENT: {model} does not go with spot={flags['spot']}.")
         if self.slice:
             raise Refusal("ALREADY_EXISTS")
         if flags["project"] == "private" and not (flags["network"] and flags["internal_ips"]):
@@ -141,7 +149,8 @@ class Cloud:
         if event != "ACTIVE" and self.worker == "running":
             self.worker = "exited 134"  # A trainer aborts when another host goes.
         by_whom = {"stateInitiator": detail} if detail and request != "ACTIVE" else {}
-        return {"state": {"state": request, **by_whom}}
+        why = {"failedData": {"error": {"code": 8, "message": NO_CAPACITY}}}
+        return {"state": {"state": request, **by_whom, **(why if request == "FAILED" else {})}}
 
     def node(self):
         request, _, node = self.state.partition(":")

@@ -1,6 +1,9 @@
 """What `start` refuses before it asks for a slice."""
 
+import http.server
+import json
 import sys
+import threading
 
 import pytest
 
@@ -81,17 +84,57 @@ def test_the_ssh_key(launcher, program, tmp_path, key, agent, refusal):
     attempt(launcher, [], refusal)
 
 
+@pytest.fixture
+def real_plan(launcher, checkout, program):
+    command = f'PYTHONPATH="{ROOT}" exec "{sys.executable}" -m pg_jax plan "$@"'
+    program(checkout / "launch/plan.sh", command)
+
+
 @pytest.mark.parametrize(
     ("flags", "refusal"),
     [
         (["--config.train.stepz=5"], "did you mean config.train.steps"),
+        pytest.param(["--config.model.inner_width=200000000"], "too large", marks=pytest.mark.slow),
         pytest.param(["--workdir", "gs://bucket/run"], "", marks=pytest.mark.slow),
     ],
 )
-def test_the_installed_pg_jax_judges_the_config(launcher, checkout, program, flags, refusal):
-    command = f'PYTHONPATH="{ROOT}" exec "{sys.executable}" -m pg_jax "$@"'
-    program(checkout / ".venv/bin/pg-jax", command)
-    attempt(launcher, ["--config.train.row_multiple=16", *flags], refusal)
+def test_plan_judges_the_config(launcher, real_plan, flags, refusal):
+    said = attempt(launcher, ["--config.train.row_multiple=16", *flags], refusal)
+    assert refusal or "It fits." in said or "the memory is not checked" in said
+
+
+@pytest.mark.slow
+def test_a_base_that_only_this_machine_may_read_is_refused(
+    launcher, real_plan, tmp_path, monkeypatch
+):
+    """This machine has both a token for it and a copy of its config."""
+    tokens, cache = [], tmp_path / "hub/models--some--base"
+
+    class Hub(http.server.BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            tokens.append(self.headers["Authorization"])
+            self.send_response(401)
+            self.send_header("X-Error-Code", "GatedRepo")
+            self.end_headers()
+
+    sizes = {"n_layer": 1, "n_embd": 8, "n_head": 1, "n_positions": 512, "vocab_size": 300}
+    cached = {
+        "refs/main": "0",
+        "snapshots/0/config.json": json.dumps(sizes | {"model_type": "gpt2"}),
+    }
+    for name, text in cached.items():
+        (cache / name).parent.mkdir(parents=True)
+        (cache / name).write_text(text)
+    with http.server.HTTPServer(("127.0.0.1", 0), Hub) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        env = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "NO_PROXY": "127.0.0.1"}
+        env |= {"HF_HOME": tmp_path, "HF_HUB_CACHE": cache.parent, "HF_TOKEN": "hf_made_up"}
+        for name, value in env.items():
+            monkeypatch.setenv(name, str(value))
+        flags = ["--config=lm:lora", "--config.model.pretrained=some/base"]
+        said = attempt(launcher, flags, "some/base is gated. Workers get no")
+        server.shutdown()
+    assert set(tokens) == {None} and "pretrained=gs://" in said
 
 
 def test_one_worker_needs_no_agent(launcher, program):
@@ -111,5 +154,5 @@ def test_data_in_a_linked_folder_is_sent(launcher, checkout, tmp_path):
 def test_a_size_that_plan_does_not_know_is_not_refused(launcher, checkout, program):
     with pytest.raises(UserError) as refusal:
         slices.parse("v5p-384")
-    program(checkout / ".venv/bin/pg-jax", f"echo '{refusal.value}' >&2; exit 2")
+    program(checkout / "launch/plan.sh", f"echo 'pg-jax: {refusal.value}' >&2; exit 2")
     assert "the config is not checked" in attempt(launcher, [], "")

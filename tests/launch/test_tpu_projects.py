@@ -41,11 +41,55 @@ def test_network_and_account_flags_reach_every_slice_and_connection(launcher, ro
 
 def test_every_flag_for_gcloud_is_one_that_it_takes(launcher):
     options = ["network", "subnetwork", "range", "tags", "service-account", "scopes", "labels"]
+    options += [
+        f"valid-{end}-{unit}" for end in ("after", "until") for unit in ("duration", "time")
+    ]
     switches = ["internal-ips", "reserved", "shielded-secure-boot", "autocheckpoint-enabled"]
     flags = [f"--{name}=a 'b'" for name in options] + [f"--{name}" for name in switches]
     launcher.cloud.answer(shlex.split(launcher.start(*flags, "--dry-run").splitlines()[0])[1:])
     values = [launcher.cloud.slice[name.replace("-", "_")] for name in options + switches]
     assert values == ["a 'b'"] * len(options) + [True] * len(switches)
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("--spot", {"spot": True}),
+        ("--spot --tunnel-through-iap", {"spot": True, "provisioning_model": "SPOT"}),
+        ("--spot --autocheckpoint-enabled", {"spot": True, "provisioning_model": "SPOT"}),
+        ("--provisioning-model=spot", {"spot": True, "provisioning_model": "spot"}),
+        (
+            "--provisioning-model=flex-start --max-run-duration=4h --valid-until-duration=1h",
+            {
+                "provisioning_model": "flex-start",
+                "max_run_duration": "4h",
+                "valid_until_duration": "1h",
+            },
+        ),
+        ("--reservation=ours", {"reservation": "ours", "spot": False}),
+    ],
+)
+def test_each_kind_of_capacity_is_asked_for_again_in_a_replacement(launcher, flags, expected):
+    launcher.start(*flags.split())
+    launcher.cloud.coming = ["SUSPENDED:SERVICE"]
+    launcher.run("watch", "job")
+    first, second = launcher.calls("create")
+    assert first == second and first.items() >= expected.items()
+
+
+@pytest.mark.parametrize("other", ["--provisioning-model=flex-start", "--reservation=ours"])
+def test_a_spot_slice_is_of_no_other_kind(launcher, other):
+    assert "not both" in launcher.start("--spot", other, status=1) and not launcher.cloud.calls
+
+
+@pytest.mark.parametrize(
+    "fields", [{"format_version": 2}, {"format_version": 3, "skip_doctor": True}]
+)
+def test_a_released_spot_job_gets_a_replacement_that_google_takes(launcher, old_job, fields):
+    spot = {"project": "home", "spot": True, "gcloud_flags": ["--tunnel-through-iap"]}
+    old_job.write_text(json.dumps(FORMAT_1 | spot | fields))
+    launcher.cloud.coming = ["SUSPENDED:SERVICE"]
+    assert "done" in launcher.run("watch", "job") and launcher.cloud.slice["spot"]
 
 
 def test_a_slice_on_another_network_is_not_reused_but_its_route_may_change(launcher):

@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.launch.gcloud import NO_CAPACITY
+
 
 @pytest.fixture
 def training(launcher):
@@ -85,12 +87,15 @@ def test_an_install_that_keeps_failing_ends_the_launch(launcher):
     assert "could not be started" in launcher.start(status=1) and len(launcher.calls("scp")) == 10
 
 
-def test_requests_that_fail_end_the_wait(launcher):
+def test_requests_that_fail_end_the_wait_with_the_apis_reason(launcher):
     launcher.cloud.coming = ["FAILED"]
-    assert "quota" in launcher.start(status=1)
+    assert NO_CAPACITY in launcher.start(status=1) and NO_CAPACITY in launcher.run("status", "job")
     launcher.start()
     launcher.cloud.coming = ["SUSPENDED:SERVICE", *["FAILED"] * 99]
-    assert "quota" in launcher.run("watch", "job", status=1)
+    said = launcher.run("watch", "job", status=1)
+    assert (
+        f"{NO_CAPACITY} Asking again" in said and f"job could not be created: {NO_CAPACITY}" in said
+    )
     assert len(launcher.calls("create")) == 2 + 6
 
 
