@@ -16,6 +16,9 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--slots", default="", help="columns of offsets, BIO tags or tokens, if unusually named"
     )
+    parser.add_argument(
+        "--copy", default="", help="columns to copy, though they seem to depend on the text"
+    )
     parser.add_argument("--exclude", default="", help="files of sentences to keep out")
     reading_flags.add_for_tables(parser)
     job_flags.add_flags(parser)
@@ -35,6 +38,7 @@ def run(arguments: argparse.Namespace) -> None:
         arguments.exclude,
         reading_flags.reading(arguments),
         split_list(arguments.slots),
+        split_list(arguments.copy),
     )
     for name in ("rows read", "paraphrases written"):
         log.info(f"{counts.pop(name, 0):>11,} {name}")

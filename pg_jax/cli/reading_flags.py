@@ -16,7 +16,7 @@ _FILTERS = ("max_length_ratio", "same_numbers")
 
 
 def add_for_text(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--encoding", help="such as cp1251 (default: found from the file)")
+    parser.add_argument("--encoding", help="of files that are not UTF-8, such as cp1252")
 
 
 def add_for_tables(parser: argparse.ArgumentParser) -> None:
@@ -45,14 +45,18 @@ def reading(arguments: argparse.Namespace) -> Reading:
 
 
 def examples(
-    arguments: argparse.Namespace, skipped: Counter[str] | None = None, strict: bool = False
+    arguments: argparse.Namespace,
+    skipped: Counter[str] | None = None,
+    strict: bool = False,
+    other_columns: bool = False,
 ) -> Iterator[Example]:
     from pg_jax.data import readers  # It brings in NumPy, which --help should not wait for.
 
     filters = Filters(**_given(arguments, _FILTERS))
     if need := ratio(filters.max_length_ratio):
         raise UserError(f"--max-length-ratio must be {need}.")
-    found = readers.read(",".join(arguments.files), reading(arguments), "any", skipped, strict)
+    how = Reading(**_given(arguments, _NAMES), other_columns=other_columns)
+    found = readers.read(",".join(arguments.files), how, "any", skipped, strict)
     return filters.passing(found, skipped)
 
 

@@ -49,10 +49,10 @@ def filled_in(found: Found, name: str, default: str, strict: bool) -> Found:
         elif language != default:
             log.info(f"{name} is taken to be in {language}, by its name.")
     for number, example in itertools.chain(first, found):
-        source, target, a, b, label, image = example
+        source, target, a, b, label, image, others = example
         if a in language_of or b in language_of:
             a, b = language_of.get(a, a), language_of.get(b, b)
-            example = Example(source, target, a, b, label, image)
+            example = Example(source, target, a, b, label, image, others)
         yield number, example
 
 

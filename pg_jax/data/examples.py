@@ -18,6 +18,7 @@ class Example(NamedTuple):
     target_lang: str
     label: str = POSITIVE
     image_id: str = ""  # Of two captions.
+    others: tuple[tuple[str, str], ...] = ()  # Its row's other columns, if `Reading` asks for them.
 
 
 def digest(text: str) -> int:

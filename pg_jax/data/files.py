@@ -6,7 +6,6 @@ import contextlib
 import functools
 import gzip
 import io
-import logging
 import lzma
 import os
 import re
@@ -15,7 +14,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
-import charset_normalizer
 from etils import epath
 
 from pg_jax import storage
@@ -49,8 +47,6 @@ _SHIPPED = {
     "sample:english": Path(__file__).with_name("english") / "*.tsv",
 }
 _SURROGATE = re.compile("[\ud800-\udfff]")
-
-log = logging.getLogger(__name__)
 
 
 class MissingError(UserError):
@@ -95,66 +91,58 @@ def opened(path: epath.Path) -> Iterator[Any]:
 
 
 def encoding_of(path: epath.Path, given: str = "") -> str:
-    """Finds the encoding by a byte-order mark, or else by the first block that is not all ASCII.
+    """Returns the encoding that a byte-order mark or `given` states. It is empty if neither does.
 
-    `given` applies to files that are not plainly UTF-8, as one option serves many files.
-    charset-normalizer only confirms Windows-1252: left to choose, it takes short Western files
-    and UTF-8 with one damaged byte for other code pages.
+    One option serves all of a command's files, so it does not apply to one that is valid UTF-8.
     """
     try:
-        codecs.lookup(given or "utf-8")
-    except LookupError:
+        "".encode(given or "utf-8")
+    except (LookupError, UnicodeError):
         raise UserError(f"{ENCODING_OPTION} is {given!r}, which is no encoding.") from None
     if not is_rereadable(path):
         return given
     with opened(path) as stream:
-        block = stream.read(_BLOCK)
-        if marked := _encoding_by_mark(block):
+        if marked := _encoding_by_mark(stream.peek(4)):
             return marked
-        if given and 0 in block:
-            return given
-        if block.count(0) > len(block) // 50:
-            raise UserError(
-                f"{path} is not plain text. Save it as CSV, or if it is UTF-16, "
-                f"give {ENCODING_OPTION} as utf-16-le."
-            )
-        while block and block.isascii():
-            block = stream.read(_BLOCK)
-        block += stream.read(_BLOCK)
-    text = block.decode(errors="surrogateescape")
-    beyond_ascii = len(text) - len(text.encode("ascii", "ignore"))
-    if 2 * len(_SURROGATE.findall(text)) <= beyond_ascii:  # UTF-8, if perhaps damaged.
-        return "utf-8"
-    if given:
-        return given
-    if charset_normalizer.from_bytes(block, cp_isolation=["cp1252"]):
-        log.warning(f"{path} is read as Windows-1252. If it is not, give {ENCODING_OPTION}.")
-        return "cp1252"
-    raise UserError(
-        f"{path} is neither UTF-8 nor Windows-1252. Give {ENCODING_OPTION}, as in cp1251 or gbk."
-    )
+        return "utf-8" if given and _is_utf8(stream) else given
 
 
 def lines(path: epath.Path, encoding: str, limit: int | None = MAX_LINE) -> Iterator[str]:
-    """Yields lines with their ends. Undecodable bytes become surrogates: see `is_text`.
+    """Yields lines with their ends. With no `encoding`, a file that is not UTF-8 is refused.
 
+    With one, bytes that do not fit it are damage, and become surrogates: see `is_text`.
     A `limit` of None stands for `MAX_COPIED_LINE`.
     """
     with opened(path) as stream:
         yield from lines_of(stream, str(path), encoding, limit)
 
 
+def undamaged_lines(path: epath.Path, encoding: str, limit: int | None = MAX_LINE) -> Iterator[str]:
+    """Like `lines`, for a reader that cannot leave a line out."""
+    for number, line in enumerate(lines(path, encoding, limit), 1):
+        if not is_text(line):
+            raise undecodable(f"{path}:{number}", encoding)
+        yield line
+
+
+def undecodable(place: str, encoding: str) -> UserError:
+    return UserError(
+        f"{place}: its bytes are not {encoding or 'UTF-8'} text. Give {ENCODING_OPTION}, as in "
+        "cp1252, cp1250, gbk or utf-16-le. If the file mixes encodings, mend it first."
+    )
+
+
 def lines_of(stream: IO[bytes], name: str, encoding: str, limit: int | None) -> Iterator[str]:
     head = stream.peek(_BLOCK) if hasattr(stream, "peek") else b""
     _refuse_archive(head, name)
-    limit = limit or MAX_COPIED_LINE
+    limit, encoding = limit or MAX_COPIED_LINE, _encoding_by_mark(head) or encoding
+    if not encoding and head.count(0) > len(head) // 50:  # UTF-16 can be valid as UTF-8.
+        raise undecodable(name, encoding)
     # A lone carriage return ends lines only in a file where most do. Corpora have stray ones.
     ends = head.replace(b"\0", b"")[:-1]
     end = "\r" if len(re.findall(rb"\r(?=[^\r\n])", ends)) > head.count(b"\n") else "\n"
     try:
-        text = io.TextIOWrapper(
-            stream, encoding or _encoding_by_mark(head) or "utf-8", "surrogateescape", end
-        )
+        text = io.TextIOWrapper(stream, encoding or "utf-8", "surrogateescape", end)
     except LookupError:
         raise UserError(f"{ENCODING_OPTION} is {encoding!r}, which is no encoding.") from None
     try:
@@ -164,9 +152,11 @@ def lines_of(stream: IO[bytes], name: str, encoding: str, limit: int | None) -> 
                 raise UserError(
                     f"{name}:{number}: the line is over {limit:,} characters. Split it."
                 )
+            if not encoding and not is_text(line):
+                raise undecodable(f"{name}:{number}", encoding)
             yield line.removeprefix("\ufeff")
     except UnicodeError:
-        raise UserError(f"{name} is not all {text.encoding}. Give {ENCODING_OPTION}.") from None
+        raise undecodable(name, encoding) from None
     finally:
         with contextlib.suppress(ValueError):
             text.detach()
@@ -175,7 +165,7 @@ def lines_of(stream: IO[bytes], name: str, encoding: str, limit: int | None) -> 
 def is_plain_utf8(path: epath.Path, encoding: str) -> bool:
     """Returns whether a file in this encoding is UTF-8 with no byte-order mark."""
     with opened(path) as stream:
-        return encoding == "utf-8" and not _encoding_by_mark(stream.read(4))
+        return encoding in ("", "utf-8") and not _encoding_by_mark(stream.read(4))
 
 
 def is_text(decoded: str) -> bool:
@@ -189,8 +179,16 @@ def _refuse_archive(head: bytes, name: str) -> None:
             raise UserError(f"{name} is not plain text, but {what}.")
 
 
-def _encoding_by_mark(head: bytes) -> str | None:
-    return next((name for mark, name in _MARKS.items() if head.startswith(mark)), None)
+def _encoding_by_mark(head: bytes) -> str:
+    return next((name for mark, name in _MARKS.items() if head.startswith(mark)), "")
+
+
+def _is_utf8(stream: IO[bytes]) -> bool:
+    blocks = iter(functools.partial(stream.read, _BLOCK), b"")
+    try:
+        return all("\0" not in text for text in codecs.iterdecode(blocks, "utf-8"))
+    except UnicodeError:
+        return False
 
 
 def _first_name(pieces: list[str]) -> tuple[list[epath.Path], int]:

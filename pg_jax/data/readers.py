@@ -179,20 +179,26 @@ def _questioning_grades(found: Found, name: str, strict: bool) -> Found:
 
 
 def _tidied(name: str, found: Found, content: Content, skip: Skip) -> Iterator[Example]:
-    for number, (source, target, source_lang, target_lang, label, image) in found:
+    for number, example in found:
+        source, target, source_lang, target_lang, label, image, others = example
         if content == ("text" if source else "pairs"):
             raise UserError(f"{name} holds {_MISPLACED[content]}")
         source, target = source.strip(), target.strip()
+        whole = f"{source}|{target}|{label}{image}"
+        if others:
+            whole += "".join(itertools.chain(*others))
         # Most text is tidy already: no other white space is printable, nor is a surrogate.
-        if not (whole := f"{source}|{target}|{label}{image}").isprintable() or "  " in whole:
+        if not whole.isprintable() or "  " in whole:
             source, target = " ".join(source.split()), " ".join(target.split())
             if not files.is_text(whole):
-                skip(f"its bytes are not text: see {files.ENCODING_OPTION}", number)
+                skip("its bytes are not text", number)
                 continue
         if source:
-            yield Example(source, target, source_lang, target_lang, label, image)
+            yield Example(source, target, source_lang, target_lang, label, image, others)
         elif not target:
             skip("the text is empty", number)
+        elif others:  # They describe the whole text, as it is.
+            yield example
         else:
             cuts = sorted({0, *starts(target, target_lang), len(target)})
             for start, end in itertools.pairwise(cuts):

@@ -23,8 +23,8 @@ PARTS = ("train", "validation", "test", "withheld")
 _SMALL_UNIT = 20
 # Each column that is written, and the field of `Example` that fills it.
 _TEXT_COLUMNS = {"text": "target", "language": "target_lang"}
-_CAPTION_COLUMNS = {name: name for name in Example._fields}
-_PAIR_COLUMNS = {name: name for name in Example._fields if name != "image_id"}
+_PAIR_COLUMNS = {name: name for name in ("source", "target", "source_lang", "target_lang", "label")}
+_CAPTION_COLUMNS = _PAIR_COLUMNS | {"image_id": "image_id"}
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,9 @@ def split(
     for path in (path for path in paths if path.exists()):
         raise UserError(f"{path} exists. Choose another --output, or remove it.")
     sentences, images, traits = array.array("Q"), array.array("Q"), array.array("b")
-    for source, target, source_lang, target_lang, label, image in read():
+    other_columns: dict[str, str] = {}  # Each with an empty cell.
+    for source, target, source_lang, target_lang, label, image, others in read():
+        other_columns.update((name, "") for name, _ in others)
         sentences.extend((digest(fold(source or target)), digest(fold(target))))
         images.append(digest(image))
         traits.extend((label in SAME_MEANING, source_lang != target_lang, not source))
@@ -60,7 +62,7 @@ def split(
     part_N = _assign(sentence_Nx2, image_N, positive_N, sizes, by, seed)
     columns = _CAPTION_COLUMNS if image_N.any() else _PAIR_COLUMNS
     with without_warnings():
-        _write(read(), part_N, paths, _TEXT_COLUMNS if text_N.any() else columns)
+        _write(read(), part_N, paths, _TEXT_COLUMNS if text_N.any() else columns, other_columns)
     return Counter({part: int((part_N == i).sum()) for i, part in enumerate(PARTS)})
 
 
@@ -108,6 +110,7 @@ def _write(
     part_N: np.ndarray,
     paths: list[epath.Path],
     columns: dict[str, str],
+    other_columns: dict[str, str],
 ) -> None:
     """Writes each part under another name, and renames them once all are whole."""
     paths[0].parent.mkdir(parents=True, exist_ok=True)
@@ -116,8 +119,9 @@ def _write(
     with contextlib.ExitStack() as stack:
         streams = {i: stack.enter_context(draft.open("wb")) for i, draft in drafts.items()}
         for stream in streams.values():
-            stream.write(write_row(columns, "\t").encode())
+            stream.write(write_row([*columns, *other_columns], "\t").encode())
         for example, part in zip(examples, part_N, strict=True):
-            streams[part].write(write_row(cells_of(example), "\t").encode())
+            others = (other_columns | dict(example.others)).values()
+            streams[part].write(write_row([*cells_of(example), *others], "\t").encode())
     for i, draft in drafts.items():
         draft.replace(paths[i])

@@ -16,7 +16,7 @@ _PERCENTILES = {"min": 0, "median": 50, "p95": 95, "max": 100}
 def count(examples: Iterable[Example]) -> dict[str, Any]:
     pairs, labels, identical, digests = Counter[str](), Counter[str](), 0, array.array("Q")
     lengths: dict[str, dict[str, Counter[int]]] = defaultdict(lambda: defaultdict(Counter))
-    for source, target, source_lang, target_lang, label, _ in examples:
+    for source, target, source_lang, target_lang, label, _, _ in examples:
         pairs[f"{source_lang}-{target_lang}" if source else target_lang] += 1
         labels[label] += bool(source)
         identical += fold(source) == fold(target)

@@ -20,7 +20,7 @@ def read(path: str, wanted: Container[str]) -> dict[str, np.ndarray]:
     """Returns the vectors of the wanted lower-cased words. No others are held in memory."""
     found: dict[str, np.ndarray] = {}
     width = 0
-    for number, line in enumerate(files.lines(storage.path(path), ""), 1):
+    for number, line in enumerate(files.lines(storage.path(path), "utf-8"), 1):
         word, *values = filter(None, line.rstrip("\r\n").split(" ")) if line.strip() else [""]
         if not word or (number == 1 and word.isdigit() and len(values) == 1):
             continue  # A .vec file opens with its row count and width.

@@ -37,10 +37,12 @@ def augment(
     exclude: str,
     reading: Reading,
     slots: Sequence[str] = (),
+    copied: Sequence[str] = (),
 ) -> Counter[str]:
     """Writes each row and then its paraphrases. Returns the counts of what happened.
 
     `slots` names the columns of offsets, tags or tokens that have unusual names.
+    `copied` names those that only seem to depend on the text.
     """
     is_rasa = files.suffix(path.name) in rasa.SUFFIXES
     table = rasa.RasaFile(path, reading.encoding) if is_rasa else Table(path, field, reading)
@@ -53,8 +55,15 @@ def augment(
     refuse_to_overwrite(job.output, [path, *files.expand(exclude)])
     texts = (text for file in files.expand(exclude) for text in _every_text(file, reading))
     excluded = {fold(form) for text in texts for form in {text, inline.plain(text)}}
-    whole_rows = (row for row in table.rows() if isinstance(row, dict))
-    columns = find_slot_columns(whole_rows, table.columns, table.field, slots)
+
+    def whole_rows() -> Iterator[Row]:
+        return (row for row in table.rows() if isinstance(row, dict))
+
+    try:
+        columns = find_slot_columns(whole_rows, table.field, slots, copied)
+    except RecursionError:
+        raise UserError(f"{path} has a row that is nested too deeply. Flatten it.") from None
+    in_table = {hash(fold(plain_text(row, columns))) for row in whole_rows()}
 
     def read() -> Iterator[Item]:
         for number, row in enumerate(table.rows(), 1):
@@ -72,17 +81,20 @@ def augment(
         counts["rows read"] += 1
         if isinstance(item.row, str):
             counts[f"rows left out: {item.row}"] += 1
-            if item.row != _EXCLUDED:
-                log.warning(f"Row {item.number} is left out: {item.row}.")
             rows = []
         else:
-            rows = [item.row, *_new_rows(item, result, columns, excluded, counts)]
+            rows = [item.row, *_new_rows(item, result, columns, excluded, in_table, counts)]
         if isinstance(table, rasa.RasaFile):
             return table.lines(item.number, rows)
         added = (dict(zip(ADDED, (item.number, rank), strict=True)) for rank in range(len(rows)))
         return "".join(table.line(row | more) for row, more in zip(rows, added, strict=True))
 
-    settings = {"field": table.field, "exclude": readers.fingerprint(exclude)[:12]} | vars(reading)
+    settings: dict[str, object] = {
+        "field": table.field,
+        "exclude": readers.fingerprint(exclude)[:12],
+    }
+    # The encoding is left out, as the rows' digest shows any change that it makes.
+    settings |= {"delimiter": reading.delimiter, "quoting": reading.quoting}
     if columns.names():
         log.info(f"Slots are rebuilt in {', '.join(map(repr, columns.names()))}.")
     settings["slots"] = columns.names() or None
@@ -92,9 +104,17 @@ def augment(
 
 
 def _new_rows(
-    item: Item, result: Result, columns: SlotColumns, excluded: set[str], counts: Counter[str]
+    item: Item,
+    result: Result,
+    columns: SlotColumns,
+    excluded: set[str],
+    in_table: set[int],
+    counts: Counter[str],
 ) -> list[Row]:
-    """A row for each paraphrase that may be written."""
+    """A row for each paraphrase that may be written. `in_table` has a hash of each row's text."""
+    if not item.text and not isinstance(item.row.get(columns.field), str | list | None):
+        counts["rows with no paraphrase: it is not text"] += 1
+        return []
     try:
         source = AnnotatedRow(item.row, columns)
     except SlotError as error:
@@ -108,6 +128,8 @@ def _new_rows(
     for text, _ in result.paraphrases:
         if fold(text) in excluded:
             counts["samples rejected: in --exclude"] += 1
+        elif hash(fold(text)) in in_table and fold(text) != fold(item.text):
+            counts["samples rejected: it is another row's text"] += 1
         elif text.startswith(_FORMULA_STARTS) and text[0] != item.text[0]:
             counts["samples rejected: a spreadsheet would read a formula"] += 1
         elif set(_CONTROLS.findall(text)) - set(item.text):  # YAML cannot hold them.

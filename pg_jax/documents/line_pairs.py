@@ -39,7 +39,4 @@ def read(
 
 
 def _lines(path: epath.Path, encoding: str) -> Iterator[str]:
-    for number, line in enumerate(files.lines(path, encoding), 1):
-        if not files.is_text(line):
-            raise UserError(f"{path}:{number}: its bytes are not text. Give --encoding.")
-        yield line.strip()
+    return map(str.strip, files.undamaged_lines(path, encoding))

@@ -47,22 +47,22 @@ class Document:
             data = stream.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise UserError(f"{path} is over the limit of {MAX_BYTES:,} bytes. Split it.")
-        self.encoding = _keeping_the_mark(files.encoding_of(path, encoding), data)
+        self.encoding = _keeping_the_mark(files.encoding_of(path, encoding) or "utf-8", data)
         try:
             self.text = self.decode(data)
             exact = self.encode(self.text) == data
         except UnicodeError:
-            exact = False
+            raise files.undecodable(str(path), self.encoding) from None
         if not exact:
             raise UserError(
                 f"{path} cannot be written back exactly as {self.encoding}. Save it as UTF-8."
             )
 
     def decode(self, data: bytes) -> str:
-        return data.decode(self.encoding, "surrogateescape")
+        return data.decode(self.encoding)
 
     def encode(self, text: str) -> bytes:
-        return text.encode(self.encoding, "surrogateescape")
+        return text.encode(self.encoding)
 
     def sentences(self, language: str) -> Iterator[Sentence]:
         try:

@@ -32,6 +32,8 @@ class Table:
         self._encoding = files.encoding_of(path, reading.encoding)
         if not self.kind:
             raise UserError(f"{path} must be named .csv, .tsv or .jsonl, with or without .gz.")
+        for _ in files.undamaged_lines(path, self._encoding, limit=None):
+            pass  # Every cell is written again, so all must be text.
         if self.kind == "jsonl":
             self._table = None
             rows = (row for row in self.rows() if isinstance(row, dict))
@@ -51,12 +53,12 @@ class Table:
             log.warning(f"{path}: the {len(titles)} lines above the header are left out.")
 
     def rows(self) -> Iterator[Row | str]:
-        """Each row, or what is wrong with it. Blank lines are not rows."""
+        """Each row, or a note for a repeated header. A row that cannot be parsed is refused."""
         if not self._table:
-            lines = files.lines(self.path, self._encoding, limit=None)
-            yield from (_parse(line) for line in lines if line.strip())
+            lines = enumerate(files.lines(self.path, self._encoding, limit=None), 1)
+            yield from (_parse(line, f"{self.path}:{n}") for n, line in lines if line.strip())
             return
-        for _, cells in self._table.records():
+        for _, cells in self._table.records(lose_none=True):
             yield cells if isinstance(cells, str) else dict(zip(self.columns, cells, strict=True))
 
     def header(self, added: Sequence[str]) -> str:
@@ -106,9 +108,11 @@ def _distinct(names: Sequence[str]) -> list[str]:
     return list(keys)
 
 
-def _parse(line: str) -> Row | str:
+def _parse(line: str, place: str) -> Row:
     try:
         row = simplejson.loads(line, use_decimal=True, allow_nan=True)
     except (ValueError, ArithmeticError, RecursionError):
         row = None
-    return row if isinstance(row, dict) else "it is not a JSON object"
+    if not isinstance(row, dict):
+        raise UserError(f"{place}: it is not a JSON object. Mend the line, or delete it.")
+    return row

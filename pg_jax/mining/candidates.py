@@ -28,7 +28,7 @@ class Candidate(NamedTuple):
 
 def translations(examples: Iterable[Example], wanted: Collection[str]) -> Iterator[Link]:
     """Each sentence in a wanted language, with its translation. Empty wants them all."""
-    for source, target, one, two, label, _ in examples:
+    for source, target, one, two, label, _, _ in examples:
         if source and label == POSITIVE and one != two:
             links = Link(source, target, one, two), Link(target, source, two, one)
             yield from (link for link in links if not wanted or link.language in wanted)

@@ -33,9 +33,11 @@ def interrupt_after(count, monkeypatch):
 
 
 def test_a_bad_line_gets_a_note_and_the_job_goes_on(pg_jax, generate, tmp_path):
-    lines = [b"\xef\xbb\xbfMy dad buys a boat.\r", b"caf\xe9", b"x" * 10**7, "a\u2028b".encode()]
+    lines = [b"My dad buys a boat.\r", b"caf\xe9", b"x" * 10**7, "a\u2028b".encode()]
     (tmp_path / "in.txt").write_bytes(b"\n".join([*lines, b"My dad buys a boat."]))
-    status, out, _ = pg_jax(*generate, "--format=jsonl")
+    status, out, err = pg_jax(*generate, "--format=jsonl")
+    assert (status, out) == (2, "") and "in.txt:2: its bytes are not UTF-8" in err
+    status, out, _ = pg_jax(*generate, "--format=jsonl", "--encoding=utf-8")
     first, broken, long, odd, last = map(json.loads, out.splitlines())
     assert status == 0 and first == last and first["paraphrases"] and odd["text"] == "a\u2028b"
     assert broken == {"text": "caf\ufffd", "paraphrases": [], "note": "it is not UTF-8"}
@@ -48,7 +50,8 @@ def test_an_input_saved_on_windows_gives_the_same_output(pg_jax, generate, tmp_p
     (tmp_path / "in.txt").write_bytes(text.encode())
     expected = pg_jax(*generate, "--format=jsonl")[1]
     (tmp_path / "in.txt").write_bytes(text.encode(encoding))
-    assert pg_jax(*generate, "--format=jsonl", "--lang=EN-us")[1] == expected and "café" in expected
+    flags = "--format=jsonl", "--lang=EN-us", "--encoding=cp1252"  # A byte-order mark overrules it.
+    assert pg_jax(*generate, *flags)[1] == expected and "café" in expected
 
 
 @pytest.mark.parametrize("kind", ["text", "jsonl"])

@@ -1,11 +1,14 @@
 import contextlib
+import csv
 import json
 import random
 
 import pytest
 
 from pg_jax.data import readers
+from tests.helpers import ROOT
 
+CASES = ROOT / "tests/cases"
 TABLE = (
     'q1;q2;same\nOne two;"""Un"" 2";1\nOne two;"""Un"" 2";1\nHi;hi!;0\nA b c d;;1\nx y;'
     + "z " * 99
@@ -67,6 +70,58 @@ def split(pg_jax, tmp_path, header, rows, *flags):
     everything = [example for part in parts.values() for example in part]
     assert sorted(everything) == sorted(readers.read(str(tmp_path / "x.tsv")))
     return parts
+
+
+def split_rows(pg_jax, tmp_path, *flags):
+    sizes = "--test=1", "--validation=0"
+    status, _, err = pg_jax("data", "split", *flags, *sizes, f"--output={tmp_path}/out")
+    assert status == 0 and "ignoring" not in err, err
+    rows = []
+    for part in (tmp_path / "out").iterdir():
+        with part.open(newline="") as file:
+            found = list(csv.DictReader(file, delimiter="\t"))
+        assert len(list(readers.read(str(part), content="any"))) >= len(found)
+        rows += found
+    return sorted(rows, key=lambda row: row["id"])
+
+
+def test_split_keeps_every_column_of_every_file(pg_jax, tmp_path):
+    record = '{"id": 5, "q": "Hi.", "r": "Hello.", "input": "a\\tb", "meta": {"p": [1.50]}}'
+    (tmp_path / "x.jsonl").write_text(record)
+    files = CASES / "extra-columns.csv", tmp_path / "x.jsonl"
+    *rows, last = split_rows(pg_jax, tmp_path, *files, "--columns=q,r")
+    with files[0].open() as file:
+        for row, original in zip(rows, csv.DictReader(file), strict=True):
+            assert row.items() >= original.items() and row["meta"] == ""
+    assert (last["source"], last["domain"]) == ("Hi.", "")
+    assert (last["original_input"], last["meta"]) == ("a\tb", '{"p": [1.50]}')
+
+
+def test_split_keeps_grades(pg_jax, tmp_path):
+    (tmp_path / "x.csv").write_text("id,src,trg,label\n1,a,b,4.5\n2,c,d,2")
+    rows = split_rows(pg_jax, tmp_path, tmp_path / "x.csv", "--label-threshold=4")
+    assert [(row["label"], row["original_label"]) for row in rows] == [("1", "4.5"), ("0", "2")]
+
+
+def test_split_keeps_a_labelled_text_whole(pg_jax, tmp_path):
+    (tmp_path / "x.csv").write_text("id,text,label\n1,It broke.  Help me.,fault\n2,Thanks.,other")
+    rows = split_rows(pg_jax, tmp_path, tmp_path / "x.csv")
+    expected = [("It broke.  Help me.", "fault"), ("Thanks.", "other")]
+    assert [(row["text"], row["label"]) for row in rows] == expected
+
+
+def test_split_refuses_to_lose_a_row(pg_jax, tmp_path):
+    status, _, err = pg_jax("data", "split", CASES / "unquoted-comma.csv", f"--output={tmp_path}")
+    assert status == 2 and "csv:3: the row does not part" in err and not list(tmp_path.iterdir())
+
+
+def test_the_question_about_a_label_gives_an_answer_that_works(pg_jax):
+    show = "data", "show", CASES / "unread-label.tsv"
+    answer = "source=sentence1,target=sentence2,label=noisy_label"
+    status, out, err = pg_jax(*show)
+    assert (status, out) == (2, "") and answer in err
+    out = pg_jax(*show, f"--columns={answer}")[1]
+    assert [json.loads(line)["label"] for line in out.splitlines()] == ["0", "1", "0"]
 
 
 def assert_no_leak(parts):

@@ -122,7 +122,7 @@ def test_the_store_holds_each_distinct_pair_that_fits_both_ways(stored, tmp_path
     copies = {e for e in fitting if e.target_lang == "en" and e[0][0].lower() == e[1][0].lower()}
     kept = [*(fitting - copies)]
     found = stored(write(tmp_path / "x.tsv", examples) | {"data.both_directions": True})["train"]
-    assert sorted(found) == sorted(kept + [Example(t, s, b, a, c) for s, t, a, b, c, _ in kept])
+    assert sorted(found) == sorted(kept + [Example(t, s, b, a, c) for s, t, a, b, c, *_ in kept])
     left_out = prepared.Prepared(epath.Path(tmp_path / "data")).record()["left_out"]
     assert left_out["pairs that are repeats"] == 600 - len(set(examples))
     assert sum(left_out.values()) == 600 - len(kept)

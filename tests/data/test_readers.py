@@ -166,7 +166,14 @@ def test_each_skipped_row_is_counted_by_reason(read, caplog):
         "\tb\t1",
         "a\tb\t",
     ]
-    assert len(read("\n".join(rows).encode() + b"\na\xff\tb\t1" + b"\nw\tx\ty\tz" * 6)) == 1
+    assert (
+        len(
+            read(
+                "\n".join(rows).encode() + b"\na\xff\tb\t1" + b"\nw\tx\ty\tz" * 6, encoding="utf-8"
+            )
+        )
+        == 1
+    )
     for report in [
         "1 where it is above the header (line 1)",
         "2 where a side is empty (line 3, 7)",
@@ -177,6 +184,49 @@ def test_each_skipped_row_is_counted_by_reason(read, caplog):
         assert report in caplog.text
 
 
+@pytest.mark.parametrize("encoding", ["cp1250", "cp1252", "mac-roman", "gbk", "utf-16-le"])
+def test_no_encoding_is_guessed_and_one_option_serves_files_in_utf8_too(read, encoding):
+    table = "source,target\n" + "Go.,Leave.\n" * 7000 + "The café.,A café."
+    files = {"a.csv": table.encode(encoding), "b.csv": table}
+    with pytest.raises(UserError, match=r"a\.csv(:7002)?: its bytes are not UTF-8.*--encoding"):
+        read(files)
+    assert [e.target for e in read(files, encoding=encoding)][7000::7001] == ["A café."] * 2
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("x", "0 1 0"),
+        ("x", "1 1 1"),
+        ("", "1 0 1"),
+        ("x", "TRUE FALSE N/A"),
+        ("x", "Y N Y"),
+        ("x", "4.2 0.5 3"),
+        ("x", "neutral entailment contradiction"),
+        ("x", "paraphrase not_paraphrase paraphrase"),
+        ("human_score", "80 15 99"),
+    ],
+)
+def test_a_column_that_may_be_the_label_is_asked_about(read, name, cells):
+    rows = [["a", "b", cell] for cell in cells.split()]
+    table = "\n".join(map("\t".join, [["source", "target", name], *rows]))
+    records = json.dumps([{"q": a, "r": b, name: cell} for a, b, cell in rows])
+    for files, option in [(table, ""), ({"x.json": records}, "q,r")]:
+        with pytest.raises(UserError, match=r"say which pairs are paraphrases.*label=none"):
+            read(files, columns=option)
+        assert [e.label for e in read(files, columns=f"{option},label=none")] == ["1"] * 3
+
+
+def test_a_file_with_no_header_is_asked_about_by_number(read):
+    with pytest.raises(UserError, match="source=1,target=2,label=3"):
+        read("a\tb\t1\nc\td\t0", columns="1,2")
+
+
+def test_ids_years_and_topics_are_not_asked_about(read):
+    rows = "".join(f"\n{i}\t{i + 1}\t7\ta\tb\t202{i}\t{topic}" for i, topic in enumerate("xyx"))
+    assert len(read("\trow\tqid\tsource\ttarget\tyear\ttopic" + rows)) == 3
+
+
 def test_an_unclosed_quote_swallows_no_row(read):
     examples = read({"x.csv": 'source,target\n"Go,a\nb,c\nd,"e, f"\n'})
     assert [e[:2] for e in examples] == [('"Go', "a"), ("b", "c"), ("d", "e, f")]
@@ -184,7 +234,9 @@ def test_an_unclosed_quote_swallows_no_row(read):
 
 def test_an_option_settles_what_is_ambiguous(read):
     russian = "en\tru\nThis is my house.\tЭто мой дом, и я живу здесь давно.\n".encode("cp1251")
-    with pytest.raises(UserError, match=r"neither UTF-8 nor Windows-1252\. Give --encoding"):
+    with pytest.raises(
+        UserError, match=r"x\.tsv:2: its bytes are not UTF-8 text\. Give --encoding"
+    ):
         read(russian)
     assert read(russian, encoding="cp1251")[0].target.startswith("Это мой дом")
     doubtful = 'en\tes\na\tb\n"Hi"\tHola\n'
@@ -204,6 +256,7 @@ def test_an_option_settles_what_is_ambiguous(read):
         ({"x.en": "a\nb\nc\n", "x.es": "a\nb\n"}, r"x\.en has 3 and .*x\.es has 2"),
         ({"x.jsonl": '{"a": 1, "b": 2}'}, r"they are \['a', 'b'\]"),
         ({"x.jsonl": '{"src":1,"trg":2}\n' * 1000 + '{"label":0}'}, "x.jsonl:1001: the keys"),
+        pytest.param({"x.csv": 'src,trg\na,"b' + "\nc" * 1000 + '"'}, "csv:2: a quote", id="quote"),
         ({"x.json": '{"annotations": ['}, "x.json is not JSON"),
         ({"x.tmx": TMX.format("", "a")[:-9]}, "not well-formed"),
         ({"x.tmx": TMX.format("", "a" * 4_100_000)}, "x.tmx:2: no translation unit ends"),

@@ -21,15 +21,15 @@ def pairs(*separators):
     return st.lists(st.tuples(sentence, sentence, st.sampled_from("01")), min_size=1, max_size=6)
 
 
-def check(path, rows, quoting):
+def check(path, rows, quoting, encoding=""):
     expected = [
         Example(*(" ".join(s.split()) for s in row[:2]), "en", "en", row[2]) for row in rows
     ]
     try:
-        found = list(readers.read(str(path)))
+        found = list(readers.read(str(path), Reading(encoding=encoding)))
     except UserError as error:
         assert "--quoting" in str(error) and '"' in str(rows)
-        found = list(readers.read(str(path), Reading(quoting=quoting)))
+        found = list(readers.read(str(path), Reading(encoding=encoding, quoting=quoting)))
     assert found == expected
 
 
@@ -57,7 +57,7 @@ def test_a_table_from_a_spreadsheet(
         writer.writerows([["", "", ""]] * padding)
     path = tmp_path_factory.getbasetemp() / f"saved.{suffix}"
     path.write_bytes(text.getvalue().encode(encoding))
-    check(path, rows, "csv")
+    check(path, rows, "csv", "cp1252" if encoding == "cp1252" else "")
 
 
 @settings(max_examples=300)

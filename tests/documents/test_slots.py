@@ -17,7 +17,7 @@ TEXT, NEW = "fly from New York to Oslo", "to Oslo, from New York."
 
 
 def rebuilt(row, paraphrase, field="text", asked=()):
-    columns = find_slot_columns([row], list(row), field, asked)
+    columns = find_slot_columns(lambda: [row], field, asked)
     return AnnotatedRow(row, columns).with_text(paraphrase)
 
 
@@ -37,6 +37,10 @@ def rebuilt(row, paraphrase, field="text", asked=()):
         (
             'to [NY](city:New York) [a][{"entity": "b"}]',
             'at [NY](city:New York), [a][{"entity": "b"}]',
+        ),
+        (
+            "at [noon](sys/time) on [monday](@sys.date)",
+            "on [monday](@sys.date) at [noon](sys/time)",
         ),
         ("at [7](hour)[pm](half)", "by [7](hour)[pm](half)"),
         ("我想去[北京](city)", "带我到[北京](city)吧"),
@@ -70,7 +74,9 @@ def test_a_paraphrase_with_other_slots_is_rejected(source, paraphrase, reason):
         rebuilt({"text": source}, paraphrase)
 
 
-@pytest.mark.parametrize("text", ["see [docs](https://a.org)", "[a](b/c.md)", "at [12: 30]", "[7]"])
+@pytest.mark.parametrize(
+    "text", ["see [docs](https://a.org)", "[a](../c.md)", "at [12: 30]", "[7]"]
+)
 def test_links_and_other_brackets_are_not_slots(text):
     assert inline.read(text) == (text, [])
 
@@ -215,17 +221,16 @@ def test_a_file_that_is_not_rasas_is_refused(tmp_path, content, message):
 
 def test_a_row_with_no_annotations_gets_none():
     tagged = {"text": "to Oslo", "tokens": ["to", "Oslo"], "tags": ["O", "B-city"]}
-    columns = find_slot_columns([tagged], list(tagged), "text", ())
+    columns = find_slot_columns(lambda: [tagged], "text")
     for bare in ({}, {"tokens": None, "tags": ""}):
         row = AnnotatedRow({"text": "hello there"} | bare, columns)
         assert row.with_text("hi") == {"text": "hi"} | bare
 
 
-def test_lists_as_pandas_writes_arrays(caplog):
-    row = {"text": "it's in Oslo", "tokens": """["it's" 'in'\n 'Oslo']""", "ids": "[0 0 1]"}
+def test_lists_as_pandas_writes_arrays():
+    row = {"text": "it's in Oslo", "tokens": """["it's" 'in'\n 'Oslo']"""}
     new = rebuilt(row | {"tags": "['O' 'O' 'B-city']"}, "Oslo has it")
     assert (new["tokens"], new["tags"]) == ("['Oslo', 'has', 'it']", "['B-city', 'O', 'O']")
-    assert "'ids' looks like" in caplog.text
 
 
 def test_brackets_beside_offsets_are_text():

@@ -17,9 +17,9 @@ from pg_jax.documents.tables import Table
 
 @pytest.fixture
 def table(tmp_path):
-    def open_table(content, name="a.csv"):
+    def open_table(content, name="a.csv", **reading):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return Table(epath.Path(tmp_path / name), "text", Reading())
+        return Table(epath.Path(tmp_path / name), "text", Reading(**reading))
 
     return open_table
 
@@ -50,12 +50,9 @@ def test_ordinary_tables_keep_all_their_cells(table, content, expected):
 
 
 def test_rows_that_are_left_out_or_filled_up_are_named(table, caplog):
-    found = table("id,text\nid,text\n1,a,b\n2\n3\n")
+    found = table("id,text\nid,text\n1,a\n2\n3\n")
     assert list(found.rows()) == list(found.rows())
-    assert list(found.rows())[:2] == [
-        "the header is repeated",
-        "the row does not part into 2 cells",
-    ]
+    assert next(found.rows()) == "the header is repeated"
     assert caplog.text.count("of 2 cells") == 1 and "a.csv:4: the row has 1 of 2" in caplog.text
 
 
@@ -75,7 +72,7 @@ def test_a_row_is_not_taken_for_the_header(table, content):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_only_plain_utf8_comes_back_without_a_byte_order_mark(table, encoding):
-    output = written(table("text\nUn café, s'il vous plaît\n".encode(encoding)))
+    output = written(table("text\nUn café, s'il vous plaît\n".encode(encoding), encoding="cp1252"))
     assert output == "\ufeff" * (encoding != "utf-8") + 'text,n\n"Un café, s\'il vous plaît",1\n'
 
 
@@ -87,8 +84,8 @@ def test_an_endless_line_is_refused(table, monkeypatch, name):
 
 
 def test_a_number_beyond_any_decimal_is_a_bad_row(table):
-    found = table('{"text": "a"}\n{"text": 1e999999999999999999999}', "a.jsonl")
-    assert list(found.rows()) == [{"text": "a"}, "it is not a JSON object"]
+    with pytest.raises(UserError, match=r"a\.jsonl:2: it is not a JSON object"):
+        table('{"text": "a"}\n{"text": 1e999999999999999999999}', "a.jsonl")
 
 
 @given(st.lists(st.sampled_from([*',,;\t""\n\n\r \0é1', "text", "paraphrase", "en", "es"])))

@@ -19,6 +19,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise UserError("--limit must be 0 or more.")
     for example in itertools.islice(reading_flags.examples(arguments), arguments.limit):
         record = example._asdict()
+        del record["others"]
         if not example.image_id:
             del record["image_id"]
         sys.stdout.buffer.write(json_line(record).encode())

@@ -24,7 +24,7 @@ def run(arguments: argparse.Namespace) -> None:
     sizes = {"test": arguments.test, "validation": arguments.validation}
     if not all(0 <= value < 2**63 for value in (*sizes.values(), arguments.seed)):
         raise UserError("--test, --validation and --seed must be numbers of at least 0.")
-    read = functools.partial(reading_flags.examples, arguments, strict=True)
+    read = functools.partial(reading_flags.examples, arguments, strict=True, other_columns=True)
     with storage.failures_reported(folder := storage.path(arguments.output)):
         counts = splitting.split(read, folder, sizes, arguments.by, arguments.seed)
     for part, count in (+counts).items():

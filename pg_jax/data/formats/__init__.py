@@ -31,6 +31,8 @@ class Reading:
     delimiter: str = ""
     quoting: str = "auto"
     label_threshold: float | None = None
+    # This one is no flag. It is for writing the rows again, whole.
+    other_columns: bool = dataclasses.field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         option = "--default-language (config.data.default_language)"
@@ -46,7 +48,7 @@ class Reading:
 
     @classmethod
     def of(cls, data: Config) -> "Reading":
-        return cls(*(data[field.name] for field in dataclasses.fields(cls)))
+        return cls(*(data[field.name] for field in dataclasses.fields(cls) if not field.kw_only))
 
 
 class Skipped:

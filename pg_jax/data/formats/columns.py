@@ -10,12 +10,14 @@ from typing import NamedTuple
 from pg_jax.config import split_list
 from pg_jax.data import labels
 from pg_jax.data.examples import MAX_LANGUAGES, POSITIVE, Example
-from pg_jax.data.formats import UNSTATED, Found, Skip
+from pg_jax.data.formats import UNSTATED, Found, Reading, Skip
 from pg_jax.errors import UserError
 from pg_jax.text import languages
 
 OPTION = "--columns (config.data.columns)"
 UNKNOWN_LANGUAGE = "a language is not a code such as en"
+NO_LABEL = "label=none"  # In the option, it says that no unread column is a label.
+Rows = Iterable[tuple[int, Sequence[str]]]  # Each with its line or record number.
 Roles = list[tuple[str, int]]  # A role or a language, and the index of its column.
 
 _NAMES = {
@@ -38,6 +40,7 @@ _ROLES_USED = {  # By each kind of table.
     "text": ("text", "language"),
 }
 _NAMES_SHOWN = 10
+_ROWS_SEEN = 100
 _COUNTER = re.compile(r"|\d*(q?id|idx|index|no|nr)\d*|unnamed\d+|testid")
 
 log = logging.getLogger(__name__)
@@ -56,7 +59,7 @@ def plain(name: str) -> str:
 def parse_option(option: str) -> list[tuple[str, str]]:
     """Returns each role and the name of its column, from `a,b[,label]` or `ROLE=NAME,...`."""
     pairs = []
-    for index, item in enumerate(split_list(option)):
+    for index, item in enumerate(item for item in split_list(option) if item != NO_LABEL):
         role, named, name = item.partition("=")
         if not named:
             role, name = ("source", "target", "label", "")[min(index, 3)], item
@@ -99,34 +102,58 @@ def examples(
     name: str,
     header: Sequence[str],
     roles: Roles,
-    rows: Iterable[tuple[int, Sequence[str]]],
+    rows: Rows,
+    reading: Reading,
     default_languages: Sequence[str],
     skip: Skip,
 ) -> Found:
     rows = iter(rows)
-    first = list(itertools.islice(rows, 20))
+    first = list(itertools.islice(rows, _ROWS_SEEN))
     rows, names = itertools.chain(first, rows), [role for role, _ in roles]
-    kind, column_of = _kind(names), dict(roles)
+    kind = _kind(names)
     if kind == "languages":  # `id` and `no` are codes too.
-        named_as_ids = {
-            i
-            for _, i in roles
-            if header and len(roles) > 2 and _COUNTER.fullmatch(plain(header[i]))
-        }
+        named_as_ids = {i for _, i in roles if len(roles) > 2 and _is_counter(header[i])}
         roles = [
             (c, i)
             for c, i in roles
-            if not _holds_ids([cells[i] for _, cells in first], i in named_as_ids)
+            if not _holds_ids([cells[i] for _, cells in first[:20]], i in named_as_ids)
         ]
         if not 2 <= len(roles) <= MAX_LANGUAGES:
             count = "fewer than two" if len(roles) < 2 else f"over {MAX_LANGUAGES}"
             raise UserError(f"{name} has {count} columns of text. Give {OPTION}.")
-    elif len(column_of) < len(roles):
+    elif len(set(names)) < len(roles):
         raise UserError(
             f"{name} has two columns for the {max(names, key=names.count)}. Give {OPTION}."
         )
-    _warn_of_ignored(name, header, roles)
-    language = default_languages[-1]
+    used = {i for role, i in roles if role in _ROLES_USED.get(kind or "", (role,))}
+    unused = [i for i in range(len(header)) if i not in used]
+    if kind == "pairs" and "label" not in names and NO_LABEL not in split_list(reading.columns):
+        for i in unused:
+            cells = [cells[i] for _, cells in first]
+            if not _is_counter(header[i]) and labels.may_be_labels(header[i], cells):
+                raise _question_about_label(name, header, dict(roles), i)
+    if not reading.other_columns:
+        _warn_of_ignored(name, [header[i] for i in unused], kind)
+        yield from _examples(rows, roles, default_languages, skip)
+        return
+    if reading.label_threshold:  # It turns the grades into 0 and 1.
+        unused += [i for role, i in roles if role == "label" and i in used]
+    column_of = _other_columns(header, unused, used, kind)
+    others: dict[int, tuple[tuple[str, str], ...]] = {}
+
+    def noting_others() -> Rows:
+        for number, cells in rows:
+            if kind != "captions":  # Only those are paired after all rows are read.
+                others.clear()
+            others[number] = tuple((key, cells[i]) for key, i in column_of.items())
+            yield number, cells
+
+    for number, example in _examples(noting_others(), roles, default_languages, skip):
+        yield number, example._replace(others=others[number])
+
+
+def _examples(rows: Rows, roles: Roles, default_languages: Sequence[str], skip: Skip) -> Found:
+    kind, column_of, language = kind_of(roles), dict(roles), default_languages[-1]
     if kind == "languages":
         for number, cells in rows:
             yield from translations(number, [Side(cells[i], code) for code, i in roles], skip)
@@ -177,27 +204,51 @@ def captions(rows: Iterable[tuple[int, str, str]], language: str, skip: Skip) ->
                 yield number, Example(source, target, language, language, POSITIVE, image)
 
 
-def _warn_of_ignored(name: str, header: Sequence[str], roles: Roles) -> None:
-    kind = kind_of(roles) or ""
-    used = {i for role, i in roles if role in _ROLES_USED.get(kind, (role,))}
-    unused = (cell for i, cell in enumerate(header) if i not in used)
+def _is_counter(name: str) -> bool:
+    return bool(plain(name) and _COUNTER.fullmatch(plain(name)))
+
+
+def _question_about_label(
+    name: str, header: Sequence[str], column_of: dict[str, int], index: int
+) -> UserError:
+    named = [f"{role}={header[i] or i + 1}" for role, i in column_of.items()]
+    column = header[index] or index + 1
+    if any(header) and not header[index]:
+        remedy = "name it label in the header"
+    else:
+        remedy = f"give {OPTION} as {','.join(named)},label={column}"
+    return UserError(
+        f"{name}: does the column {column!r} say which pairs are paraphrases? If so, {remedy}. "
+        f"If every pair is one, give {OPTION} as {','.join(named)},{NO_LABEL}."
+    )
+
+
+def _other_columns(
+    header: Sequence[str], indices: Sequence[int], used: set[int], kind: str | None
+) -> dict[str, int]:
+    """Names them so that none is taken for the source, the label or the like in a new table."""
+    column_of: dict[str, int] = {}
+    for i in indices:
+        name, role = header[i] or f"column_{i + 1}", _ROLE_OF.get(plain(header[i]))
+        if i in used or (role and (kind, role) != ("text", "label")):
+            name = f"original_{name}"
+        while name in column_of:
+            name += f"_{i + 1}"
+        column_of[name] = i
+    return column_of
+
+
+def _warn_of_ignored(name: str, unused: Sequence[str], kind: str | None) -> None:
     if ignored := [cell[:30] for cell in unused if not _COUNTER.fullmatch(plain(cell))]:
         more = len(ignored) - _NAMES_SHOWN
         text = f"{name}: ignoring the columns {ignored[:_NAMES_SHOWN]}"
         text += f" and {more:,} more." if more > 0 else "."
-        if kind == "pairs" and "label" not in dict(roles):
-            text += f" If one is a label, give {OPTION}."
-        elif kind == "text":
+        if kind == "text":
             text += f" It is read as plain text. If it holds pairs, give {OPTION}."
         log.warning(text)
 
 
-def _pairs(
-    rows: Iterable[tuple[int, Sequence[str]]],
-    column_of: dict[str, int],
-    default: Sequence[str],
-    skip: Skip,
-) -> Found:
+def _pairs(rows: Rows, column_of: dict[str, int], default: Sequence[str], skip: Skip) -> Found:
     first, second = (
         column_of.get(f"{side}_lang", column_of.get("language")) for side in ("source", "target")
     )
@@ -218,7 +269,7 @@ def _pairs(
 
 
 def _with_language(
-    rows: Iterable[tuple[int, Sequence[str]]], column_of: dict[str, int], default: str, skip: Skip
+    rows: Rows, column_of: dict[str, int], default: str, skip: Skip
 ) -> Iterator[tuple[int, Sequence[str], str]]:
     column = column_of.get("language")
     for number, cells in rows:

@@ -45,7 +45,7 @@ def _read(source: str, builder: Any, reading: Reading, skip: Skip) -> Found:
         (number, {key: _value(key, value) for key, value in record.items()})
         for number, record in _records(builder, split, scalars)
     )
-    return records.examples(source, flat, reading.columns, [reading.default_language], skip)
+    return records.examples(source, flat, reading, [reading.default_language], skip)
 
 
 def download(source: str) -> str:

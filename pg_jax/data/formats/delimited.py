@@ -33,7 +33,7 @@ def read(path: epath.Path, head: Head, reading: Reading, skip: Skip) -> Found | 
             return False
         codes = {code for code, _ in columns.roles_of(cells, reading.columns) or ()}
         alone = all(len(row) < len(cells) for row in above) and codes.issuperset(implied)
-        return bool(reading.columns) or alone
+        return bool(chosen) or alone
 
     def names_text(cells: list[str], above: Sequence[list[str]]) -> bool:
         return are_titles(above, cells) and kind_of(cells) == "text"
@@ -65,7 +65,8 @@ def read(path: epath.Path, head: Head, reading: Reading, skip: Skip) -> Found | 
     else:
         return None
     default = implied or UNSTATED
-    return columns.examples(str(path), table.header, roles, _whole_rows(table, skip), default, skip)
+    header, rows = table.header or [""] * table.width, _whole_rows(table, reading, skip)
+    return columns.examples(str(path), header, roles, rows, reading, default, skip)
 
 
 def manythings_language(name: str) -> str | None:
@@ -90,10 +91,10 @@ def _implied_languages(path: epath.Path, head: Head) -> list[str]:
     return ["en", other] if other and files.suffix(path.name) == ".txt" else []
 
 
-def _whole_rows(table: Table, skip: Skip) -> Iterator[tuple[int, list[str]]]:
+def _whole_rows(table: Table, reading: Reading, skip: Skip) -> Iterator[tuple[int, list[str]]]:
     for number in table.titles():
         skip("it is above the header", number)
-    for number, cells in table.records():
+    for number, cells in table.records(lose_none=reading.other_columns):
         if isinstance(cells, str):
             skip(cells, number)
         else:

@@ -15,14 +15,24 @@ from pg_jax.errors import UserError
 SUFFIXES = (".json", ".jsonl", ".ndjson")
 MAX_DOCUMENT = 250_000_000  # Characters. Unlike JSON lines, a document is read whole.
 
-_loads = json.JSONDecoder(parse_float=str, parse_constant=lambda _: None).decode  # NaN is empty.
+
+class _Decimal(simplejson.RawJSON):
+    """A number that keeps its digits, both as a cell and inside a list that is written again."""
+
+    def __str__(self) -> str:
+        return self.encoded_json
+
+
+_loads = json.JSONDecoder(
+    parse_float=_Decimal, parse_constant=lambda _: None
+).decode  # NaN is empty.
 
 Records = Iterable[tuple[int, Any]]
 
 
 def read(path: epath.Path, reading: Reading, skip: Skip) -> Found:
     records = load(path, files.encoding_of(path, reading.encoding))
-    return examples(str(path), records, reading.columns, UNSTATED, skip)
+    return examples(str(path), records, reading, UNSTATED, skip)
 
 
 def load(path: epath.Path, encoding: str) -> Records:
@@ -38,9 +48,11 @@ def load(path: epath.Path, encoding: str) -> Records:
     return ((number, _parse(line)) for number, line in lines if line.strip())
 
 
-def examples(name: str, records: Records, option: str, default: Sequence[str], skip: Skip) -> Found:
+def examples(
+    name: str, records: Records, reading: Reading, default: Sequence[str], skip: Skip
+) -> Found:
     """Reads records as a table, whose columns are the keys that any of the first ones has."""
-    objects = _objects(records, skip)
+    objects, option = _objects(name, records, reading, skip), reading.columns
     first = list(itertools.islice(objects, 1000))
     keys = list(dict.fromkeys(key for _, record in first for key in record))
     if not (roles := columns.roles_of(keys, option)):
@@ -53,7 +65,7 @@ def examples(name: str, records: Records, option: str, default: Sequence[str], s
         known = set(keys)
         for number, record in itertools.chain(first, objects):
             if late := record.keys() - known:
-                if columns.roles_of([*keys, *late], option) != roles:
+                if reading.other_columns or columns.roles_of([*keys, *late], option) != roles:
                     raise UserError(
                         f"{name}:{number}: the keys {sorted(late)} are not in the first "
                         f"{len(first):,} records. Give every record the same keys."
@@ -63,9 +75,16 @@ def examples(name: str, records: Records, option: str, default: Sequence[str], s
             if any(isinstance(values[index], list | dict) for _, index in roles):
                 skip("a value is a list or an object", number)
             else:
-                yield number, ["" if value is None else str(value) for value in values]
+                yield number, list(map(_cell, values))
 
-    return columns.examples(name, keys, roles, rows(), default, skip)
+    return columns.examples(name, keys, roles, rows(), reading, default, skip)
+
+
+def _cell(value: Any) -> str:
+    """Returns a value as a table holds it. A list or an object is JSON."""
+    if isinstance(value, list | dict):
+        return json_line(value).rstrip()
+    return "" if value is None else str(value)
 
 
 def json_line(value: Any) -> str:
@@ -80,9 +99,13 @@ def json_line(value: Any) -> str:
     return line + "\n"
 
 
-def _objects(records: Records, skip: Skip) -> Iterator[tuple[int, dict[str, Any]]]:
+def _objects(
+    name: str, records: Records, reading: Reading, skip: Skip
+) -> Iterator[tuple[int, dict[str, Any]]]:
     for number, record in records:
         if not isinstance(record, dict):
+            if reading.other_columns:  # The records are to be written again.
+                raise UserError(f"{name}:{number}: it is not a JSON object. Mend or delete it.")
             skip("it is not a JSON object", number)
         elif isinstance(record.get("translation"), dict):  # As Hugging Face exports WMT.
             yield number, record["translation"]

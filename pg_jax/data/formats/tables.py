@@ -15,7 +15,7 @@ from pg_jax.data import files
 from pg_jax.data.formats import Reading
 from pg_jax.errors import UserError
 
-MAX_LINES_IN_A_ROW = 100
+MAX_LINES_IN_A_ROW = 1000
 _HEAD_LINES = 50  # The header must be among these.
 _MAX_TITLE_CELLS = 1000  # No header is sought below a wider line, which would be slow.
 _VOTES = 100  # This many rows decide whether quotes are quoting or text.
@@ -49,8 +49,11 @@ class Table:
         above = itertools.islice(self._lines(), max(self.header_line - 1, 0))
         return [n for n, line in enumerate(above, 1) if line.strip(f'{self.delimiter}" \t\r\n')]
 
-    def records(self) -> Iterator[tuple[int, list[str] | str]]:
-        """Yields each row's line, and a cell for each column or else why it is left out."""
+    def records(self, lose_none: bool = False) -> Iterator[tuple[int, list[str] | str]]:
+        """Yields each row's line, and a cell for each column or else why it is left out.
+
+        With `lose_none`, for a table that is written again, only a repeated header is left out.
+        """
         for number, cells, raw in self.rows():
             if "\n" in raw[:-1] and self.width > 1:
                 lines = raw.rstrip("\r\n").split("\n")
@@ -68,11 +71,19 @@ class Table:
                 yield number, "the header is repeated"
             elif len(cells) == self.width:
                 yield number, cells
+            elif lose_none:
+                raise UserError(
+                    f"{self.path}:{number}: the row does not part into {self.width} cells. Put a "
+                    f"cell that holds {self.delimiter!r} in double quotes, and double any inside it."
+                )
             else:
                 yield number, f"the row does not part into {self.width} cells"
 
-    def rows(self) -> Iterator[Row]:
-        """Yields the rows that are not empty. One that cannot be parsed has the wrong width."""
+    def rows(self, on_trial: bool = False) -> Iterator[Row]:
+        """Yields the rows that are not empty. One that cannot be parsed has the wrong width.
+
+        `on_trial` says that the quotes may yet prove to be text.
+        """
         lines = itertools.islice(enumerate(self._lines(), 1), self.header_line, None)
         ahead: collections.deque[tuple[int, str]] = collections.deque()
         csv.field_size_limit(self.limit or files.MAX_COPIED_LINE)
@@ -80,6 +91,11 @@ class Table:
             number, raw = following
             if self.quoted and '"' in raw and (parsed := self._parse_quoted(raw, ahead, lines)):
                 cells, raw = parsed
+            elif len(ahead) == MAX_LINES_IN_A_ROW - 1 and not on_trial:
+                raise UserError(
+                    f"{self.path}:{number}: a quote is not closed within {MAX_LINES_IN_A_ROW:,} "
+                    "lines. Close it, or give --quoting (config.data.quoting) as none."
+                )
             else:
                 cells = self._without_padding(raw.rstrip("\r\n").split(self.delimiter))
                 if self.quoted and '""' in raw:  # It is meant as quoting, and is broken.
@@ -245,7 +261,7 @@ def _is_quoted(table: Table) -> bool:
     votes, doubtful = collections.Counter[bool](), None
     if not any('"' in line for line in table._lines()):  # Several times as fast as parsing.
         return False
-    for number, _, raw in table.rows():
+    for number, _, raw in table.rows(on_trial=True):
         if '"' not in raw:
             continue
         doubtful = doubtful or number

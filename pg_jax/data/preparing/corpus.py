@@ -144,7 +144,7 @@ def _runs(
     """Each shard's sentences, its kinds and its images' digests."""
     sentences: list[str] = []
     kind_N, images, size = [], [], 0
-    for source, target, a, b, label, image in examples:
+    for source, target, a, b, label, image, _ in examples:
         sentences += source, target
         kind_N.append(kinds[a, b, label])
         images.append(digest(image) if image else 0)

@@ -87,7 +87,7 @@ def _make(
             log.warning(
                 "There are no validation pairs, so TensorBoard's samples are of training data."
             )
-    columns = [name for name in Example._fields if name != "image_id"]
+    columns = [name for name in Example._fields if name not in ("image_id", "others")]
     held_out = (e for rows in validation.blocks() for e in validation.examples(rows))
     lines = (write_row(row, "\t") for row in (columns, *map(attrgetter(*columns), held_out)))
     storage.write_whole(into.folder / "validation.tsv", "".join(lines).encode())

@@ -118,6 +118,16 @@ class Utterance:
                 raise SlotError(SWAPPED)
 
 
+def first_place(value: str, text: str) -> tuple[int, int] | None:
+    """Where the text first has the value as whole words."""
+    start = text.find(value)
+    while start >= 0 and (
+        _IN_A_WORD.match(text, start) or _IN_A_WORD.match(text, start + len(value))
+    ):
+        start = text.find(value, start + 1)
+    return (start, start + len(value)) if start >= 0 else None
+
+
 def trimmed(text: str, start: int, end: int, label: str) -> Slot:
     """The slot without the space that an annotator's selection may have taken in."""
     value = text[start:end]

@@ -6,11 +6,11 @@ import regex
 from pg_jax.documents.slots.alignment import Alignment, Slot, SlotError, trimmed
 
 _OBJECT = r"\{[^{}]{1,1000}+\}"
-# A name has no slash, and no slash follows its colon, so that a Markdown link is not a slot.
-_NAME = r"\w[\w. -]{0,99}+"
+# Rasa takes anything for an entity's name. Only what is clearly a link's address is not one.
+_NAME = r"(?![/#.]|\w++:/|mailto:)[^()\n]{1,1100}+"
 _MARKUP = regex.compile(
     r"\[(?P<value>[^\[\]]++)\]"
-    rf"(?:\({_NAME}(?::(?!/)[^()]{{1,1000}}+)?\)|{_OBJECT}|\[(?: *+{_OBJECT} *+,?)++\])"
+    rf"(?:\({_NAME}\)|{_OBJECT}|\[(?: *+{_OBJECT} *+,?)++\])"
     r"|\[\p{L}[\w.-]{0,99}+ ?: (?P<value>[^\[\]]++)\]"
 )
 

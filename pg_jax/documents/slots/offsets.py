@@ -63,6 +63,15 @@ def write(cell: Any, text: str, alignment: Alignment) -> Any:
     return as_cell([_moved(item, text, slot, alignment.text) for slot, item in placed])
 
 
+def copied_parts(cell: Any) -> list[dict[str, Any]]:
+    """What `write` leaves as it is in each slot, but for its value."""
+    return [
+        {key: value for key, value in item.items() if key not in (*keys, "text", "value")}
+        for item in as_list(cell)[0] or ()
+        if isinstance(item, dict) and (keys := _keys_of_bounds(item))
+    ]
+
+
 def _keys_of_bounds(item: Any) -> tuple[Any, Any] | None:
     if isinstance(item, dict):
         return next((keys for keys in _BOUNDS if all(key in item for key in keys)), None)
@@ -78,13 +87,10 @@ def _slot(item: Any, text: str) -> Slot:
         raise SlotError(f"{start!r:.20} to {end!r:.20} is no span of its {len(text)} characters")
     if not isinstance(item, dict):
         return trimmed(text, start, end, item[2])
-    if "token_start" in item:
-        raise SlotError("a slot also counts tokens; remove token_start and token_end")
     # `value` is not compared, as Rasa puts a synonym there.
     if isinstance(said := item.get("text"), str) and said != text[start:end]:
         raise SlotError(f"{start} to {end} is {text[start:end]!r:.60}, not {said!r:.60}")
-    label = {key: value for key, value in item.items() if key not in (*keys, "text", "value")}
-    return trimmed(text, start, end, repr(label))
+    return trimmed(text, start, end, repr(copied_parts([item])))
 
 
 def _moved(item: Any, text: str, slot: Slot, paraphrase: str) -> Any:

@@ -39,7 +39,7 @@ class RasaFile:
 
     def __init__(self, path: epath.Path, encoding: str):
         self._path, lines, size = path, [], 0
-        for line in files.lines(path, files.encoding_of(path, encoding)):
+        for line in files.undamaged_lines(path, files.encoding_of(path, encoding)):
             lines.append(line)
             if (size := size + len(line)) > MAX_CHARACTERS:
                 raise UserError(f"{path} is over {MAX_CHARACTERS:,} characters. Split it.")

@@ -33,6 +33,11 @@ def holds_tags(cell: Any) -> bool:
     return len(tags) > 1 and all(map(_TAG.fullmatch, tags))
 
 
+def split(text: str) -> list[str]:
+    """A text's words and its marks of punctuation."""
+    return [token for token in _TOKEN.findall(text) if token.strip()]
+
+
 def read(cell: Any, words: list[str], text: str) -> dict[Slot, list[Token]]:
     """Each slot with its tokens. `words` are the tokens that the tags belong to."""
     tags, _ = as_strings(cell)

@@ -31,7 +31,7 @@ def is_arpa(spec: str) -> bool:
     path = storage.path(spec)
     if not path.exists() or path.is_dir() or not files.is_rereadable(path):
         return False
-    return "\\data\\" in map(str.strip, itertools.islice(files.lines(path, ""), 20))
+    return "\\data\\" in map(str.strip, itertools.islice(files.lines(path, "utf-8"), 20))
 
 
 class Arpa:
@@ -40,7 +40,7 @@ class Arpa:
     def __init__(self, name: str, sentences: Sequence[Sequence[str]]):
         self._entries: dict[tuple[str, ...], _Entry] = {}
         self.order, wanted, ended = 0, set[tuple[str, ...]](), False
-        for number, line in enumerate(files.lines(storage.path(name), ""), 1):
+        for number, line in enumerate(files.lines(storage.path(name), "utf-8"), 1):
             fields = line.lower().split()
             if section := line.startswith("\\") and re.match(r"\\(\d+)-grams:", line):
                 self.order = int(section[1])
