@@ -153,6 +153,7 @@ def test_the_flag_names_other_columns(augment):
         ("a.csv", "text,mine\na,b", "--copy=mind", "did you mean 'mine'?"),
         ("unquoted-comma.csv", None, "--n=1", "csv:3: the row does not part into 2 cells. Put"),
         ("a.jsonl", '{"text": "a"}\n{oops', "--n=1", "a.jsonl:2: it is not a JSON object"),
+        ("a.csv", 'text,label\n"Hi\nsay "x" now",a', "--n=1", "a.csv:2: the row"),
         ("chat-field.jsonl", None, "--field=messages", "'messages' holds a list or an object"),
         ("a.jsonl", '{"text": {"en": "Hi"}}', "--n=1", "'text' holds a list or an object"),
         ("windows-1250.csv", None, "--n=1", "csv:2: its bytes are not UTF-8 text. Give --encoding"),

@@ -257,6 +257,7 @@ def test_an_option_settles_what_is_ambiguous(read):
         ({"x.jsonl": '{"a": 1, "b": 2}'}, r"they are \['a', 'b'\]"),
         ({"x.jsonl": '{"src":1,"trg":2}\n' * 1000 + '{"label":0}'}, "x.jsonl:1001: the keys"),
         pytest.param({"x.csv": 'src,trg\na,"b' + "\nc" * 1000 + '"'}, "csv:2: a quote", id="quote"),
+        ({"x.jsonl": ""}, "x.jsonl holds no record"),
         ({"x.json": '{"annotations": ['}, "x.json is not JSON"),
         ({"x.tmx": TMX.format("", "a")[:-9]}, "not well-formed"),
         ({"x.tmx": TMX.format("", "a" * 4_100_000)}, "x.tmx:2: no translation unit ends"),

@@ -54,6 +54,10 @@ def examples(
     """Reads records as a table, whose columns are the keys that any of the first ones has."""
     objects, option = _objects(name, records, reading, skip), reading.columns
     first = list(itertools.islice(objects, 1000))
+    if not first:
+        raise UserError(
+            f"{name} holds no record. It needs a JSON object a line, or a list of them."
+        )
     keys = list(dict.fromkeys(key for _, record in first for key in record))
     if not (roles := columns.roles_of(keys, option)):
         raise UserError(

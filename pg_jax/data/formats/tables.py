@@ -74,7 +74,7 @@ class Table:
             elif lose_none:
                 raise UserError(
                     f"{self.path}:{number}: the row does not part into {self.width} cells. Put a "
-                    f"cell that holds {self.delimiter!r} in double quotes, and double any inside it."
+                    f"cell that holds {self.delimiter!r} in double quotes, and double those in it."
                 )
             else:
                 yield number, f"the row does not part into {self.width} cells"
@@ -98,7 +98,8 @@ class Table:
                 )
             else:
                 cells = self._without_padding(raw.rstrip("\r\n").split(self.delimiter))
-                if self.quoted and '""' in raw:  # It is meant as quoting, and is broken.
+                is_cut_off = len(cells) < self.width and cells[-1].startswith('"')
+                if self.quoted and ('""' in raw or is_cut_off):  # It is quoting, and is broken.
                     cells = [raw] * (self.width + 1)
             if cells[0].strip() or "".join(cells).strip():
                 yield number, cells, raw

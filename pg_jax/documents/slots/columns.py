@@ -214,7 +214,7 @@ def _cells(row: Row, prefix: str = "", depth: int = 0) -> Row:
 
 
 def _with_cells(row: Row, new: Row, prefix: str = "") -> Row:
-    changed = {}
+    changed: Row = {}
     for key, cell in row.items():
         inner = f"{prefix}{key}."
         if isinstance(cell, dict) and any(name.startswith(inner) for name in new):

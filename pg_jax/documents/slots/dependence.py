@@ -79,7 +79,10 @@ class Evidence:
 
     def dependent(self) -> dict[str, str]:
         """Each column that depends on the text, and how."""
-        found = {name: sign for (name, sign), n in self._signs.items() if 2 * n > self._cells[name]}
+        found: dict[str, str] = {}
+        for (name, sign), count in self._signs.items():
+            if 2 * count > self._cells[name]:
+                found.setdefault(name, sign)
         for name in self._cuts_words:
             if name not in self._counts_characters:
                 found[name] = "counts tokens, not characters"
