@@ -25,7 +25,7 @@ def cases(
     groups: dict[object, Case] = {}
     alone: dict[str, Case] = {}
     unused: Counter[str] = Counter()
-    for number, (source, target, a, b, label, image) in enumerate(examples, 1):
+    for number, (source, target, a, b, label, image, _) in enumerate(examples, 1):
         for text in (source, target):
             require_within_limit(text, f"Example {number}")
         if language not in (a, b):
