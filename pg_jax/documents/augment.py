@@ -3,7 +3,6 @@
 import csv
 import functools
 import logging
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -21,10 +20,9 @@ from pg_jax.documents.tables import Row, Table, kind_of
 from pg_jax.errors import UserError
 from pg_jax.paraphrasing.results import Result
 from pg_jax.text.folding import fold
+from pg_jax.text.symbols import adds_symbols
 
 ADDED = ("source_row", "paraphrase_rank")
-_FORMULA_STARTS = ("=", "+", "-", "@")
-_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\ufffe\uffff]")
 _EXCLUDED = "it is in --exclude"
 
 log = logging.getLogger(__name__)
@@ -108,10 +106,8 @@ def _new_rows(
     for text, _ in result.paraphrases:
         if fold(text) in excluded:
             counts["samples rejected: in --exclude"] += 1
-        elif text.startswith(_FORMULA_STARTS) and text[0] != item.text[0]:
-            counts["samples rejected: a spreadsheet would read a formula"] += 1
-        elif set(_CONTROLS.findall(text)) - set(item.text):  # YAML cannot hold them.
-            counts["samples rejected: a control character"] += 1
+        elif adds_symbols(item.text, text):  # The cell as a whole, and not sentence by sentence.
+            counts["samples rejected: symbol"] += 1
         else:
             try:
                 rows.append(source.with_text(text))

@@ -27,6 +27,7 @@ _PARSERS = {"markdown": markdown.paragraphs, "text": plain.paragraphs, "json": m
 _KINDS = {
     ".md": "markdown",
     ".markdown": "markdown",
+    ".mdx": "markdown",
     ".txt": "text",
     ".json": "json",
     ".arb": "json",
@@ -86,7 +87,10 @@ def rewrite(job: Job, document: Document, diff: bool) -> tuple[Counter[str], str
     """Writes the new document. Returns the counts of what happened, and a diff if asked for."""
     refuse_to_overwrite(job.output, [document.path])
     text, written = document.text, []
-    sentences = list(document.sentences(job.options["lang"] or "en"))
+    found = list(document.sentences(job.options["lang"] or "en"))
+    sentences = [sentence for sentence in found if sentence.is_prose]
+    if doubtful := len(found) - len(sentences):
+        log.info(f"Texts that stay, as they are not written as sentences: {doubtful:,}.")
     # Each input answers for the source up to the next, so a resumed job notices any edit.
     cuts = [0, *(sentence.place.start for sentence in sentences[1:]), len(text)]
 

@@ -9,11 +9,14 @@ from pg_jax.errors import UserError, nearest
 from pg_jax.judging.bounds import changes_a_bound, without_negative_bounds
 from pg_jax.judging.dates import changes_a_date
 from pg_jax.judging.opposites import changes_to_an_opposite
+from pg_jax.judging.quantities import changes_a_unit, swaps_numbers
+from pg_jax.judging.questions import changes_a_question
 from pg_jax.judging.word_classes import negations, number_words
 from pg_jax.text import spans
 from pg_jax.text.folding import fold
 from pg_jax.text.language_identifier import other_language
 from pg_jax.text.spans import UNSPACED, Span
+from pg_jax.text.symbols import adds_symbols
 
 _WORD = regex.compile(rf"[{UNSPACED}]|[\w--[{UNSPACED}]]+", regex.V1)
 _CAPITALISED = regex.compile(r"\b\p{Lu}(?:['\u2019]\p{Lu})?[\p{L}\p{M}]*\b(?<!\bI)")
@@ -21,18 +24,18 @@ _NO_NAMES = {"tv", "id", "ok"}  # Common words that are written in capitals.
 _AT_A_START = regex.compile(
     r"(?<=^(?:<\w{1,20}>)?\W*|[.!?:\u2026]\W+|[\"\u201c\u00ab\u00bf\u00a1(])"
 )
-_QUESTION = regex.compile(r"[?\uff1f\u061f]")
+_SLASHED = regex.compile(r"\b\p{Ll}++(?:/\p{Ll}++)++(?<!/or|/are|/she|/her)")  # As src/main is.
 _LENGTH_RATIO, _LENGTH_SLACK = 1.8, 12  # The slack, in letters, is for short sentences.
 _IN_ENGLISH: dict[str, Callable[[str, str], bool]] = {
-    "number word": lambda source, output: number_words(source) != number_words(output),
+    "unit": changes_a_unit,
     "date": changes_a_date,
     "bound": changes_a_bound,
     "opposite": changes_to_an_opposite,
 }
 # Those that may be skipped. The last is the judge's.
 OPTIONAL = (
-    *("copy", "protected text", "loop", "length", "name", "negation"),
-    *(*_IN_ENGLISH, "question", "language", "meaning"),
+    *("copy", "protected text", "loop", "length", "name", "negation", "number word"),
+    *("number order", *_IN_ENGLISH, "question", "language", "meaning"),
 )
 
 
@@ -127,6 +130,8 @@ class Checks:
             yield "copy"
         if spans.protected(output, self._keep) != self._protected:
             yield "protected text"
+        if adds_symbols(self._source, output):
+            yield "symbol"
         if repetition(words(output)) > repetition(self._words) + self._translating:
             yield "loop"
         if not self._translating:
@@ -140,15 +145,18 @@ class Checks:
         if longer > _LENGTH_RATIO * shorter + _LENGTH_SLACK:
             yield "length"
         invented = self._name_words(output, self._is_name) - set(self._words)
-        if invented or self._names - set(words(output)):
+        lost_path = set(_SLASHED.findall(source)) - set(_SLASHED.findall(output.lower()))
+        if invented or lost_path or self._names - set(words(output)):
             yield "name"
         if _changes_a_negation(source, output, language):
             yield "negation"
+        if number_words(source, language) != number_words(output, language):
+            yield "number word"
+        if swaps_numbers(source, output):
+            yield "number order"
         if language == "en":
             yield from (name for name, fails in _IN_ENGLISH.items() if fails(source, output))
-        asks = [bool(_QUESTION.search(text)) for text in (source, output)]
-        # A query typed without its question mark may gain one.
-        if asks[0] != asks[1] and (asks[0] or not source[-1].isalnum()):
+        if changes_a_question(source, output, language):
             yield "question"
 
     def _name_words(self, text: str, is_name: Callable[[str], bool]) -> set[str]:

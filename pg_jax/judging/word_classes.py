@@ -16,10 +16,16 @@ _NEGATIONS = {
     "ru": rf"\b(?:не|нет|нельзя|никогда|никто|ничего|нигде|без)\b{_CLAUSE}",
     "zh": "[不没沒别別无無未]",
 }
-_NUMBER_WORDS = regex.compile(
-    r"\b(?:zero|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|twenty|forty"
-    r"|(?:thir|four|fif|six|seven|eigh|nine)(?:teen|ty)|hundred|thousand|[mb]illion)\b"
-)
+_NUMBER_WORDS = {
+    "en": "zero|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|twenty|forty"
+    "|(?:thir|four|fif|six|seven|eigh|nine)(?:teen|ty)|hundred|thousand|[mb]illion",
+    "de": r"zwei|drei|vier|fünf|sechs|sieben|acht|neun|elf|zwölf"
+    r"|\w*(?:zehn|(?:zwan|vier|fünf|sech|sieb|acht|neun)zig|dreissig|hundert|tausend)",
+    "es": r"cero|dos|tres|cuatro|cinco|seis|siete|ocho|nueve|diez|once|doce|trece|catorce|quince"
+    r"|dieci\w+|veint\w+|treinta|(?:cuar|cincu|ses|set|och|nov)enta|cien|\w+cient[oa]s|mil",
+    "fr": "zéro|deux|trois|quatre|cinq|six|sept|huit|neuf(?= )|dix|onze|douze|treize|quatorze|quinze"
+    "|seize|vingt|trente|(?:quar|cinqu|soix)ante|cent|mille",
+}
 _FUNCTION_WORDS = frozenset(
     """
     a an the this that these those there here it its itself i me my myself we us our you your
@@ -49,5 +55,7 @@ def negations(text: str, language: str) -> int:
     )
 
 
-def number_words(text: str) -> Counter[str]:
-    return Counter(_NUMBER_WORDS.findall(text.casefold()))
+def number_words(text: str, language: str = "en") -> Counter[str]:
+    if language not in _NUMBER_WORDS:
+        return Counter()
+    return Counter(regex.findall(rf"\b(?:{_NUMBER_WORDS[language]})\b", text.casefold()))

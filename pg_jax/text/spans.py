@@ -1,7 +1,7 @@
 """Finds the parts of a text that a paraphrase must repeat exactly."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import regex
@@ -16,7 +16,8 @@ _IDENTIFIER = (
     # A run with an extension, an underscore or a backslash, or that starts as a path does.
     rf"|(?=[A-Z]:\\|[~.]*/{_W}|\.[a-z]{{2}}|{_PATH}*?(?:[_\\]|{_W}\.[a-z]{{2}}|{_W}{{2}}\.[a-z]))"
     rf"(?:[A-Z]:)?{_PATH}*[{_W}/](?:[?#][^\s<>\"]*{_W})?"
-    rf"|[a-z]++[A-Z]{_W}*+|[A-Z](?:\+\+|#))"  # camelCase, C++
+    rf"|[a-z]++[A-Z]{_W}*+|[A-Z](?:\+\+|#)"  # camelCase, C++
+    r"|[A-Za-z]{2,}+(?:\.[A-Z][a-z]\w*+)++)"  # Intl.Collator
 )
 # Where several match at one place, the first wins. Repeats are bounded, or cannot start inside
 # their own run, so that a long line costs no quadratic time.
@@ -28,9 +29,12 @@ _KINDS = {
     "positional": r"%[-+0#]?\d{0,3}(?:\.\d{1,3})?[hlz]{0,2}[cdefgiorsuxEGX@](?![A-Za-z])"
     r"|\{(?::[^{}]{0,20})?\}",
     "placeholder": r"[$%#]?\{\{?[^{}]{0,100}\}\}?|%(?:\(\w{1,99}\)|\d\$)[\d.]{0,9}[a-z@]"
-    r"|%[A-Za-z_]{1,40}%|\$[A-Za-z_]\w*|\[(?:[A-Z_ ]{2,40}|\w{1,40})\]",
+    r"|%[A-Za-z_]{1,40}%|\$[A-Za-z_]\w*|\[(?:[A-Z_ ]{2,40}|\w{1,40})\]"
+    rf"|(?<![{_W}:]):[A-Za-z_]{_W}*+(?:[{_W}\-]{{0,60}}:)?"  # :name, or an icon's :short-code:
+    # Vue's link to another message. Unless it is in brackets, even a full stop is in its name.
+    r"|@(?:\.\w{1,20})?:(?:\{[^{}]{1,100}\}|\([^()]{1,100}\)|\S{1,100})",
     # U+FFFD is here so that an output with a broken character counts as inventing one.
-    "emoji": r"\p{Regional_Indicator}{1,2}|[#*\d]\ufe0f?\u20e3|(?<!\w):[a-z_]{2,30}:"
+    "emoji": r"\p{Regional_Indicator}{1,2}|[#*\d]\ufe0f?\u20e3"
     r"|(?=[\p{Extended_Pictographic}\ufffd])\X",
     "phone": r"\+\d{1,3}(?:[ .-]?\(?\d{1,8}\)?){2,6}(?!\d)",
     "identifier": _IDENTIFIER,
@@ -55,13 +59,18 @@ class Protected(NamedTuple):
 
 def find(text: str, keep: Sequence[str] = ()) -> list[Span]:
     """Returns the protected spans in order, with overlapping ones joined."""
-    joined: list[Span] = []
-    for start, end in sorted(match.span() for match in _matches(text, keep)):
-        if joined and start < joined[-1].end:
-            joined[-1] = Span(joined[-1].start, max(end, joined[-1].end))
+    return joined(match.span() for match in _matches(text, keep))
+
+
+def joined(places: Iterable[tuple[int, int]]) -> list[Span]:
+    """Returns them in order, with overlapping ones made one."""
+    whole: list[Span] = []
+    for start, end in sorted(places):
+        if whole and start < whole[-1].end:
+            whole[-1] = Span(whole[-1].start, max(end, whole[-1].end))
         else:
-            joined.append(Span(start, end))
-    return joined
+            whole.append(Span(start, end))
+    return whole
 
 
 def protected(text: str, keep: Sequence[str] = ()) -> Protected:

@@ -3,6 +3,7 @@
 import itertools
 import logging
 from collections import Counter
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -48,3 +49,14 @@ def pg_jax(model, capsys, monkeypatch, tmp_path):
         monkeypatch.setattr(log, setting, getattr(log, setting))
     monkeypatch.chdir(tmp_path)
     return lambda line: (cli.main([*line.split(), "--model=model"]), *capsys.readouterr())
+
+
+@pytest.fixture
+def rewrite(pg_jax):
+    def run(name, content, encoding="utf-8"):
+        Path(name).write_bytes(content.encode(encoding, "surrogateescape"))
+        status, _, run.log = pg_jax(f"rewrite {name} --output=out")
+        assert status == 0, run.log
+        return Path("out").read_bytes().decode(encoding, "surrogateescape")
+
+    return run

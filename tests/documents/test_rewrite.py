@@ -47,17 +47,6 @@ def documents(*more):
     return st.lists(st.sampled_from([*WORDS * 4, *MARKUP, *more]), min_size=8).map("".join)
 
 
-@pytest.fixture
-def rewrite(pg_jax):
-    def run(name, content, encoding="utf-8"):
-        Path(name).write_bytes(content.encode(encoding, "surrogateescape"))
-        status, _, run.log = pg_jax(f"rewrite {name} --output=out")
-        assert status == 0, run.log
-        return Path("out").read_bytes().decode(encoding, "surrogateescape")
-
-    return run
-
-
 def by_table(text):
     return [NEW[text]] if text in NEW else []
 
@@ -115,9 +104,11 @@ def test_messages_keep_their_keys_layout_placeholders_and_plurals(rewrite, model
         ("a.md", ":::note My title\nTake care.\n:::", ["Take care."]),
         (
             "a.md",
-            "First line  \nsecond line\\\nthird line",
-            ["First line", "second line", "third line"],
+            "First line  \nSecond line\\\nThird line",
+            ["First line", "Second line", "Third line"],
         ),
+        ("a.md", "It wraps at\n{{< name >}} here.", ["It wraps at {{< name >}} here."]),
+        ("a.md", "Sort with Intl.Collator now.", ["Sort with Intl.Collator now."]),
         ("a.md", "> - I met Ann\n>   Smith today.", ["I met Ann Smith today."]),
         ("a.md", "<p>Some words.</p>\n\n    code here\n\n[All a link](u)\n\nA b\n===", []),
         (
@@ -128,7 +119,7 @@ def test_messages_keep_their_keys_layout_placeholders_and_plurals(rewrite, model
         ("a.txt", "Delivery address\nPayment method", ["Delivery address", "Payment method"]),
         ("a.json", r'{"a key": ["Caf\u00e9 one\nLine two", "en-US"]}', ["Café one", "Line two"]),
         ("a.json", '{"a": {"message": "Say hi", "description": "A note"}}', ["Say hi"]),
-        ("a.arb", '{"a": "no pears | one pear", "@a": {"x": "A note"}}', ["no pears", "one pear"]),
+        ("a.arb", '{"a": "No pears | One pear", "@a": {"x": "A note"}}', ["No pears", "One pear"]),
         ("a.json", '["You have {n, plural, one {# file} other {# files}} left."]', []),
         ("a.json", '["d MMMM yyyy", "an open { brace", ""]', []),
         (

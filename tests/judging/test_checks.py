@@ -1,6 +1,8 @@
+from pathlib import Path
+
 import pytest
 
-from pg_jax import UserError
+from pg_jax import UserError, check
 from pg_jax.data import readers
 from pg_jax.judging.checks import Checks, overlap, skipped
 
@@ -124,11 +126,38 @@ def rewrites(text):
     turn on the light | switch off the lamp | opposite
     i want the alarm on | i would like the alarm off | opposite
     we set off at dawn | we departed on the stroke of dawn |
+    we walked 5 miles | we went 5 kilometres on foot | unit
+    we walked 5 meters | we went 5 metres on foot |
+    it lasts 3 days | it goes on for 3 weeks | unit
+    it rose from 10 to 12 | it went up from 12 to 10 | number order
+    it rose from 10 to 12 | it climbed to 12 from 10 |
+    we have 3 cats and 5 dogs | we own 5 cats and 3 dogs | number order
+    we have 3 cats and 5 dogs | we own 5 dogs and 3 cats |
+    put it in src/main now | move it to src/core now | name
+    bring tea and/or cake | take tea, cake or both |
+    how do i pay | how can i make a payment? |
+    how do i pay | what is the way to pay |
+    how do i pay | i pay like this. | question
+    it broke so what should i do | what do i do now that it broke? |
+    the parcel came | did the parcel come | question
+    do the dishes | are the dishes done? | question
+    when it rains we stay in | do we stay in when it rains? | question
+    could not save the file | the file could not be saved |
+    open the door | open it (the door) | symbol
     Turn up the television. | Make the TV louder. |
     """),
 )
 def test_days_bounds_and_opposites(source, output, expected):
     assert fault(source, output) == (expected or None)
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"), [("colon-placeholder", "protected text"), ("bare-question", "question")]
+)
+def test_a_lost_placeholder_and_a_new_question_fail(name, reason):
+    _, *lines = (Path(__file__).parents[1] / "cases" / f"{name}.tsv").read_text().splitlines()
+    sources, outputs = zip(*(line.split("\t") for line in lines), strict=True)
+    assert [result.reason for result in check(sources, outputs, judge=None)] == [reason] * 2
 
 
 def test_a_skipped_check_leaves_the_later_ones_on():
@@ -157,6 +186,9 @@ def test_other_languages_have_their_own_rules():
     assert fault("Ich kaufe ein Auto.", "Ich kaufe einen Wagen.", ("de", "de")) is None
     assert fault("No como nunca carne.", "Jamás como carne.", ("es", "es")) is None
     assert fault("No como carne.", "Yo como carne.", ("es", "es")) == "negation"
+    assert fault("Tengo dos gatos.", "Yo tengo tres gatos.", ("es", "es")) == "number word"
+    assert fault("dónde está el tren", "¿dónde se halla el tren?", ("es", "es")) is None
+    assert fault("el tren ya llegó", "¿ya ha llegado el tren?", ("es", "es")) == "question"
 
 
 def test_a_translation_keeps_spans_and_must_change_language():

@@ -22,6 +22,7 @@ WIDE = "I spoke about the missing parcel and the refund with Ann"
             ["max_n", "iPhone", "C++", "config.yaml", "@bob"],
         ),
         ("Go 👨\u200d👩\u200d👧 🇫🇷 👍🏽", ["👨\u200d👩\u200d👧", "🇫🇷", "👍🏽"]),
+        ("Hi :name, :a-b: at 10:30 see @:a.b. Or:no", [":name", ":a-b:", "10:30", "@:a.b."]),
         ("我有3个苹果", ["3"]),
         ("A well-known either/or, e.g. in the U.S. today.", []),
     ],

@@ -3,6 +3,7 @@
 Headings are left out, because links point to their words.
 """
 
+import bisect
 import functools
 import itertools
 from collections import Counter
@@ -14,6 +15,7 @@ import pyromark
 import regex
 from pyromark import Options
 
+from pg_jax.documents.prose import templates
 from pg_jax.documents.prose.paragraphs import Paragraph
 from pg_jax.text.spans import Span
 
@@ -30,11 +32,9 @@ _VERBATIM = {"Code", "InlineMath", "DisplayMath", "InlineHtml"}
 _BREAKS = {"SoftBreak", "HardBreak"}
 _INLINE = {"Text", "FootnoteReference", *_STYLES, *_VERBATIM, *_BREAKS}
 _FRONT_MATTER = regex.compile(
-    r"\ufeff?(?:(---|\+\+\+)[ \t]*[\r\n].*?(?<=[\r\n])(?:\1|\.\.\.)[ \t]*(?![^\r\n]))?", regex.S
-)
-# Lines that site generators read as commands, and CommonMark as text.
-_DIRECTIVE = regex.compile(
-    r"(?:^|(?<=\r))[ \t>]*+\K(?::::|: |!!!|\?\?\?|===|\||\{%|\{\{[<%]|\{:)(?:[ \t]*+\S)*", regex.M
+    r"\ufeff?(?:(---|\+\+\+)[ \t]*[\r\n].*?(?<=[\r\n])(?:\1|\.\.\.)[ \t]*(?![^\r\n])"
+    r"|(?:[\w-]++: [^\r\n]*+(?:\r\n?|\n)){2,99})?",  # Pelican's and MkDocs' need no fence.
+    regex.S,
 )
 # A delimiter with no partner. It keeps its neighbours, so that it cannot find one.
 _STRAY = regex.compile(r"\S?\s?(?:[*~`<|]|(?<!\w)_|_(?!\w)|\$(?!\d))\s?\S?")
@@ -50,17 +50,30 @@ class _Event(NamedTuple):
 def paragraphs(text: str) -> Iterator[Paragraph]:
     blocks: list[str] = []  # Those that are open.
     inline: list[_Event] = []
-    for action, event in _events(text, _FRONT_MATTER.match(text).end()):
+    body = _FRONT_MATTER.match(text).end()
+    events = list(_events(text, body))
+    stretches = templates.stretches(_without_code(text, body, events))
+    for action, event in events:
         if event.kind in _INLINE:
             inline += [event] * (action != "End")
             continue
         if inline and blocks[-1] in ("Paragraph", "Item"):  # A tight list has no paragraphs.
-            yield _paragraph(text, inline)
+            yield _paragraph(text, inline, stretches)
         inline = []
         if action == "Start":
             blocks.append(event.kind)
         elif action == "End":
             blocks.pop()
+
+
+def _without_code(text: str, body: int, events: list[tuple[str | None, _Event]]) -> str:
+    """Spaces take the place of the front matter, code spans and fenced code."""
+    pieces, done = [" " * body], body
+    for action, (kind, (start, end), content) in events:
+        if kind == "Code" or (action == "Start" and kind == "CodeBlock" and content != "Indented"):
+            pieces += [text[done:start], " " * (end - start)]
+            done = end
+    return "".join([*pieces, text[done:]]).replace("\r", "\n")
 
 
 def _events(text: str, start: int, **settings: Any) -> Iterator[tuple[str | None, _Event]]:
@@ -79,14 +92,18 @@ def _variant(value: Any) -> tuple[str, Any]:
     return (value, None) if isinstance(value, str) else next(iter(value.items()))
 
 
-def _paragraph(text: str, events: list[_Event]) -> Paragraph:
+def _paragraph(text: str, events: list[_Event], stretches: list[Span]) -> Paragraph:
     """Source that no event shows, such as `**` and a link's target, reads as nothing."""
     first, last = events[0].place.start, max(event.place.end for event in events)
     first -= text[first - 1 : first] == "\\"  # An escaped character's event leaves that out.
-    lines = _DIRECTIVE.finditer(text[first:last])
-    directives = [Span(first + line.start(), first + line.end()) for line in lines]
-    borders = set(itertools.chain(*directives))
-    readings, fixed, done = [], directives, first
+    found = templates.COMMAND.finditer(text[first:last])
+    commands = [Span(first + command.start(), first + command.end()) for command in found]
+    low = bisect.bisect_right(stretches, first, key=lambda stretch: stretch.end)
+    tags = stretches[low : bisect.bisect_left(stretches, (last,))]
+    alone = [tag for tag in tags if templates.fills_its_lines(text, tag)]
+    borders = set(itertools.chain(*commands, *alone))
+    fixed = commands + [Span(max(start, first), min(end, last)) for start, end in tags]
+    readings, done = [], first
     following = [event.place.start for event in events[1:]] + [last]
     for (kind, (start, end), content), next_start in zip(events, following, strict=True):
         if kind in _STYLES or kind == "FootnoteReference":
@@ -102,7 +119,7 @@ def _paragraph(text: str, events: list[_Event]) -> Paragraph:
         elif text[start:end].startswith("&") and content != text[start:end]:
             reading = content
         else:
-            fixed += (Span(*found.span()) for found in _STRAY.finditer(text, start, end))
+            fixed += (Span(*stray.span()) for stray in _STRAY.finditer(text, start, end))
         if done < start:
             readings.append((Span(done, start), ""))
             fixed.append(Span(done, start + (text[start - 1] == "\\")))
@@ -118,7 +135,9 @@ def _paragraph(text: str, events: list[_Event]) -> Paragraph:
 def _fits(text: str, whole: Span, sentence: Span, new: str) -> bool:
     before, after = text[whole.start : sentence.start], text[sentence.end : whole.end]
     old = text[sentence.start : sentence.end]
-    return _structure(before, new, after) == _structure(before, old, after)
+    commands = [templates.COMMAND.findall(before + source + after) for source in (old, new)]
+    same_structure = _structure(before, new, after) == _structure(before, old, after)
+    return same_structure and commands[0] == commands[1]
 
 
 def _structure(*pieces: str) -> Counter[str]:

@@ -8,14 +8,18 @@ from typing import Any
 import lark
 import regex
 
+from pg_jax.documents.prose import templates
 from pg_jax.documents.prose.paragraphs import Paragraph
+from pg_jax.paraphrasing.paraphraser import MAX_CHARACTERS
 from pg_jax.text.spans import Span
 
-_STRING = regex.compile(r'"(?:[^"\\]++|\\.)*+"')
 _CHARACTER = regex.compile(r"\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\u....|\\.|.", regex.S)
-# Chrome and FormatJS give each message an object, whose other fields are notes for translators.
-_MESSAGE_FIELDS = {"message", "defaultMessage"}
-_NOTE_FIELDS = {"description", "placeholders", "id"}
+# Chrome, FormatJS and others give each message an object, with notes for translators beside it.
+_MESSAGE_FIELDS = {"message", "defaultMessage", "string", "translation", "text", "value", "other"}
+_NOTE_FIELD = regex.compile(
+    r"description|meaning|context|(?:\w+_)?comments?|notes?|placeholders|file"
+)
+_NEVER_A_MESSAGE = regex.compile(r"[@_/#]|\$comment|(?:id|key)$")  # ARB's notes start with "@".
 _ICU = lark.Lark(
     r"""
     message: (TEXT | placeholder | choice)*
@@ -31,7 +35,11 @@ _ICU = lark.Lark(
     parser="lalr",
     propagate_positions=True,
 )
-_LINE = regex.compile(r"[^\r\n\t|]+")  # Vue puts a bar between a message's plural forms.
+# Vue and Laravel put a bar between plural forms, and Laravel opens each with its range.
+_FORM = regex.compile(
+    r"(?: *+(?:\{\d++\}|\[[\d,* ]++\])(?:(?=.*\|)|(?<=\|.*)))?"
+    r"(?P<text>(?:\{[^{}]*+(?:\{[^{}]*+\}[^{}]*+)*+\}|[^\r\n\t|])++)"
+)
 _QUOTED = regex.compile(r"'[{}#<][^']*'?")
 _OPENS_A_QUOTE = regex.compile(r"'[{}#<]")
 _DATE_FORMAT = regex.compile(r"\b(?:yyyy|YYYY|MMMM?|HH|hh?:mm)\b")
@@ -45,19 +53,28 @@ class _Object(list[tuple[str, Any]]):
 def paragraphs(text: str) -> Iterator[Paragraph]:
     """Raises `json.JSONDecodeError`. The parser gives no places, but it does give the order."""
     tree = json.loads(text.removeprefix("\ufeff"), object_pairs_hook=_Object, parse_int=float)
-    for literal, is_message in zip(_STRING.finditer(text), _strings(tree, True), strict=True):
-        if is_message:
-            yield from _Message(text, Span(literal.start() + 1, literal.end() - 1)).paragraphs()
+    decoder, end = json.JSONDecoder(), 0
+    for is_message in _strings(tree, True):
+        start = text.index('"', end)
+        message, end = decoder.raw_decode(text, start)
+        place = Span(start + 1, end - 1)
+        # Commands, queries and lists of classes start in lower case, whatever they go on to quote.
+        if not is_message or message.lstrip()[:1].islower():
+            continue
+        if place.end - place.start > MAX_CHARACTERS:
+            yield Paragraph(place)  # Its length alone rules it out, so it is not parsed.
+        else:
+            yield from _Message(text, place).paragraphs()
 
 
 def _strings(value: Any, for_users: bool) -> Iterator[bool]:
     """For each string, keys included, whether it is a message."""
     if isinstance(value, _Object):
-        keys = {key for key, _ in value}
-        has_notes = bool(keys & _MESSAGE_FIELDS) and keys <= _MESSAGE_FIELDS | _NOTE_FIELDS
+        has_a_message = any(k in _MESSAGE_FIELDS and isinstance(v, str) for k, v in value)
+        has_notes = has_a_message and any(_NOTE_FIELD.fullmatch(key) for key, _ in value)
         for key, field in value:
             yield False
-            is_note = key.startswith("@") or (has_notes and key in _NOTE_FIELDS)  # ARB has "@".
+            is_note = _NEVER_A_MESSAGE.match(key) or (has_notes and key not in _MESSAGE_FIELDS)
             yield from _strings(field, for_users and not is_note)
     elif isinstance(value, list):
         for element in value:
@@ -97,8 +114,8 @@ class _Message:
         if not all(map(self._stands_alone, choices, around, around[1:])):
             return  # Each case's words must agree with those around it.
         for place, choice in zip(around, [*choices, None], strict=True):
-            for line in _LINE.finditer(self._text, *place):
-                yield self._paragraph(Span(*line.span()), count)
+            for form in _FORM.finditer(self._text, *place):
+                yield self._paragraph(Span(*form.span("text")), count)
             head, *cases, _ = choice.children if choice else ("", "")
             for selector, inner in (case.children for case in cases):
                 number = "1" if str(selector).strip("{ \t\r\n") in ("one", "=1") else "12"
@@ -114,10 +131,9 @@ class _Message:
         return all(_SENTENCE_END.search(self._text[start:end]) for start, end in ends)
 
     def _paragraph(self, place: Span, count: str) -> Paragraph:
-        readings, fixed = (
-            [],
-            [self._in_file(*q.span()) for q in _QUOTED.finditer(self._text, *place)],
-        )
+        first, text = place.start, self._text[place.start : place.end]
+        held = [*templates.stretches(text), *(quoted.span() for quoted in _QUOTED.finditer(text))]
+        readings, fixed = [], [self._in_file(first + start, first + end) for start, end in held]
         for found in regex.finditer(r"''|.", self._text, regex.S, *place):
             at = self._in_file(*found.span())
             reading = {"''": "'", "#": count}.get(found[0], found[0])

@@ -9,26 +9,32 @@ from typing import NamedTuple
 
 import regex
 
+from pg_jax.documents.prose.sentence_form import is_balanced, is_prose
 from pg_jax.text import sentences, spans
-from pg_jax.text.spans import Span
+from pg_jax.text.spans import Span, joined
+from pg_jax.text.symbols import SYMBOL, adds_symbols
 from pg_jax.text.words import SPACED_WORD_CHARACTER as _W
 from pg_jax.text.words import UNSPACED
 
-# A paraphrase may write none of these itself. Each means something to Markdown or to a template.
-_SYNTAX = r"[\\`*_\[\]{}<>|~^#$@%&=\p{Cc}\p{Cs}\p{Zl}\p{Zp}\ufeff]"
-_HAS_SYNTAX = regex.compile(_SYNTAX)
+# Markup that can hold spaces, or that holds no symbol but round brackets.
 _MARKUP = regex.compile(
     r"<(\w++)[^<>]{0,999}>.{0,999}?</\1>|</?\w[^<>]{0,999}>"  # An element, or a lone tag.
     r"|\{\{.{0,999}?\}\}+|\{[^{}]{0,999}\}"
     r"|!?\[[^][]{0,999}\](?:\([^()]{0,999}\))?"
-    r"|([*_~`]{1,3})\S(?:[^*_~`]{0,999}\S)??\2"
-    r"|\$t\([^()]{0,999}\)|@(?:\.\w+)?:[\w.]*\w|(?<!\S):\w+"  # i18next, Vue and Laravel.
-    rf"|{_SYNTAX}(?<![\r\n\t])",
+    r"|([*_~`]{1,3}|==|\+\+|\^\^)\S(?:[^*_~`]{0,999}?\S)??\2"
+    r"|\b\w++\([^()]{0,999}\)"  # A call, such as i18next's $t(key).
+    r"|[\p{Cc}\p{Zl}\p{Zp}](?<![\r\n\t])",
     regex.S,
 )
+_EDGE = rf"[{_W}[{SYMBOL}--[\s()]]]"
+_TOKEN = regex.compile(rf"{_EDGE}(?:[^\s{UNSPACED}]*{_EDGE})?", regex.V1)  # Bare of punctuation.
+_SYMBOL = regex.compile(SYMBOL, regex.V1)
 _WORD_CHARACTER = regex.compile(_W, regex.V1)
 _TWO_WORDS = regex.compile(rf"\p{{L}}[^\s\p{{L}}]*+\s\P{{L}}*+\p{{L}}|[{UNSPACED}]{{2}}")
-_OPENS_PLAINLY = regex.compile(r"[\p{L}\p{Pi}\p{Ps}\"'¿¡]|\d(?!\d*[.)]\s)")  # Not as a list's item.
+_CLOSING = regex.compile(
+    r"(?r)(?P<marks>(?:\s?[\p{Terminal_Punctuation}…])*)(?P<quotes>[\"'”»)]*)$"
+)
+_ENCLOSING = regex.compile(r"[\"“”„«»()]")
 _MAY_WRAP = regex.compile(r"(?<=[^\s\\]) (?=\p{L})")  # A letter can begin no list or heading.
 
 
@@ -51,19 +57,24 @@ class Sentence(NamedTuple):
     fixed: list[tuple[str, str]]  # Each part that must not change: as it reads, and its source.
     line_breaks: list[tuple[float, str]]  # How far along each is, and its source.
     paragraph: Paragraph
+    is_prose: bool
 
     def source_of(self, paraphrase: str) -> str | None:
         """The paraphrase with this sentence's markup, or None if it cannot safely take it."""
         sources: dict[str, deque[str]] = defaultdict(deque)
         for reading, source in self.fixed:
             sources[reading].append(source)
-        pieces = _cut_at(paraphrase.strip(), sources)
+        paraphrase = _closed_like(self.text, paraphrase.strip())
+        pieces = _cut_at(paraphrase, sources)
         free, found = pieces[::2], pieces[1::2]
         if (
             Counter(found) != Counter(reading for reading, _ in self.fixed)
-            or _HAS_SYNTAX.search("".join(free))
+            or adds_symbols(self.text, paraphrase)
             or not any(map(str.isalpha, "".join(free)))
-            or (free[0][:1] not in ("", self.text[0]) and not _OPENS_PLAINLY.match(free[0]))
+            or not is_balanced("".join(free))
+            or len(_ENCLOSING.findall(paraphrase)) < len(_ENCLOSING.findall(self.text))
+            or not paraphrase.startswith(self._label())
+            or _closing(paraphrase) != _closing(self.text)
             or spans.protected(paraphrase) != spans.protected(self.text)
         ):
             return None
@@ -71,6 +82,12 @@ class Sentence(NamedTuple):
         pieces[1::2] = [sources[reading].popleft() for reading in found]
         source = _wrapped(pieces, self.line_breaks)
         return source if self.paragraph.fits(self.place, source) else None
+
+    def _label(self) -> str:
+        """Markup that comes before the sentence's capital, as `**Note:**` does, and stays first."""
+        first = f"{self.fixed[0][0]} " if self.fixed else ""
+        is_label = self.text.startswith(first) and self.text[len(first) :][:1].isupper()
+        return first if is_label else ""
 
 
 def sentences_of(text: str, paragraph: Paragraph, language: str) -> Iterator[Sentence]:
@@ -89,11 +106,13 @@ def sentences_of(text: str, paragraph: Paragraph, language: str) -> Iterator[Sen
     def source(start: int, end: int) -> str:
         return text[edges[start] : edges[end]]
 
-    fixed = in_units([*spans.find(plain), *(match.span() for match in _MARKUP.finditer(plain))])
+    with_symbols = (token for token in _TOKEN.finditer(plain) if _SYMBOL.search(token[0]))
+    markup = [match.span() for match in (*_MARKUP.finditer(plain), *with_symbols)]
+    fixed = in_units([*spans.find(plain), *markup])
     for start, end in paragraph.fixed:
         fixed.append(Span(bisect.bisect_right(edges, start) - 1, bisect.bisect_left(edges, end)))
     fixed = _whole_words(fixed, units)
-    for start, end in _joined([*in_units(sentences.split(plain, language)), *fixed]):
+    for start, end in joined([*in_units(sentences.split(plain, language)), *fixed]):
         inside = fixed[bisect.bisect_left(fixed, (start,)) : bisect.bisect_left(fixed, (end,))]
         parts = [(reading(*span), source(*span)) for span in inside]
         cuts = [start, *itertools.chain(*inside), end]
@@ -105,7 +124,20 @@ def sentences_of(text: str, paragraph: Paragraph, language: str) -> Iterator[Sen
         ]
         whole, can_change = reading(start, end), any(units[i].isalpha() for i in free)
         if can_change and _TWO_WORDS.search(whole) and all(shown for shown, _ in parts):
-            yield Sentence(Span(edges[start], edges[end]), whole, parts, line_breaks, paragraph)
+            place, is_sure = Span(edges[start], edges[end]), is_prose(whole, source(start, end))
+            yield Sentence(place, whole, parts, line_breaks, paragraph, is_sure)
+
+
+def _closing(text: str) -> str:
+    return _CLOSING.search(text)["marks"]
+
+
+def _closed_like(sentence: str, paraphrase: str) -> str:
+    """A model likes to end with a full stop, where a lead-in has a colon and a label has none."""
+    old, new = _CLOSING.search(sentence), _CLOSING.search(paraphrase)
+    if new[0] not in ("", ".") or (old["marks"] and old["quotes"]):
+        return paraphrase
+    return paraphrase.removesuffix(".") + old["marks"]
 
 
 def _units(text: str, paragraph: Paragraph) -> tuple[list[int], list[str]]:
@@ -122,7 +154,7 @@ def _units(text: str, paragraph: Paragraph) -> tuple[list[int], list[str]]:
 def _whole_words(places: Iterable[Span], units: Sequence[str]) -> list[Span]:
     """Widens each to the edges of the words that it touches, and joins those that then meet."""
     held = [False] * len(units)
-    for start, end in _joined(places):
+    for start, end in joined(places):
         held[start:end] = [True] * (end - start)
     indexes = range(len(units))
     for order in (indexes, reversed(indexes)):
@@ -130,16 +162,6 @@ def _whole_words(places: Iterable[Span], units: Sequence[str]) -> list[Span]:
             held[index] |= held[before] and bool(_WORD_CHARACTER.match(units[index]))
     runs = (list(run) for is_held, run in itertools.groupby(indexes, held.__getitem__) if is_held)
     return [Span(run[0], run[-1] + 1) for run in runs]
-
-
-def _joined(places: Iterable[Span]) -> list[Span]:
-    joined: list[Span] = []
-    for start, end in sorted(places):
-        if joined and start < joined[-1].end:
-            joined[-1] = Span(joined[-1].start, max(end, joined[-1].end))
-        else:
-            joined.append(Span(start, end))
-    return joined
 
 
 def _cut_at(text: str, phrases: Iterable[str]) -> list[str]:

@@ -32,6 +32,17 @@ class _Example(NamedTuple):
     quoted: bool
 
 
+class _Loader(yaml.SafeLoader):
+    """Only an anchor's first alias repeats it, so the work grows no faster than the file."""
+
+    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+        event = self.peek_event()
+        node = super().compose_node(parent, index)
+        if node and isinstance(event, yaml.AliasEvent):
+            self.anchors[event.anchor] = yaml.ScalarNode("", "", node.start_mark, node.start_mark)
+        return node
+
+
 class RasaFile:
     """Offers its intents' examples as a `Table` offers its rows."""
 
@@ -79,7 +90,7 @@ class RasaFile:
 
     def _parse(self) -> yaml.Node | None:
         try:
-            return yaml.compose(self._source, yaml.SafeLoader)
+            return yaml.compose(self._source, _Loader)
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             problem = error.problem
