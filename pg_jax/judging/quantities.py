@@ -1,6 +1,7 @@
 """Finds numbers that are all still there, but no longer count the same things."""
 
 import itertools
+from collections import Counter
 
 import regex
 
@@ -42,8 +43,9 @@ def swaps_numbers(source: str, output: str) -> bool:
 def _neighbours(text: str) -> dict[str, tuple[str, str]]:
     """The words before and after each number that occurs once."""
     tokens = ["", *_TOKEN.findall(text.casefold()), ""]
+    counts = Counter(tokens)
     return {
         token: (before, after)
         for before, token, after in zip(tokens, tokens[1:], tokens[2:], strict=False)
-        if token[0].isdigit() and tokens.count(token) == 1
+        if token[0].isdigit() and counts[token] == 1
     }

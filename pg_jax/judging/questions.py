@@ -8,7 +8,8 @@ _VERB = r"(?:am|is|are|was|were|does|did|has|can|could|should|would|shall|must)"
 _ALSO_A_COMMAND = r"(?:do|have|will|may)"
 _SUBJECT = r"(?:i|you|u|we|they)"
 _WORDED_AS_ONE = {
-    "en": rf"(?:^|, (?!who|which))(?:{_VERB} (?!not\b|be\b)|{_ALSO_A_COMMAND} {_SUBJECT}\b"  # Is it, do you,
+    "en": rf"(?:^|, (?!who|which))"  # A clause opens with:
+    rf"(?:{_VERB} (?!not\b|be\b)|{_ALSO_A_COMMAND} {_SUBJECT}\b"  # is it, do you,
     rf"|{_WH}(?:['\u2019]?s| to| {_VERB}| {_ALSO_A_COMMAND})\b"  # where is, how to,
     rf"|(?:what|which|who|why|how) (?!(?:an?|it|the|{_SUBJECT})\b))"  # which train,
     rf"|\b(?:can|could|should|would|{_WH} (?:{_VERB}|do)) {_SUBJECT}\b"  # or after a run-on.

@@ -23,8 +23,8 @@ _NUMBER_WORDS = {
     r"|\w*(?:zehn|(?:zwan|vier|fünf|sech|sieb|acht|neun)zig|dreissig|hundert|tausend)",
     "es": r"cero|dos|tres|cuatro|cinco|seis|siete|ocho|nueve|diez|once|doce|trece|catorce|quince"
     r"|dieci\w+|veint\w+|treinta|(?:cuar|cincu|ses|set|och|nov)enta|cien|\w+cient[oa]s|mil",
-    "fr": "zéro|deux|trois|quatre|cinq|six|sept|huit|neuf(?= )|dix|onze|douze|treize|quatorze|quinze"
-    "|seize|vingt|trente|(?:quar|cinqu|soix)ante|cent|mille",
+    "fr": "zéro|deux|trois|quatre|cinq|six|sept|huit|neuf(?= )|dix|onze|douze|treize"
+    "|quatorze|quinze|seize|vingt|trente|(?:quar|cinqu|soix)ante|cent|mille",
 }
 _FUNCTION_WORDS = frozenset(
     """

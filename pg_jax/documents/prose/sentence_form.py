@@ -1,4 +1,4 @@
-"""Tells prose from commands, queries, names and settings, by whether it is written as a sentence."""
+"""Tells prose from commands, names and settings, by whether it is written as a sentence."""
 
 import regex
 

@@ -35,10 +35,10 @@ class _Example(NamedTuple):
 class _Loader(yaml.SafeLoader):
     """Only an anchor's first alias repeats it, so the work grows no faster than the file."""
 
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
         event = self.peek_event()
         node = super().compose_node(parent, index)
-        if node and isinstance(event, yaml.AliasEvent):
+        if isinstance(event, yaml.AliasEvent) and event.anchor:
             self.anchors[event.anchor] = yaml.ScalarNode("", "", node.start_mark, node.start_mark)
         return node
 
