@@ -10,6 +10,7 @@ from etils import epath
 from pg_jax import config, methods
 from pg_jax.data.preparing import steps as preparing
 from pg_jax.data.preparing.prepared import Prepared, Recipe
+from pg_jax.nn import stacking
 from pg_jax.parallel import sharding
 from pg_jax.text.tokenizers import KINDS
 from pg_jax.training import steps
@@ -27,11 +28,12 @@ def is_finite() -> str:
         method = methods.build(settings, tokenizer)
         stage = method.stages[-1]
         rows = stage.feed(data.stores(), sharding.own_slice(mesh)).training(0)
-    shardings, key = sharding.state_shardings(method.state_shapes, mesh), jax.random.key(0)
-    state = jax.jit(method.init, out_shardings=shardings)(key)
+    shardings, key = sharding.state_shardings(steps.state_shapes(method), mesh), jax.random.key(0)
+    state = jax.jit(lambda key: stacking.stack(method.init(key)), out_shardings=shardings)(key)
     batch, votes = sharding.from_host_slices((rows, np.zeros(len(mesh.local_devices), bool)), mesh)
-    _, (metrics, _) = steps.train_step(stage, mesh, shardings)(state, batch, key, votes)
-    names = not_finite(metrics := jax.device_get(metrics))
+    _, report = steps.train_step(stage, mesh, shardings)(state, batch, key, votes)
+    metrics, _ = report.read()
+    names = not_finite(metrics)
     require_on_every_host(not names, f"these are not finite: {', '.join(names)}.")
     return f"a tiny model's loss and gradient are finite; the loss is {means(metrics)['loss']:.2f}"
 

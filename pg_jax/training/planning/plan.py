@@ -29,7 +29,7 @@ def make(config: Config, name: str, programs: epath.Path | None = None) -> dict[
         raise UserError(f"--save-programs needs the compiler for {name}. Use launch/plan.sh.")
     mesh = slices.mesh(target, config.train)
     method = methods.build(config, stand_ins.tokenizer(config))
-    state = method.state_shapes
+    state = steps.state_shapes(method)
     shardings = sharding.state_shardings(state, mesh)
     state_bytes = sum(jax.tree.leaves(jax.tree.map(_bytes_on_a_chip, state, shardings)))
     stages = []
