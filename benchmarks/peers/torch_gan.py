@@ -161,7 +161,9 @@ class Gan:
         ]
 
 
-def prepare(config: dict[str, Any], file: str, eos: int) -> Callable[[], dict[str, float]]:
+def prepare(
+    config: dict[str, Any], file: str, eos: int, bfloat16: bool = False
+) -> Callable[[], dict[str, float]]:
     """The first step takes the given noise. Later ones draw their own."""
     arrays = {name: torch.tensor(array, device=DEVICE) for name, array in np.load(file).items()}
     tokens, lengths = arrays.pop("tokens").long(), arrays.pop("lengths").long()
@@ -178,7 +180,8 @@ def prepare(config: dict[str, Any], file: str, eos: int) -> Callable[[], dict[st
         return drawn | {"mix": torch.rand_like(noise["mix"]), "gumbel": gumbel}
 
     def run() -> dict[str, float]:
-        losses = gan.losses(tokens, lengths, given.pop() if given else fresh())
+        with torch.autocast(DEVICE, torch.bfloat16, enabled=bfloat16):
+            losses = gan.losses(tokens, lengths, given.pop() if given else fresh())
         found = dict(zip(("loss", "critic_loss"), losses, strict=False))
         for loss, (player, own) in zip(losses, players.items(), strict=True):
             loss.backward(inputs=own, retain_graph=loss is not losses[-1])

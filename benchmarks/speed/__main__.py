@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pg_jax.evaluation.tables import table
 from pg_jax.nn.precision import cpu_features
-from speed import accelerator, gan, lm
+from speed import gan, generation, lm
 from speed.race import Row
 
 Works = dict[str, Callable[[], Iterable[Row]]]
@@ -20,25 +20,9 @@ def works(flags: argparse.Namespace) -> Works:
         return "tiny" if flags.tiny else name
 
     given = {"pairs": flags.pairs, "rounds": flags.rounds}
-    adversarial = partial(gan.measure, **given)
-    if flags.accelerator:
-        paper = f"lm:{variant('paper')}", flags.translations, flags.rounds, flags.tiny
-        return {
-            "sentences": partial(accelerator.sentences, *paper),
-            "gan-paper": partial(adversarial, f"mcwgan:{variant('paper')}", rows=64, target=1.5),
-            "long-rows": partial(accelerator.long_rows, *paper),
-        }
-    from speed import checked, generation  # These need Orbax, which the works above do not.
-
-    small_gan = partial(adversarial, f"mcwgan:{variant('small')}", rows=64, target=1.5)
+    small_gan = partial(gan.measure, f"mcwgan:{variant('small')}", **given, rows=64)
     count, sample = 2 if flags.tiny else flags.sentences, "sample:paraphrases"
     return {
-        "checked": lambda: checked.measure(
-            flags.model, flags.inputs, generation.sentences(flags.pairs)[:count]
-        ),
-        "ready": lambda: checked.measure_ready(
-            flags.model, flags.inputs, generation.sentences(flags.pairs)[:count]
-        ),
         "raw": partial(generation.measure, **given, count=count),
         "lm": partial(lm.measure, f"lm:{variant('small')}", flags.translations, flags.rounds, 8),
         "tuning": partial(lm.measure, "lm:quickstart", sample, flags.rounds, 2),
@@ -56,9 +40,9 @@ def as_table(rows: Iterable[Row]) -> str:
         ratio = "{:.2f} ({:.2f} to {:.2f})".format(row["ratio"], *row["spread"])
         ratio += f"; {row['by_tokens']:.2f} by tokens" if "by_tokens" in row else ""
         rates = rate(row["ours"]), rate(row["theirs"])
-        return [row["work"], row["peer"], row["unit"], *rates, ratio, f"{row['target']:g}"]
+        return [row["work"], row["peer"], row["unit"], *rates, ratio]
 
-    header = ["Work", "Peer", "Unit", "Ours", "Peer's", "Ratio", "Target"]
+    header = ["Work", "Peer", "Unit", "Ours", "Peer's", "Ratio"]
     return table([header, *map(cells, rows)], markdown=False, names=3)
 
 
@@ -68,17 +52,9 @@ def main() -> None:
     add("file", nargs="?", type=Path, help="for the rows, as JSON")
     add("--pairs", default=sample, help="English pairs, for the GAN and for generation")
     add("--translations", default=sample, help="pairs for the language model")
-    add("--inputs", type=Path, help="a TSV with a text column, for checked generation")
-    add(
-        "--model",
-        type=Path,
-        default=Path("runs/released-quickstart"),
-        help="where the release trains the model for that, if it is not there (%(default)s)",
-    )
     add("--only", action="append", help="one work by name; may be repeated")
     add("--rounds", type=int, default=3)
     add("--sentences", type=int, default=128, help="in bulk generation")
-    add("--accelerator", action="store_true", help="the works for a GPU, in place of the CPU's")
     add("--tiny", action="store_true", help="toy sizes, to try the benchmark itself")
     flags = parser.parse_args()
     known, rows = works(flags), list[Row]()
@@ -88,8 +64,6 @@ def main() -> None:
         rows += known[name]()
         if flags.file:
             flags.file.write_text(json.dumps(rows, indent=2))
-    if flags.accelerator:
-        print(accelerator.LEFT_OUT)
     features = cpu_features() & {"avx2", "avx512f", "avx512_vnni", "avx512_bf16", "amx_bf16"}
     print(f"{os.cpu_count()} cores, with {', '.join(sorted(features))}\n{as_table(rows)}")
 

@@ -16,35 +16,36 @@ from speed.race import Row, Run, compare, peer, race
 from speed.training import Setup, Trainer, set_up
 
 _STEPS = 3
+AS_THE_PEER: dict[str, Any] = {  # It has none of these additions.
+    "model.attention_width": 0,
+    "critic.reencode": False,
+    "loss.adversarial_weight": 1.0,
+    "loss.reconstruction_share": 1.0,
+    "train.sorted_batches": 0,
+    "train.row_multiple": 8,
+    "data.holdout": 0,
+}
 
 
 def measure(
-    name: str, pairs: str, rounds: int, rows: int, target: float, stage: str = "adversarial"
+    name: str, pairs: str, rounds: int, rows: int, stage: str = "adversarial"
 ) -> Iterator[Row]:
-    sizes: dict[str, Any] = {
-        "train.batch_size": rows,
-        "train.row_multiple": 8,
-        "train.precision": "float32",
-        # The peer has none of these additions.
-        "model.attention_width": 0,
-        "critic.reencode": False,
-        "loss.adversarial_weight": 1.0,
-        "loss.reconstruction_share": 1.0,
-        "train.sorted_batches": 0,
-    }
+    sizes: dict[str, Any] = AS_THE_PEER | {"train.batch_size": rows, "train.precision": "float32"}
     if stage == "likelihood":
         sizes["train.steps"] = 0
     with set_up(name, pairs, sizes) as setup, tempfile.NamedTemporaryFile(suffix=".npz") as file:
         ours = Trainer(setup, 1)
-        np.savez(file, **_first_step(setup, ours))
-        file.flush()
-        given = {"config": setup.config.to_dict(), "eos": setup.tokenizer.eos}
-        with peer("torch_gan.py", file=file.name, **given) as theirs:
+        with peer("torch_gan.py", **for_the_peer(setup, ours, file.name)) as theirs:
             ours()
             _require_same(ours.metrics[0], theirs())
             rates = race({"ours": _several(ours), "PyTorch": _several(theirs)}, rounds)
     work = f"{stage} step of {name}, batch {rows}"
-    yield compare(work, "PyTorch float32", rates["ours"], rates["PyTorch"], "examples", target)
+    yield compare(work, "PyTorch float32", rates["ours"], rates["PyTorch"], "examples")
+
+
+def for_the_peer(setup: Setup, trainer: Trainer, file: str) -> dict[str, Any]:
+    np.savez(file, **_first_step(setup, trainer))
+    return {"config": setup.config.to_dict(), "eos": setup.tokenizer.eos, "file": file}
 
 
 def _several(step: Run) -> Run:

@@ -49,8 +49,8 @@ def measure(pairs: str, rounds: int, count: int) -> Iterator[Row]:
     for rival in rivals:
         race_of = f"raw bulk generation in {model.precision}", rival, rates["ours"], rates[rival]
         # Two systems' samples are not equally long, so the ratio is also given by tokens written.
-        by_tokens = compare(*race_of, "tokens", 1.2)["ratio"]
-        yield compare(*race_of, "sentences", 1.2) | {"by_tokens": by_tokens}
+        by_tokens = compare(*race_of, "tokens")["ratio"]
+        yield compare(*race_of, "sentences") | {"by_tokens": by_tokens}
 
 
 def _untuned() -> tuple[Paraphraser, Tokenizer]:

@@ -1,18 +1,18 @@
-"""Training the language model, against PyTorch, the first release and plain matrix products."""
+"""Training the language model, against PyTorch and plain matrix products."""
 
 import contextlib
 import itertools
 from collections.abc import Iterator
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from pg_jax.data.store import Pairs
-from pg_jax.nn.precision import cpu_features, use_bfloat16
-from pg_jax.text.tokenizers import Tokenizer
-from speed import release
+from pg_jax.nn.precision import use_bfloat16
 from speed.race import Row, Run, compare, median, peer, race
-from speed.training import Trainer, set_up
+from speed.training import Setup, Trainer, set_up
 
 
 def measure(name: str, pairs: str, rounds: int, steps: int, lora_rank: int = 0) -> Iterator[Row]:
@@ -27,41 +27,64 @@ def measure(name: str, pairs: str, rounds: int, steps: int, lora_rank: int = 0) 
         set_up(name, pairs, {"model.lora_rank": lora_rank}) as setup,
         contextlib.ExitStack() as running,
     ):
-        model = setup.config.model
-        sizes = {
-            "vocab_size": setup.tokenizer.vocab_size,
-            "num_hidden_layers": model.layers,
-            "hidden_size": model.width,
-            "num_attention_heads": model.heads,
-            "num_key_value_heads": model.kv_heads or model.heads,
-            "intermediate_size": model.inner_width,
-        }
-        batches = [list(_rows(setup.batch_at(step), setup.tokenizer)) for step in range(steps)]
-        same = {"sizes": sizes, "batches": batches, "lora_rank": lora_rank}
+        same = for_the_peer(setup, steps)
         rivals = {
             way: peer("torch_lm.py", **same, bfloat16=low, compiled=compiled)
             for way, (low, compiled) in ways.items()
         }
-        if not lora_rank:
-            rivals["release"] = release.as_peer(
-                "release_training.py", name=name, pairs=pairs, steps=steps
-            )
         peers = {way: running.enter_context(rival) for way, rival in rivals.items()}
         rates = race({"ours": Trainer(setup, steps), "matmul": products(), **peers}, rounds)
     work, ours = f"training {name}" + " with LoRA" * bool(lora_rank), rates["ours"]
     best = max(ways, key=lambda way: median(rates[way], "tokens"))
-    yield compare(work, f"PyTorch's best: {best}", ours, rates[best], "tokens", 1.2)
-    target = 2 if "amx_bf16" in cpu_features() else 1
-    if not lora_rank:
-        yield compare(work, f"pg-jax {release.COMMIT}", ours, rates["release"], "tokens", target)
-    yield compare(work, "float32 matmul rate", ours, rates["matmul"], "flops", 0.65)
+    yield compare(work, f"PyTorch's best: {best}", ours, rates[best], "tokens")
+    yield compare(work, "float32 matmul rate", ours, rates["matmul"], "flops")
 
 
-def _rows(pairs: Pairs, tokenizer: Tokenizer) -> Iterator[tuple[list[int], int]]:
-    for source, length, a, target, target_length, b in zip(*pairs, strict=True):
-        prompt = tokenizer.opening(tokenizer.languages[a]) + source[:length].tolist()
-        prompt += tokenizer.turn(tokenizer.languages[b])
-        yield [*prompt, *target[:target_length].tolist(), tokenizer.eos], len(prompt)
+def sizes_of(setup: Setup) -> dict[str, int]:
+    """By the names of transformers."""
+    model = setup.config.model
+    return {
+        "vocab_size": setup.tokenizer.vocab_size,
+        "num_hidden_layers": model.layers,
+        "hidden_size": model.width,
+        "num_attention_heads": model.heads,
+        "num_key_value_heads": model.kv_heads or model.heads,
+        "intermediate_size": model.inner_width,
+    }
+
+
+def for_the_peer(setup: Setup, steps: int) -> dict[str, Any]:
+    """It gets the pairs of our steps, sorted by length, so that its batches need little padding."""
+    rows = [row for step in range(steps) for row in _rows(setup.batch_at(step), setup)]
+    rows.sort(key=lambda row: len(row[0]))
+    before = np.cumsum([len(ids) for ids, _ in rows]) - 1
+    batches: list[list[Any]] = [[] for _ in range(steps)]
+    for row, index in zip(rows, before * steps // (before[-1] + 1), strict=True):
+        batches[index].append(row)
+    model = setup.config.model
+    return {
+        "sizes": sizes_of(setup),
+        "gpt2_dropout": model.dropout if model.blocks == "gpt2" else None,
+        "lora_rank": model.lora_rank,
+        "batches": batches,
+    }
+
+
+def _rows(packed: Pairs, setup: Setup) -> Iterator[tuple[list[int], int]]:
+    """Each pair's tokens, and the place of the first one that has a loss."""
+    tokenizer, languages = setup.tokenizer, setup.tokenizer.languages
+    for sources, source_lengths, froms, targets, target_lengths, tos in zip(*packed, strict=True):
+        sides = (
+            np.split(sources, source_lengths.cumsum()),
+            np.split(targets, target_lengths.cumsum()),
+        )
+        for source, target, a, b in zip(*sides, froms, tos, strict=False):
+            if len(target):
+                prompt = (
+                    tokenizer.opening(languages[a]) + source.tolist() + tokenizer.turn(languages[b])
+                )
+                first = 1 if setup.config.loss.source_weight else len(prompt)
+                yield [*prompt, *target.tolist(), tokenizer.eos], first
 
 
 def products(size: int = 2048, count: int = 10) -> Run:

@@ -124,7 +124,9 @@ class PackedBatches:
         capacity_B = self.length - shape.markers * np.bincount(row_N)
         number_N = own_B[row_N] * self.length + _places_in_runs(row_N)
         places = Places(number_N, row_N, capacity_B)
-        pairs = self._store.read(example_N, shape.max_tokens)
+        may_grow = self._mixture.growth(self.length)
+        width = shape.max_tokens if may_grow else self._store.longer_sides(example_N).max()
+        pairs = self._store.read(example_N, width)
         pairs = self._mixture.changed(pairs, step, places, shape.max_tokens)
         return _packed(pairs, row_N, len(own_B), self.length, shape)
 
