@@ -64,7 +64,7 @@ def paper() -> ConfigDict:
     config.train.steps = 40_000  # *
     config.train.batch_size = 64  # *
     config.train.sorted_batches = 0
-    config.train.row_multiple = 64  # Any slice of up to 64 chips.
+    config.train.row_multiple = 64  # On a larger pod, the batch grows to one row a chip.
     config.decode.temperature = 0.0  # Variety comes from z.
     config.decode.pattern_scale = 1.0
     return config.lock()

@@ -31,6 +31,7 @@ def train(
     `shipped_configs` are those that `config` was made from, which a new run keeps.
     """
     methods.validate(config)
+    config = sharding.with_rows_for(jax.device_count(), config)
     mesh, workdir = sharding.make_mesh(config.train), Workdir(path)
     if hosts.any_host(hosts.on_first_host(config.to_json) != config.to_json()):
         raise UserError("The hosts were given different configs. Run the same command on each.")

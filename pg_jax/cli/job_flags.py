@@ -1,6 +1,7 @@
 """The flags that `generate` and `augment` share."""
 
 import argparse
+import contextlib
 import gc
 import os
 from pathlib import Path
@@ -104,14 +105,17 @@ def input_file(name: str) -> epath.Path:
 
 
 def keep_compiled_programs() -> None:
+    """Every host calls it. Only the first writes, so the folder is used only if all see it."""
     import jax
+
+    from pg_jax.parallel import hosts
 
     if os.environ.get("JAX_COMPILATION_CACHE_DIR"):
         return
     folder = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "pg-jax").expanduser()
-    try:
+    with contextlib.suppress(OSError):  # With a read-only home it only starts more slowly.
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    except OSError:
-        return  # With a read-only home it only starts more slowly.
+    if not hosts.all_can_use(folder):
+        return
     jax.config.update("jax_compilation_cache_dir", str(folder))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)

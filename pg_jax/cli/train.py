@@ -2,7 +2,7 @@
 
 import argparse
 
-from pg_jax.cli import config_flags
+from pg_jax.cli import config_flags, job_flags
 from pg_jax.training import preemption
 
 
@@ -28,4 +28,5 @@ def run(arguments: argparse.Namespace) -> None:
     cluster = hosts.Cluster(arguments.coordinator, arguments.num_processes, arguments.process_id)
     with hosts.joined(cluster):
         preemption.exit_at_sigterm()  # Joining installs JAX's own handler.
+        job_flags.keep_compiled_programs()
         experiment.train(config, arguments.workdir, shipped_configs)

@@ -94,16 +94,18 @@ def evaluation_batches(
             yield Pairs(*(np.pad(array, [filler, (0, 0)][: array.ndim]) for array in pairs))
 
 
-def bucket_edges(needed: np.ndarray, weights: np.ndarray, real_share: float) -> list[int]:
+def bucket_edges(
+    needed: np.ndarray, used: np.ndarray, weights: np.ndarray, real_share: float
+) -> list[int]:
     """Finds the fewest buckets that make `real_share` of all slots real, and each one's last item.
 
-    Item i, of rising size, needs `needed[i]` slots, and takes as many as its bucket's last item.
-    Dynamic programming adds one bucket at a time.
+    Item i, of rising size, holds `needed[i]` real tokens; in a bucket that ends at item j it takes
+    `used[j]` slots. Dynamic programming adds one bucket at a time.
     """
     count = len(needed)
     below = np.concatenate([[0], np.cumsum(weights)])
     first, last = np.ogrid[:count, :count]
-    slots = np.where(first <= last, (below[last + 1] - below[first]) * needed[last], np.inf)
+    slots = np.where(first <= last, (below[last + 1] - below[first]) * used[last], np.inf)
     cost, edges = slots[0], [[j] for j in range(count)]
     while needed @ weights < real_share * cost[-1] and len(edges[-1]) < count:
         options = cost[:-1, None] + slots[1:]
@@ -118,10 +120,11 @@ def _buckets(
     weight_G = mixture.weights(groups)
     lengths, length_of = np.unique([group.length for group in groups], return_inverse=True)
     widths = np.array([length + mixture.growth(length) for length in lengths])
-    slots = widths + shape.markers
+    insertion = mixture.noise.insertion if mixture.noise else 0
+    needed, used = lengths * (1 + insertion / 2) + shape.markers, widths + shape.markers
 
     buckets, shorter = [], -1
-    for edge in bucket_edges(slots, np.bincount(length_of, weight_G), real_share):
+    for edge in bucket_edges(needed, used, np.bincount(length_of, weight_G), real_share):
         starts: dict[tuple[str, str], int] = {}
         sizes: Counter[tuple[str, str]] = Counter()
         shares: Counter[tuple[str, str]] = Counter()

@@ -111,8 +111,8 @@ class PackedBatches:
 
         size_K, weight_K, best = lengths + shape.markers, self._weight_KxD.sum(axis=1), 0.0
         for rows, length in shape.choices(size_K[-1]):
-            room = max(length - mixture.growth(length), size_K[-1])
-            patterns = find_patterns(size_K, weight_K, room)
+            room = max(length - mixture.growth(length), 1)  # A longer pair has a row to itself.
+            patterns = find_patterns(np.minimum(size_K, room), weight_K, room)
             if (share := size_K @ weight_K / (room * patterns.weight_M.sum())) > best:
                 best, self.rows, self.length, self._patterns = share, rows, int(length), patterns
             if share >= real_share:

@@ -98,7 +98,7 @@ def _with_gradients(
 
 
 def _at(x: jax.Array, places: jax.Array) -> jax.Array:
-    return x.at[places].get(mode="fill", fill_value=0)
+    return jnp.take(x, places, axis=0, mode="fill", fill_value=0)
 
 
 @jax.custom_vjp

@@ -6,9 +6,11 @@ import json
 import logging
 import math
 import os
+import tempfile
 import time
 import traceback
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -97,6 +99,19 @@ def failing_together(kind: type[ReportedError]) -> Iterator[None]:
         raise
     if any_host(False):
         raise kind("Another host failed to read a file that this one could. See its log.")
+
+
+def all_can_use(folder: Path) -> bool:
+    """Whether the first host can write to a folder, and the others see what it writes."""
+    with contextlib.ExitStack() as kept:
+
+        def new_file() -> str:
+            try:
+                return kept.enter_context(tempfile.NamedTemporaryFile(dir=folder)).name
+            except OSError:
+                return ""
+
+        return not any_host(not os.path.isfile(on_first_host(new_file)))
 
 
 def on_first_host(work: Callable[[], T]) -> T:

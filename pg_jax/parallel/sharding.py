@@ -4,6 +4,7 @@ Batches are split by row over both. The state is split along the weight axis, an
 data axis.
 """
 
+import logging
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -14,13 +15,28 @@ import numpy as np
 from jax.experimental import mesh_utils
 from jax.sharding import AbstractMesh, AxisType, Mesh, NamedSharding, PartitionSpec
 
-from pg_jax.config import Config
+from pg_jax.config import Config, replace
 from pg_jax.errors import UserError, nearest_multiples
 from pg_jax.parallel.host_slice import HostSlice
 
 _AXES = _DATA, _WEIGHTS = "data", "weights"
 STACKED = "blocks"  # Arrays under this key have one more axis, which counts layers.
 _SMALLEST_TO_SPLIT = 4096  # Gathering a smaller array costs more than holding it whole.
+
+log = logging.getLogger(__name__)
+
+
+def with_rows_for(devices: int, config: Config) -> Config:
+    """On a pod that is some times larger than `train.row_multiple`, gives every device a row."""
+    train, parts = config.train, devices * config.train.accumulate
+    if parts == train.row_multiple or parts % train.row_multiple:
+        return config
+    changes = {"train.row_multiple": parts}
+    if "batch_size" in train:
+        changes["train.batch_size"] = train.batch_size + -train.batch_size % parts
+    listed = " and ".join(f"config.{key}={value}" for key, value in changes.items())
+    log.info(f"Using {listed}, so that each of the {devices} devices has rows.")
+    return replace(config, changes)
 
 
 def make_mesh(train: Config, devices: Sequence[Any] | None = None) -> Mesh:

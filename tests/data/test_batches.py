@@ -7,6 +7,7 @@ import pytest
 
 from pg_jax.data.batches import BatchShape, TrainingBatches, bucket_edges, evaluation_batches
 from pg_jax.data.examples import Example
+from pg_jax.data.mixture import Mixture
 from pg_jax.data.noise import Noise
 from pg_jax.data.pipeline import prefetch
 from tests.helpers import write_store
@@ -36,7 +37,7 @@ def store(tmp_path_factory):
 
 def noisy(store, seed=0, insertion=0.01):
     noise = Noise(0.01, insertion, 0.01, 5, np.array([77]))
-    return TrainingBatches(store, "1", SHAPE, seed, noise=noise)
+    return TrainingBatches(store, SHAPE, Mixture(seed, noise=noise), 0.88)
 
 
 def same(a, b):
@@ -65,13 +66,13 @@ def test_batches_are_85_percent_real_tokens_in_few_shapes(store, insertion):
 
 @pytest.mark.parametrize(("temperature", "french"), [(1, 100 / 1701), (2, 10 / 50.01), (1000, 0.5)])
 def test_languages_are_mixed_by_temperature(store, temperature, french):
-    batches = map(TrainingBatches(store, "1", SHAPE, 0, temperature), range(1000))
+    batches = map(TrainingBatches(store, SHAPE, Mixture(0, temperature), 0.88), range(1000))
     languages = np.concatenate([batch.target_lang_B for batch in batches])
     assert np.mean(languages == 2) == pytest.approx(french, abs=0.005)
 
 
 def test_examples_of_the_label_are_seen_equally_often(store):
-    batches = map(TrainingBatches(store, "1", SHAPE, 0), range(1000))
+    batches = map(TrainingBatches(store, SHAPE, Mixture(), 0.88), range(1000))
     seen = Counter(np.concatenate([batch.target_BxT[:, 0] for batch in batches]).tolist())
     assert set(seen) == set(range(1, 1702))
     assert max(seen.values()) - min(seen.values()) <= 3
@@ -107,7 +108,7 @@ def test_paraphrases_take_their_share_of_the_examples_however_few_they_are(tmp_p
     examples = [Example("1 2", "3 4", "en", "es")] * 900 + [Example("1 2", "3 4", "en", "fr")] * 90
     examples += [Example("1 2", "3 4", "es", "es")] * 10
     batches = TrainingBatches(
-        write_store(tmp_path, examples, Numbers()), "1", SHAPE, 0, paraphrase_share=0.45
+        write_store(tmp_path, examples, Numbers()), SHAPE, Mixture(paraphrase_share=0.45), 0.88
     )
     targets = np.concatenate(
         [b.target_lang_B + b.source_lang_B * 2 for b in map(batches, range(9))]
@@ -117,7 +118,7 @@ def test_paraphrases_take_their_share_of_the_examples_however_few_they_are(tmp_p
 
 def test_sorting_narrows_each_side_and_loses_no_pair_or_token(store):
     plain, narrow = (
-        list(map(TrainingBatches(store, "1", shape, 0, real_share=0), range(8)))
+        list(map(TrainingBatches(store, shape, Mixture(), 0), range(8)))
         for shape in (SHAPE, dataclasses.replace(SHAPE, sorted_batches=4))
     )
 

@@ -18,6 +18,10 @@ def corrupt(function, *settings, length=LENGTH):
     return [row[:n].tolist() for row, n in zip(noisy, lengths, strict=True)]
 
 
+def up_to(limit):
+    return lambda length, wanted: np.minimum(wanted, limit - length)
+
+
 def test_deletion_drops_its_share_and_keeps_the_order():
     rows = corrupt(noise.delete, 0.1)
     assert all(row == sorted(set(row) & set(CLEAN)) for row in rows)
@@ -29,13 +33,13 @@ def test_deletion_never_empties_a_source():
 
 
 def test_insertion_adds_its_share_and_loses_nothing():
-    rows = corrupt(noise.insert, 0.1, np.array([98, 99]), np.full(ROWS, WIDTH))
+    rows = corrupt(noise.insert, 0.1, np.array([98, 99]), up_to(WIDTH))
     assert all([token for token in row if token < 98] == CLEAN for row in rows)
     assert np.mean([len(row) for row in rows]) == pytest.approx(22, abs=0.1)
 
 
 def test_insertion_stops_at_the_rows_room():
-    rows = corrupt(noise.insert, 1.0, np.array([99]), np.full(ROWS, 23))
+    rows = corrupt(noise.insert, 1.0, np.array([99]), up_to(23))
     assert all(len(row) == 23 and row[-1] == LENGTH for row in rows)
 
 

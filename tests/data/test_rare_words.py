@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from pg_jax.data.mixture import Places
 from pg_jax.data.rare_words import RareWords
 from pg_jax.data.store import Pairs
 from pg_jax.decoding.batching import padded
@@ -15,9 +16,9 @@ def renamed(source, target, rate=1.0, width=20, max_tokens=10):
         return *padded([ids] * ROWS, width), np.zeros(ROWS, np.int32)
 
     renaming = RareWords.of(rate, [piece.encode() for piece in PIECES])
-    pairs = renaming.rename(
-        Pairs(*side(source), *side(target)), max_tokens, np.random.default_rng(0)
-    )
+    room = Places(np.arange(ROWS), np.arange(ROWS), np.full(ROWS, width)).grant
+    given = Pairs(*side(source), *side(target))
+    pairs = renaming.rename(given, max_tokens, room, np.random.default_rng(0))
     for tokens, lengths in (pairs.source, pairs.target):
         assert not tokens[np.arange(width) >= lengths[:, None]].any()
         assert lengths.max() <= max_tokens

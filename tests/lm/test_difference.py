@@ -4,14 +4,18 @@ import numpy as np
 from pg_jax import methods
 from pg_jax.lm.difference import measured_level
 from tests.helpers import make_pairs
+from tests.lm.test_packed_rows import packed
 from tests.saved.bases import logits, warm_model, write_llama
 
 
 def test_a_pairs_level_follows_its_share_of_new_bigrams_and_not_the_padding():
     source = [1, 2, 3, 4, 5, 6, 0]
     targets = [[1, 2, 3, 4, 5, 9], [4, 5, 6, 1, 2, 9], [6, 5, 4, 3, 2, 1], [0, 0, 0], [9]]
-    pairs = make_pairs([(source, 0, target, 0) for target in targets], 12)
-    assert measured_level(pairs).tolist() == [0, 1, 2, 2, 2]  # 1/5, 2/5, and then all are new.
+    in_one_row = packed([(source, 0, target, 0) for target in targets], 40)
+    assert measured_level(in_one_row)[0, :5].tolist() == [0, 1, 2, 2, 2]  # 1/5, 2/5, then all.
+    # The bigrams 2 3 and 5 6 are only in the neighbour's source, or span two pairs.
+    neighbours = packed([([5, 6, 2], 0, [2, 3], 0), ([3, 4], 0, [5, 6], 0)])
+    assert measured_level(neighbours)[0, :2].tolist() == [2, 2]
 
 
 def test_training_reads_the_tag_that_decoding_asks_with(tmp_path):
@@ -19,7 +23,7 @@ def test_training_reads_the_tag_that_decoding_asks_with(tmp_path):
         write_llama(tmp_path), {"model.learned_difference": "true", "data.max_tokens": "16"}
     )
     source, copy, other = lm.tokenizer.encode(["abcd", "abcd", "wxyz"])
-    row = lm.lay_out(make_pairs([(source, 0, target, 0) for target in (copy, other)], 10), 10)
+    row = lm.layout.rows(make_pairs([(source, 0, target, 0) for target in (copy, other)], 10), 10)
     read = [
         lm.tokenizer.decode(ids[:-1] if ids[-1] == 0 else ids) for ids in row.inputs_BxL.tolist()
     ]

@@ -110,7 +110,7 @@ def calls_in_a_step(owner, name, changes):
 
 def test_accumulation_reads_a_part_of_the_rows_at_a_time():
     calls = calls_in_a_step(LanguageModel, "loss", {"train.accumulate": 2})
-    assert {len(pairs.source_BxS) for *_, pairs, _key in calls} == {2}
+    assert {len(row.inputs_BxL) for *_, row, _key in calls} == {2}
 
 
 def test_accumulation_equals_one_large_batch():
@@ -125,11 +125,10 @@ def test_bfloat16_gives_nearly_the_same_gradient():
     assert 1e-4 < np.linalg.norm(rounded - exact) / np.linalg.norm(exact) < 0.03
 
 
-@pytest.mark.parametrize(("fused", "layers"), [(False, 0), (True, 2)])
-def test_every_layer_takes_jaxs_fused_attention_only_when_asked(fused, layers):
-    # Without dropout, the layers would share one trace, and so one call.
-    changes = {"train.fused_attention": fused, "model.dropout": 0.1}
-    assert len(calls_in_a_step(jax.nn, "dot_product_attention", changes)) == layers
+@pytest.mark.parametrize("fused", [False, True])
+def test_jaxs_fused_attention_is_taken_only_when_asked(fused):
+    changes = {"train.fused_attention": fused}
+    assert bool(calls_in_a_step(jax.nn, "dot_product_attention", changes)) == fused
 
 
 def test_fused_attention_gives_the_same_gradient():
@@ -145,4 +144,6 @@ def test_tokens_and_flops_count_real_tokens_and_multiplied_weights():
     kernels = [a.size for path, a in jax.tree.leaves_with_path(params) if path[-1].key == "kernel"]
     weights = sum(kernels) + params["token_embedding"].size + params["language_output"].size
     assert metrics["tokens"].total == 11 + 9 + 7 + 11
-    assert metrics["flops"].total == pytest.approx(38 * (6 * weights + 12 * 2 * 32 * 11))
+    assert metrics["flops"].total == pytest.approx(
+        38 * 6 * weights + 12 * 2 * 32 * (11**2 + 9**2 + 7**2 + 11**2)
+    )

@@ -16,7 +16,8 @@ KEY = jax.random.key(0)
 
 def lm_loss(settings):
     lm = LanguageModel(config.load("lm:tiny", settings | {"model.dropout": "0.3"}), toy_tokenizer())
-    return lambda key: lm.init(key).params, lambda params: lm.loss(True, params, PAIRS, KEY)[0]
+    row = lm.layout.rows(PAIRS, 12)
+    return lambda key: lm.init(key).params, lambda params: lm.loss(params, row, KEY)[0]
 
 
 def gan_loss(settings):

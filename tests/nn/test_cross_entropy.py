@@ -6,8 +6,9 @@ import pytest
 from pg_jax.nn.cross_entropy import weighted_cross_entropy
 
 
-@pytest.mark.parametrize(("groups", "weighted_share"), [(1, 0.4), (3, 0.4), (2, 1.0), (2, 0.0)])
-def test_chunked_loss_and_gradient_equal_the_plain_ones(groups, weighted_share):
+@pytest.mark.parametrize("weighted_share", [0.4, 1.0, 0.0])
+@pytest.mark.parametrize(("bfloat16", "error"), [(False, 1e-5), (True, 2e-2)])
+def test_chunked_loss_and_gradient_equal_the_plain_ones(weighted_share, bfloat16, error):
     rng = np.random.default_rng(0)
     features, output = rng.normal(size=(6, 7, 5)), rng.normal(size=(11, 5))
     labels = rng.integers(11, size=(6, 7))
@@ -18,7 +19,7 @@ def test_chunked_loss_and_gradient_equal_the_plain_ones(groups, weighted_share):
         return 3 * jnp.sum(weights * losses), weights * losses
 
     def chunked(features, output):
-        total, losses = weighted_cross_entropy(features, output, labels, weights, groups, False)
+        total, losses = weighted_cross_entropy(features, output, labels, weights, bfloat16)
         return 3 * total, weights * losses
 
     got, expected = (
@@ -26,4 +27,4 @@ def test_chunked_loss_and_gradient_equal_the_plain_ones(groups, weighted_share):
         for f in (chunked, plain)
     )
     for a, b in zip(got, expected, strict=True):
-        np.testing.assert_allclose(a, b, atol=1e-4)
+        np.testing.assert_allclose(a, b, atol=error * np.abs(b).max())

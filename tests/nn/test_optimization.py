@@ -1,8 +1,13 @@
+from functools import partial
+
 import jax
 import numpy as np
+import optax
 import pytest
 
 from pg_jax.nn import optimization
+from pg_jax.nn.muon import muon
+from pg_jax.nn.stacking import stack, unstack
 from tests.helpers import tiny_config
 
 
@@ -41,3 +46,40 @@ def test_muon_evens_out_kernels_and_leaves_embeddings_to_adam():
     updates, _ = jax.jit(optimizer.update)(tree, optimizer.init(tree), tree)
     assert np.linalg.cond(updates["kernel"]) < 2 < 10 < np.linalg.cond(gradient)
     np.testing.assert_allclose(updates["embedding"], -np.sign(gradient), atol=1e-3)
+
+
+def layers():
+    rng = np.random.default_rng(0)
+    shapes = {"up": (12, 8), "down": (8, 12), "square": (8, 8)}
+    block = {name: {"kernel": shape, "bias": shape[:1]} for name, shape in shapes.items()}
+    tree = {"block_0": block, "block_1": block, "embedding": (5, 8)}
+    return jax.tree.map(
+        lambda shape: rng.standard_normal(shape, np.float32),
+        tree,
+        is_leaf=lambda x: type(x) is tuple,
+    )
+
+
+def three_updates(optimizer, params):
+    state, update = optimizer.init(params), jax.jit(optimizer.update)
+    for power in (1, 2, 3):
+        updates, state = update(jax.tree.map(lambda x, n=power: x**n, params), state, params)
+    return updates, state
+
+
+def test_muon_has_the_updates_and_the_state_of_optaxs():
+    params = jax.tree.map(lambda x: x if x.ndim == 2 else None, layers())
+    ours = three_updates(muon(lambda _: 0.5, 0.1, bfloat16=False), params)
+    theirs = optax.contrib.muon(lambda _: 0.5, weight_decay=0.1, consistent_rms=0.2)
+    jax.tree.map(
+        partial(np.testing.assert_allclose, atol=1e-4), ours, three_updates(theirs, params)
+    )
+    rounded, _ = three_updates(muon(lambda _: 0.5, 0.1, bfloat16=True), params)
+    jax.tree.map(partial(np.testing.assert_allclose, atol=0.04), rounded, ours[0])
+
+
+@pytest.mark.parametrize("name", ["adamw", "muon"])
+def test_stacked_layers_move_as_they_would_apart(name):
+    optimizer = optimization.transformation(settings(name=name, weight_decay=0.5), lambda _: 1.0)
+    apart, stacked = (three_updates(optimizer, tree) for tree in (layers(), stack(layers())))
+    jax.tree.map(partial(np.testing.assert_allclose, atol=1e-4), unstack(stacked, 2), apart)

@@ -4,8 +4,8 @@ import jax
 import pytest
 from jax.sharding import AbstractMesh, PartitionSpec
 
-from pg_jax import UserError
-from pg_jax.parallel.sharding import make_mesh, state_shardings
+from pg_jax import UserError, config
+from pg_jax.parallel.sharding import make_mesh, state_shardings, with_rows_for
 from tests.helpers import read_events, run_pg_jax, tiny_config, train_flags, write_toy_files
 
 # After each real training step, prints each array's size and the sizes that the devices hold.
@@ -103,6 +103,12 @@ def test_each_device_holds_its_part_of_the_live_state(runs, parts):
         assert sum(size for size, _ in large) > 0.9 * sum(size for size, _ in arrays), name
         for size, shards in large:
             assert shards == [size // parts] * 8, name
+
+
+@pytest.mark.parametrize(("chips", "rows"), [(8, 64), (32, 64), (256, 256), (1024, 1024)])
+def test_the_gans_batch_grows_only_on_a_pod_with_more_chips_than_rows(chips, rows):
+    train = with_rows_for(chips, config.load("mcwgan:paper")).train
+    assert train.batch_size == rows and train.row_multiple % chips == 0
 
 
 def test_a_batch_that_does_not_divide_is_refused_before_any_work(tmp_path):

@@ -23,7 +23,7 @@ seen = collections.Counter()
 def note(when):
     held = {}
     for array in jax.live_arrays():
-        for shard in array.addressable_shards if array.ndim == 2 else ():
+        for shard in array.addressable_shards if array.ndim >= 2 else ():
             held[shard.device.id, shard.data.unsafe_buffer_pointer()] = shard.data.nbytes
     each = collections.Counter()
     for (device, _), size in held.items():
@@ -46,7 +46,7 @@ def read(self, *arguments, real=Weights.read):
 
 Weights.read = read
 watch(first_state, "fresh", "loading")
-watch(loop.Loop, "_read_results", "training")
+watch(loop.Loop, "_read_report", "training")
 watch(Generator, "draw", "decoding")
 """
 
@@ -100,7 +100,7 @@ small = {"train.batch_tokens": "200", "data.max_tokens": "4", "train.row_multipl
 small |= {"train.weight_axis": "8", "train.precision": "float32"}
 lm, _ = warm_model(sys.argv[1], small)
 method, mesh = methods.build(lm.config, lm.tokenizer), sharding.make_mesh(lm.config.train)
-state, (stage,) = method.state_shapes, method.stages
+state, (stage,) = steps.state_shapes(method), method.stages
 step = steps.train_step(stage, mesh, sharding.state_shardings(state, mesh))
 lowered = step.lower(state, stage.largest_batch, jax.random.key(0), np.zeros(8, bool))
 needs = lowered.compile().memory_analysis()

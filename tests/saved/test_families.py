@@ -119,7 +119,7 @@ def test_exports_give_the_same_prompt_logits_and_greedy_text(bases, tmp_path, mo
     for name, (lm, params) in models.items():
         theirs, tokenizer = np.load(tmp_path / name / "theirs.npz"), lm.tokenizer
         (source,) = tokenizer.encode([SENTENCE])
-        ids = tokenizer.opening("en") + source + tokenizer.turn("en") + lm.tags[-1]
+        ids = tokenizer.opening("en") + source + tokenizer.turn("en") + lm.layout.tags[-1]
         assert ids == theirs["ids"].tolist(), name
         output = theirs["output"].tolist()
         found = logits(lm, params, ids + output).copy()

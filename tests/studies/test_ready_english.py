@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from pg_jax import methods
+from pg_jax.lm.model import LanguageModel
 from pg_jax.saved.model import open_model
 from studies.labels import Labelled
 from studies.ready_english import mistakes, public_pairs, trees
@@ -44,7 +45,7 @@ def test_a_tree_gives_each_output_the_probability_that_it_has_alone(model):
     row = trees.laid_out([go, shut], SIZE._replace(tokens=128))
     assert len(shut.nodes()) < sum(len(shut.prompt + output) for output in shut.outputs) / 2
 
-    lm = methods.lm.LanguageModel(model.merged().config, model.tokenizer)
+    lm = LanguageModel(model.merged().config, model.tokenizer)
     batch = row.token_L[None], row.position_L[None], 0 * row.token_L[None], row.sees_LxL[None]
     states, _ = jax.jit(lm.model.apply)({"params": params}, *batch)
     together = trees.log_probs(lm.logits(params, states, 0)[0], row)

@@ -36,7 +36,7 @@ SETTINGS = {
     "mcwgan": {"critic.blocks": 1},
 }
 NAMES = [module.name for module in pkgutil.iter_modules(methods.__path__) if module.name[0] != "_"]
-NAMES.append("lm with an adapter")
+NAMES += ["lm", "mcwgan", "lm with an adapter"]
 each_method = pytest.mark.parametrize(
     "name", [pytest.param(name, marks=[pytest.mark.slow] * (name != "lm")) for name in NAMES]
 )
@@ -65,10 +65,12 @@ def shape(*sizes, dtype=jnp.int32):
 @each_method
 def test_each_stages_sharded_steps_lower(name):
     settings, method, mesh = built(name)
-    state, key = method.state_shapes, jax.eval_shape(jax.random.key, 0)
+    state, key = steps.state_shapes(method), jax.eval_shape(jax.random.key, 0)
     shardings = sharding.state_shardings(state, mesh)
     assert any(any(placement.spec) for placement in jax.tree.leaves(shardings))
-    lowered(jax.jit(method.init, out_shardings=shardings), key)
+    lowered(
+        jax.jit(method.init, out_shardings=sharding.state_shardings(method.state_shapes, mesh)), key
+    )
     for stage in method.stages:
         step = steps.train_step(stage, mesh, shardings)
         exported = lowered(step, state, stage.largest_batch, key, shape(CHIPS, dtype=bool))

@@ -27,6 +27,7 @@ def make(config: Config, name: str, programs: epath.Path | None = None) -> dict[
     config, target = _as_on_an_accelerator(config), slices.parse(name)
     if programs and not target.has_compiler:
         raise UserError(f"--save-programs needs the compiler for {name}. Use launch/plan.sh.")
+    config = sharding.with_rows_for(math.prod(target.shape), config)
     mesh = slices.mesh(target, config.train)
     method = methods.build(config, stand_ins.tokenizer(config))
     state = steps.state_shapes(method)
