@@ -82,7 +82,7 @@ def _attend_backward(saved: Any, gradient: jax.Array) -> Any:
     """Autodiff would keep the weights in float32, and read them once more for the softmax's sum."""
     query, key, value, weights, attended = saved
     outer = functools.partial(
-        summed_outer_products, bfloat16=key.dtype == jnp.bfloat16, result=key.dtype
+        summed_outer_products, bfloat16=key.dtype == jnp.bfloat16, result=key.dtype, batch_axes=2
     )
     mean = jnp.sum(attended.astype(float) * gradient, axis=-1, keepdims=True)
     by_scores = weights * (matmul_transposed(gradient, value) - mean) * query.shape[-1] ** -0.5

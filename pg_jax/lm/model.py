@@ -19,7 +19,7 @@ from pg_jax.nn import lora, quantization, stacking
 from pg_jax.nn.cross_entropy import sum_log_probs, weighted_cross_entropy
 from pg_jax.nn.optimization import Optimizer
 from pg_jax.nn.precision import use_bfloat16
-from pg_jax.parallel import sharding
+from pg_jax.parallel import in_step
 from pg_jax.text.tokenizers import Tokenizer
 
 QUANTIZED = ("token_embedding", "output_embedding", "*/kernel")
@@ -84,7 +84,7 @@ class LanguageModel:
         self, params: Params, row: Row, dropout_key: jax.Array | None = None
     ) -> tuple[jax.Array, Metrics]:
         """Returns the summed loss of Eq. 1, 3 or 6, and metrics that add up over a batch."""
-        params = sharding.gather(stacking.stack(params))
+        params = in_step.gather(stacking.stack(params))
         states_BxLxD, _ = self.states(self.training_model, params, row, dropout_key)
         features_BxLxF, output_VxF = self.readout(params, states_BxLxD, row.language_BxL)
         weights_BxL = token_weights(row, self.config.loss.source_weight)
@@ -112,7 +112,7 @@ class LanguageModel:
             params = state.params | {lora.ADAPTER: trained} if self.sizes.lora_rank else trained
             return self.loss(params, row, key)
 
-        row = sharding.constrain_rows(layout.rows(pairs, pairs.target_BxT.shape[1]))
+        row = in_step.constrain_rows(layout.rows(pairs, pairs.target_BxT.shape[1]))
         parts = self.config.train.accumulate
         state, metrics = self.optimizer.train_step(loss, state, row, key, parts)
         real_BxL = row.pair_BxL >= 0
@@ -126,7 +126,7 @@ class LanguageModel:
         }
 
     def evaluate(self, layout: Layout, params: Params, pairs: Pairs) -> Metrics:
-        row = sharding.constrain_rows(layout.rows(pairs, pairs.target_BxT.shape[1]))
+        row = in_step.constrain_rows(layout.rows(pairs, pairs.target_BxT.shape[1]))
         _, metrics = self.loss(params, row)
         return metrics
 

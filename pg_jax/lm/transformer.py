@@ -19,7 +19,8 @@ from pg_jax.nn import lora, quantization
 from pg_jax.nn.dropout import dropout
 from pg_jax.nn.precision import activation_type
 from pg_jax.nn.scan import kept, scan_layers
-from pg_jax.parallel.sharding import STACKED, constrain_rows
+from pg_jax.parallel.in_step import constrain_rows
+from pg_jax.parallel.sharding import STACKED
 
 INIT = nn.initializers.normal(0.02)
 

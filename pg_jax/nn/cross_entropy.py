@@ -11,7 +11,7 @@ import optax
 
 from pg_jax.data.store import Sentences
 from pg_jax.nn.precision import activation_type, matmul, matmul_transposed, summed_outer_products
-from pg_jax.parallel import sharding
+from pg_jax.parallel import in_step
 
 _CHUNKS = 8
 _FLOAT32 = jnp.dtype(jnp.float32)
@@ -48,7 +48,7 @@ def weighted_cross_entropy(
         output_VxF = output_VxF.astype(dtype)
     features_NxF = features_BxLxF.reshape(labels_BxL.size, -1).astype(dtype)
     tokens = features_NxF, labels_BxL.ravel(), weights_BxL.ravel().astype(float)
-    totals, losses_N = sharding.on_own_rows(_on_one_device, output_VxF, *tokens)
+    totals, losses_N = in_step.on_own_rows(_on_one_device, output_VxF, *tokens)
     return totals.sum(), jax.lax.stop_gradient(losses_N).reshape(labels_BxL.shape)
 
 

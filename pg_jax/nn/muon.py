@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import optax
 
 from pg_jax.nn.precision import activation_type, matmul, matmul_transposed
-from pg_jax.parallel import sharding
+from pg_jax.parallel import in_step
 
 _MOMENTUM = 0.95
 _COEFFICIENTS = 3.4445, -4.7750, 2.0315
@@ -52,7 +52,7 @@ def _orthogonalised(tree: Any, bfloat16: bool) -> Any:
     for shape, indices in by_shape.items():
         wide = [_turned_to(shape, arrays[i]).reshape(-1, *shape) for i in indices]
         batch = jnp.concatenate(wide).astype(activation_type(bfloat16))
-        batch = sharding.shared_out(_newton_schulz, batch)
+        batch = in_step.shared_out(_newton_schulz, batch)
         ends = itertools.accumulate(map(len, wide[:-1]))
         for i, result in zip(indices, jnp.split(batch, list(ends)), strict=True):
             result = _turned_to(arrays[i].shape[-2:], result).reshape(arrays[i].shape)

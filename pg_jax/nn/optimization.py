@@ -11,7 +11,7 @@ import optax
 from pg_jax.config import Config, Rule, choice, integer, number
 from pg_jax.method import Batch, Metrics, Params, State, average
 from pg_jax.nn.muon import muon
-from pg_jax.parallel import sharding
+from pg_jax.parallel import in_step, sharding
 
 # (params, batch, key) -> the summed loss, and metrics, of which "loss" counts what it is a mean of
 Loss = Callable[[Params, Batch, jax.Array], tuple[jax.Array, Metrics]]
@@ -116,7 +116,7 @@ def sum_gradients(
     loss: Loss, params: Params, batch: Batch, key: jax.Array, parts: int
 ) -> tuple[Params, Metrics]:
     """Sums the gradient and the metrics over a batch's parts, which are computed one at a time."""
-    gradient, params = jax.grad(loss, has_aux=True), sharding.gather(params)
+    gradient = jax.grad(lambda params, *rest: loss(in_step.gather(params), *rest), has_aux=True)
     if parts == 1:
         return gradient(params, batch, key)
     split = split_rows(batch, parts)
@@ -133,7 +133,7 @@ def sum_gradients(
 def split_rows(batch: Any, parts: int) -> Any:
     """Part i takes every parts-th row, so that each part is spread over all devices."""
     split = jax.tree.map(lambda x: x.reshape(-1, parts, *x.shape[1:]).swapaxes(0, 1), batch)
-    return sharding.constrain_rows(split, axis=1)
+    return in_step.constrain_rows(split, axis=1)
 
 
 def _get(tree: Any, name: str) -> Any:

@@ -7,6 +7,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from pg_jax.parallel import in_step
+
 
 def use_bfloat16(precision: str, with_amx: bool = True) -> bool:
     """Resolves `config.train.precision`: "auto" means bfloat16 where that is faster."""
@@ -37,28 +39,27 @@ def matmul(x: jax.Array, weights_DxF: jax.Array, bfloat16: bool = False) -> jax.
     The operands are rounded to bfloat16 if that is asked for, or if it is the type of `x`.
     `weights` is one matrix, or else has the same leading axes as `x`.
     """
-    return _apply(x, weights_DxF, bfloat16, transposed=False)
+    return _product(x, weights_DxF, False, bfloat16 or x.dtype == jnp.bfloat16, x.dtype)
 
 
 def matmul_transposed(x: jax.Array, weights_FxD: jax.Array, bfloat16: bool = False) -> jax.Array:
     """The same for `x @ weights.T`, with no copy of the weights."""
-    return _apply(x, weights_FxD, bfloat16, transposed=True)
+    return _product(x, weights_FxD, True, bfloat16 or x.dtype == jnp.bfloat16, x.dtype)
 
 
 def summed_outer_products(
-    a_NxD: jax.Array, b_NxF: jax.Array, bfloat16: bool, result: jnp.dtype
+    a: jax.Array, b: jax.Array, bfloat16: bool, result: jnp.dtype, batch_axes: int = 0
 ) -> jax.Array:
-    """`a.T @ b`. A CPU's fast kernels need a transpose written out, so take the narrower one's."""
-    a_NxD, b_NxF = (array.astype(activation_type(bfloat16)) for array in (a_NxD, b_NxF))
-    if a_NxD.shape[-1] <= b_NxF.shape[-1]:
-        return _product(_transposed(a_NxD), b_NxF, False, bfloat16, result)
-    return _transposed(_product(_transposed(b_NxF), a_NxD, False, bfloat16, result))
-
-
-def _apply(x: jax.Array, weights: jax.Array, bfloat16: bool, transposed: bool) -> jax.Array:
-    rows = x.reshape(-1, x.shape[-1]) if weights.ndim == 2 else x
-    bfloat16 = bfloat16 or x.dtype == jnp.bfloat16
-    return _product(rows, weights, transposed, bfloat16, x.dtype).reshape(*x.shape[:-1], -1)
+    """`a.T @ b`, summed over all axes but the last and the first `batch_axes`."""
+    a, b = (x.astype(activation_type(bfloat16)) for x in (a, b))
+    if not _on_one_cpu():
+        batch, summed = range(batch_axes), range(batch_axes, a.ndim - 1)
+        return _dot(a, b, ((summed, summed), (batch, batch)), result)
+    # Its fast kernels need a transpose written out, so take the narrower operand's.
+    a, b = (x.reshape(*x.shape[:batch_axes], -1, x.shape[-1]) for x in (a, b))
+    if a.shape[-1] <= b.shape[-1]:
+        return _product(_transposed(a), b, False, bfloat16, result)
+    return _transposed(_product(_transposed(b), a, False, bfloat16, result))
 
 
 # Autodiff would leave two of every three products in float32, and transpose the wider operand.
@@ -66,22 +67,14 @@ def _apply(x: jax.Array, weights: jax.Array, bfloat16: bool, transposed: bool) -
 def _product(
     a: jax.Array, b: jax.Array, transposed: bool, bfloat16: bool, result: jnp.dtype
 ) -> jax.Array:
-    einsum = functools.partial(jnp.einsum, f"...nd,...{'fd' if transposed else 'df'}->...nf")
-    if not bfloat16:
-        return einsum(a, b if b.dtype == a.dtype else _widened_for(a, b)).astype(result)
-
-    def on_a_cpu(a: jax.Array, b: jax.Array) -> jax.Array:
-        """Its fast kernel gives only float32."""
-        a, b = _through_a_barrier(a), _through_a_barrier(b)
-        return _through_a_barrier(einsum(a, b, preferred_element_type=float)).astype(result)
-
-    def on_a_gpu(a: jax.Array, b: jax.Array) -> jax.Array:
-        """XLA would join products that share an operand, and copy the other operands to do so."""
-        return elsewhere(*jax.lax.optimization_barrier((a, b)))
-
-    elsewhere = functools.partial(einsum, preferred_element_type=result)
-    operands = a.astype(jnp.bfloat16), b.astype(jnp.bfloat16)
-    return jax.lax.platform_dependent(*operands, cpu=on_a_cpu, cuda=on_a_gpu, default=elsewhere)
+    if bfloat16:
+        a, b = a.astype(jnp.bfloat16), b.astype(jnp.bfloat16)
+    elif b.dtype != a.dtype:
+        b = _widened_for(a, b)
+    rows = a.reshape(-1, a.shape[-1]) if b.ndim == 2 and _on_one_cpu() else a
+    batch = range(b.ndim - 2)
+    axes = ([rows.ndim - 1], [b.ndim - 2 + transposed]), (batch, batch)
+    return _dot(rows, b, axes, result).reshape(*a.shape[:-1], -1)
 
 
 def _forward(a: jax.Array, b: jax.Array, *options: Any) -> Any:
@@ -94,10 +87,30 @@ def _backward(
     a, b = operands
     factors = (gradient, a) if transposed else (a, gradient)
     by_a = _product(gradient, b, not transposed, bfloat16, a.dtype)
-    return by_a, summed_outer_products(*factors, bfloat16, b.dtype)
+    return by_a, summed_outer_products(*factors, bfloat16, b.dtype, b.ndim - 2)
 
 
 _product.defvjp(_forward, _backward)
+
+
+def _dot(a: jax.Array, b: jax.Array, axes: Any, result: jnp.dtype) -> jax.Array:
+    dot = functools.partial(jax.lax.dot_general, dimension_numbers=axes)
+    if a.dtype == jnp.float32:
+        return dot(a, b).astype(result)
+    if _on_one_cpu():  # Its fast kernel gives only float32.
+        a, b = _through_a_barrier(a), _through_a_barrier(b)
+        return _through_a_barrier(dot(a, b, preferred_element_type=float)).astype(result)
+    if in_step.platform() == "cpu":
+        return dot(a.astype(float), b.astype(float)).astype(result)
+    if in_step.platform() == "gpu":
+        # XLA would join products that share an operand, and copy the other operands to do so.
+        a, b = jax.lax.optimization_barrier((a, b))
+    return dot(a, b, preferred_element_type=result)
+
+
+def _on_one_cpu() -> bool:
+    """What suits a CPU's kernels flattens arrays, which would gather any that are split."""
+    return in_step.platform() == "cpu" and not in_step.may_be_split()
 
 
 def _widened_for(x: jax.Array, weights: jax.Array) -> jax.Array:
@@ -106,7 +119,7 @@ def _widened_for(x: jax.Array, weights: jax.Array) -> jax.Array:
 
 
 def _transposed(x: jax.Array) -> jax.Array:
-    return cpu_materialize(cpu_materialize(x).mT)
+    return jax.lax.optimization_barrier(jax.lax.optimization_barrier(x).mT)
 
 
 def cpu_fix_layout(x: jax.Array) -> jax.Array:

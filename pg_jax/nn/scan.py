@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax.ad_checkpoint import checkpoint_name
 
-from pg_jax.parallel import sharding
+from pg_jax.parallel import in_step, sharding
 
 # A model of up to this many layers is unrolled. That is faster, as a loop must copy what it keeps
 # for the gradient into stacks and out again. docs/performance.md has the figures.
@@ -36,13 +36,13 @@ def scan_layers(
         own_weights = jax.tree.map(functools.partial(_of_layer, index), weights, own_weights)
         if dtype == jnp.bfloat16:
             own_weights = jax.tree.map(lambda w: w.astype(dtype) if w.ndim > 1 else w, own_weights)
-        y = layer(
-            sharding.constrain_rows(x.astype(dtype)), sharding.gather(own_weights), own_extras
-        )
-        return sharding.constrain_rows(y).astype(x.dtype), None
+        y = layer(in_step.constrain_rows(x.astype(dtype)), in_step.gather(own_weights), own_extras)
+        return in_step.constrain_rows(y).astype(x.dtype), None
 
     stacks, mesh = (jnp.arange(count), weights, extras), jax.sharding.get_abstract_mesh()
-    if count <= _MOST_UNROLLED.get(_platform(), 0) and not (remat or sharding.splits_weights(mesh)):
+    if count <= _MOST_UNROLLED.get(in_step.platform(), 0) and not (
+        remat or sharding.splits_weights(mesh)
+    ):
         return jax.lax.scan(step, x, stacks, unroll=True)[0]
     policy = None if remat else jax.checkpoint_policies.save_only_these_names(_KEPT)
     step = jax.checkpoint(step, prevent_cse=False, policy=policy)
@@ -52,12 +52,12 @@ def scan_layers(
 @jax.custom_jvp
 def kept(x: jax.Array) -> jax.Array:
     """Marks an array that costs more to compute again for the gradient than to store."""
-    return sharding.constrain_rows(x)
+    return in_step.constrain_rows(x)
 
 
 @kept.defjvp
 def _kept_with_its_tangent(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
-    x, tangent = sharding.constrain_rows((*primals, *tangents))
+    x, tangent = in_step.constrain_rows((*primals, *tangents))
     if not _cannot_stack(x):
         return checkpoint_name(x, _KEPT), tangent
     return checkpoint_name(x.view(jnp.uint16), _KEPT).view(x.dtype), tangent
@@ -73,10 +73,4 @@ def _of_layer(index: jax.Array, stack: jax.Array, as_scanned: jax.Array) -> jax.
 
 def _cannot_stack(x: jax.Array) -> bool:
     """To read or write a part of an array in bfloat16, a CPU takes all of it to float32."""
-    return x.dtype == jnp.bfloat16 and _platform() == "cpu"
-
-
-def _platform() -> str:
-    """That of the devices that the step is traced for, which `plan` does not run on."""
-    device = jax.sharding.get_abstract_mesh().abstract_device
-    return device.platform if device else jax.default_backend()
+    return x.dtype == jnp.bfloat16 and in_step.platform() == "cpu"

@@ -6,11 +6,10 @@ data axis.
 
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.experimental import mesh_utils
 from jax.sharding import AbstractMesh, AxisType, Mesh, NamedSharding, PartitionSpec
@@ -19,7 +18,7 @@ from pg_jax.config import Config, replace
 from pg_jax.errors import UserError, nearest_multiples
 from pg_jax.parallel.host_slice import HostSlice
 
-_AXES = _DATA, _WEIGHTS = "data", "weights"
+AXES = _DATA, WEIGHTS = "data", "weights"
 STACKED = "blocks"  # Arrays under this key have one more axis, which counts layers.
 _SMALLEST_TO_SPLIT = 4096  # Gathering a smaller array costs more than holding it whole.
 
@@ -56,7 +55,7 @@ def local_mesh(split_weights: bool = False) -> Mesh:
 
 
 def splits_weights(mesh: Mesh | AbstractMesh) -> bool:
-    return mesh.shape.get(_WEIGHTS, 1) > 1
+    return mesh.shape.get(WEIGHTS, 1) > 1
 
 
 class RowLayout(NamedTuple):
@@ -85,59 +84,15 @@ def row_layout(weights_mesh: Mesh | None = None) -> RowLayout:
 
 
 def by_row(mesh: Mesh) -> NamedSharding:
-    return NamedSharding(mesh, PartitionSpec(_AXES))
+    return NamedSharding(mesh, PartitionSpec(AXES))
 
 
 def replicated(mesh: Mesh) -> NamedSharding:
     return NamedSharding(mesh, PartitionSpec())
 
 
-def constrain_rows(tree: Any, axis: int = 0) -> Any:
-    """Inside a step, keeps each array split by row. `axis` is the one that counts the rows.
-
-    With split weights, the compiler may otherwise move the whole batch to the weights.
-    """
-    return _constrain(tree, PartitionSpec(*[None] * axis, _AXES))
-
-
-def gather(tree: Any) -> Any:
-    """Inside a step, gives every device a whole copy of each array.
-
-    Stacked layers stay split, as their scan gathers one at a time.
-    """
-    return jax.tree.map_with_path(
-        lambda path, x: x if is_stacked(path) else _constrain(x, PartitionSpec()), tree
-    )
-
-
-def on_own_rows(function: Callable[..., Any], whole: Any, *rows: Any) -> Any:
-    """Inside a step, each device calls `function(whole, *rows)` with only its own rows."""
-    if jax.sharding.get_abstract_mesh().size <= 1:
-        return function(whole, *rows)
-    own = PartitionSpec(_AXES)
-    specs = PartitionSpec(), *[own] * len(rows)
-    return jax.shard_map(function, in_specs=specs, out_specs=own, check_vma=False)(whole, *rows)
-
-
-def shared_out(function: Callable[[jax.Array], jax.Array], items: jax.Array) -> jax.Array:
-    """Inside a step, the devices along the weight axis each take some whole items of an array."""
-    parts = jax.sharding.get_abstract_mesh().shape.get(_WEIGHTS, 1)
-    if parts == 1:
-        return function(items)
-    padded = jnp.pad(items, [(0, -len(items) % parts)] + [(0, 0)] * (items.ndim - 1))
-    own = PartitionSpec(_WEIGHTS)
-    return jax.shard_map(function, in_specs=own, out_specs=own)(padded)[: len(items)]
-
-
 def is_stacked(path: Sequence[Any]) -> bool:
     return jax.tree_util.DictKey(STACKED) in path
-
-
-def _constrain(tree: Any, spec: PartitionSpec) -> Any:
-    """Only the steps of `training/steps.py` are traced with a mesh."""
-    if jax.sharding.get_abstract_mesh().size <= 1:
-        return tree
-    return jax.lax.with_sharding_constraint(tree, spec)
 
 
 def own_slice(mesh: Mesh) -> HostSlice:
@@ -180,7 +135,7 @@ def from_every_host(tree: Any, shardings: Any) -> Any:
 
 def state_shardings(shapes: Any, mesh: Mesh) -> Any:
     """Each large array is split along the weight axis, on its largest axis that divides evenly."""
-    parts = mesh.shape[_WEIGHTS]
+    parts = mesh.shape[WEIGHTS]
 
     def place(path: Any, array: jax.ShapeDtypeStruct) -> NamedSharding:
         first = int(is_stacked(path))  # A stack is split as each of its layers is.
@@ -188,7 +143,7 @@ def state_shardings(shapes: Any, mesh: Mesh) -> Any:
         if parts == 1 or math.prod(array.shape[first:]) < _SMALLEST_TO_SPLIT or not axes:
             return replicated(mesh)
         largest = max(axes, key=array.shape.__getitem__)
-        return NamedSharding(mesh, PartitionSpec(*[None] * largest, _WEIGHTS))
+        return NamedSharding(mesh, PartitionSpec(*[None] * largest, WEIGHTS))
 
     return jax.tree.map_with_path(place, shapes)
 
@@ -210,9 +165,9 @@ def _mesh(devices: Sequence[Any], weight_axis: int) -> Mesh:
     if len({getattr(device, "slice_index", 0) for device in devices}) > 1:
         # Each GPU machine counts as a slice, and `make_mesh` refuses more than one. Neighbours in
         # this order share a machine, and so the weight axis gets the fast links.
-        return Mesh(np.reshape(devices, shape), _AXES, axis_types=types)
+        return Mesh(np.reshape(devices, shape), AXES, axis_types=types)
     if 1 in shape:  # The order of one axis, which suits a ring of all the devices.
         ring = jax.make_mesh((len(devices),), (_DATA,), axis_types=types[:1], devices=devices)
-        return Mesh(ring.devices.reshape(shape), _AXES, axis_types=types)
+        return Mesh(ring.devices.reshape(shape), AXES, axis_types=types)
     grid = mesh_utils.create_device_mesh(shape, devices, allow_split_physical_axes=True)
-    return Mesh(grid, _AXES, axis_types=types)
+    return Mesh(grid, AXES, axis_types=types)

@@ -10,7 +10,7 @@ from jax.sharding import Mesh
 
 from pg_jax.method import Batch, Method, Metrics, Params, Stage, State
 from pg_jax.nn import stacking
-from pg_jax.parallel import sharding
+from pg_jax.parallel import in_step, sharding
 
 
 @flax.struct.dataclass
@@ -56,7 +56,7 @@ def train_step(stage: Stage, mesh: Mesh, shardings: State) -> Any:
 def evaluation_step(stage: Stage, mesh: Mesh, shardings: State) -> Any:
     def evaluate(params: Params, batch: Batch) -> Metrics:
         with jax.sharding.use_abstract_mesh(mesh.abstract_mesh):
-            return stage.evaluate(sharding.gather(params), batch)
+            return stage.evaluate(in_step.gather(params), batch)
 
     return jax.jit(
         evaluate,
