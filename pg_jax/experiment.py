@@ -16,6 +16,7 @@ from pg_jax.evaluation.during_training import Validation
 from pg_jax.parallel import hosts, sharding
 from pg_jax.paraphrasing.paraphraser import Paraphraser
 from pg_jax.saved import description, lock
+from pg_jax.saved.model import open_model
 from pg_jax.saved.workdir import Workdir
 from pg_jax.training import first_state, run_data, settling, tensorboard
 from pg_jax.training.loop import Loop
@@ -42,6 +43,9 @@ def train(
                 locked.enter_context(lock.held(workdir.root))
                 settled = settling.settle(config, workdir)
                 run_data.prepare(settled, workdir, shipped_configs or {})
+                if not workdir.newest_step():
+                    start = settled.train.init_from
+                    workdir.note_start(open_model(start).lineage if start else [])
                 return as_json(settled)
 
         settled = Config(hosts.on_first_host(set_up))
@@ -61,7 +65,7 @@ def _run(config: Config, workdir: Workdir, mesh: jax.sharding.Mesh, path: str) -
         # A finished run takes new `decode` keys and its base's new place, and keeps the rest.
         taken = {section: config[section].to_dict() for section in ("decode", "model")}
         trained = Config(workdir.config().to_dict() | taken)
-        hosts.on_first_host(lambda: workdir.update_config(trained))
+        hosts.on_first_host(lambda: workdir.update_config(trained, step))
         log.info(f"{path} is already at step {step}. Raise config.train.steps to train on.")
         return
 
@@ -73,7 +77,7 @@ def _run(config: Config, workdir: Workdir, mesh: jax.sharding.Mesh, path: str) -
     feeds = [open_once(stage.feed) for stage in method.stages]
     paraphraser = Paraphraser(config, tokenizer, method, params=None, mesh=mesh)
     validation = Validation(stores, tokenizer, paraphraser, config.train, workdir.best)
-    hosts.on_first_host(lambda: workdir.update_config(config))
+    hosts.on_first_host(lambda: workdir.update_config(config, step))
 
     log.info(
         f"Training {method.count_parameters(frozen=False):,} parameters "

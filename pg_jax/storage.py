@@ -17,6 +17,7 @@ from etils.epath import gpath
 from pg_jax.errors import StorageError, UserError, first_line
 
 DRAFT = "pg-jax-draft-{}.tmp"
+_MAX_DEPTH = 32
 
 
 def path(name: str | os.PathLike[str]) -> epath.Path:
@@ -61,10 +62,22 @@ def write_json(file: epath.Path, value: Any) -> None:
     write_whole(file, (json.dumps(value, indent=2) + "\n").encode())
 
 
+def read_json(file: epath.Path) -> Any:
+    """Raises a ValueError for what is not JSON, or is too deep for code that walks it."""
+    with contextlib.suppress(RecursionError):
+        level = [value := json.loads(file.read_bytes())]
+        for _ in range(_MAX_DEPTH):
+            lists = (list(x.values()) if isinstance(x, dict) else x for x in level)
+            level = [inner for x in lists if isinstance(x, list) for inner in x]
+        if not level:
+            return value
+    raise ValueError(f"it is nested over {_MAX_DEPTH} deep")
+
+
 def read_record(file: epath.Path, newest_version: int, fields: Iterable[str]) -> dict[str, Any]:
     """Reads a JSON file of ours, which must have these fields and a version that we can read."""
     try:
-        record = json.loads(file.read_bytes())
+        record = read_json(file)
         version = record["format_version"]
         readable = version <= newest_version
         whole = all(field in record for field in fields)
@@ -92,9 +105,15 @@ def local_copy(file: epath.Path) -> Iterator[str]:
         yield local.name
 
 
+def matching(folder: epath.Path, pattern: str) -> list[epath.Path]:
+    """Unlike `folder.glob`, it takes a `[`, `*` or `?` in the folder's own path as it is."""
+    files = folder.iterdir() if folder.is_dir() else ()
+    return sorted(file for file in files if fnmatch.fnmatchcase(file.name, pattern))
+
+
 def has_other_files(folder: epath.Path, ours: Sequence[str]) -> bool:
     """Whether it holds anything but files of these names, and drafts that a crash left."""
-    names = (file.name for file in folder.iterdir())
+    names = (file.name for file in matching(folder, "*"))
     return any(name not in ours and not fnmatch.fnmatch(name, DRAFT.format("*")) for name in names)
 
 

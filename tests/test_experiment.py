@@ -72,6 +72,24 @@ def test_a_finished_run_is_left_alone_until_it_gets_more_steps(settings, copy, t
     assert describe(str(copy))["step"] == 10
 
 
+def test_a_changed_key_is_logged_and_kept_with_its_step(settings, copy, caplog):
+    caplog.set_level("INFO", "pg_jax")
+    shutil.rmtree(copy / "checkpoints/9")
+    shutil.copytree(copy / "checkpoints/8", copy / "checkpoints/backup_20270102")
+    experiment.train(tiny_config(settings | {"optimizer.learning_rate": 0.001}), str(copy))
+    assert "After step 8, config.optimizer.learning_rate is 0.001. It was 0.006." in caplog.text
+    assert json.loads((copy / "run.json").read_text())["earlier_values"] == [
+        {"key": "optimizer.learning_rate", "value": 0.006, "until": 8}
+    ]
+    assert describe(str(copy))["step"] == 9
+
+
+def test_a_path_that_cannot_hold_checkpoints_is_refused_at_once(settings, tmp_path):
+    with pytest.raises(UserError, match="Checkpoints cannot be kept in"):
+        experiment.train(tiny_config(settings), str(tmp_path / "lr=[1e-3]"))
+    assert not list(tmp_path.iterdir())
+
+
 def test_resuming_with_another_model_or_other_data_is_refused(settings, copy, tmp_path):
     before = snapshot(copy)
     with pytest.raises(UserError, match=r"trained with config\.model\.layers=1, not 2"):

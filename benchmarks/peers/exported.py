@@ -2,6 +2,7 @@
 
 import sys
 
+import gguf
 import numpy as np
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
@@ -18,4 +19,8 @@ for folder in folders:
     with torch.no_grad():
         logits = model(**prompt).logits[0].float()
     greedy = tokenizer.decode(output, skip_special_tokens=True).strip()
-    np.savez(f"{folder}/theirs.npz", ids=ids, logits=logits, output=output, greedy=greedy)
+    # The end token as transformers and CTranslate2 take it, and as llama.cpp's converter does.
+    ends = [tokenizer.eos_token_id, gguf.SpecialVocab(folder).special_token_ids["eos"]]
+    maltese = tokenizer.apply_chat_template([{"role": "user", "content": "\u010airkewwa"}])
+    found = {"ids": ids, "logits": logits, "output": output, "greedy": greedy, "ends": ends}
+    np.savez(f"{folder}/theirs.npz", **found, with_maltese=maltese["input_ids"])

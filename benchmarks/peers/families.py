@@ -3,9 +3,6 @@
 The weights are in bfloat16 shards, and each tokenizer has the make-up of its family's real one.
 """
 
-# The peers have the older tokenizers that transformers needs, and mypy sees ours.
-# mypy: disable-error-code="attr-defined, call-arg, arg-type"
-
 import json
 import sys
 from pathlib import Path

@@ -26,10 +26,10 @@ def run(arguments: argparse.Namespace) -> None:
     model = open_model(arguments.model)
     if arguments.adapter_only and not model.config.model.get("lora_rank"):
         raise UserError(f"{arguments.model} has no adapter. See config.model.lora_rank.")
-    with storage.failures_reported(folder := storage.path(arguments.output)):
-        if own_format:
-            written = model if arguments.adapter_only else model.merged()
-            export(written, folder, arguments.include_judge, arguments.dtype)
-        else:
-            huggingface.export(model, folder, arguments.dtype)
+    folder = storage.path(arguments.output)
+    if own_format:
+        written = model if arguments.adapter_only else model.merged()
+        export(written, folder, arguments.include_judge, arguments.dtype)
+    else:
+        huggingface.export(model, folder, arguments.dtype)
     print(folder)

@@ -26,6 +26,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     )
     add("--output", help="a file to write in place of standard output")
     add("--resume", action="store_true", help="go on from where a job into --output stopped")
+    add_overwrite(parser)
     add("--shard", metavar="I/N", help="do part I of N, counted from 0")
     add("--lang", help="the input's language (default: en, or the model's only one)")
     add("--to", help="translate into this language")
@@ -34,6 +35,10 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("--raw", action="store_true", help="the model's own samples, unchecked and unranked")
     add_temperature_and_beams(parser)
     add_for_decoding(parser)
+
+
+def add_overwrite(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--overwrite", action="store_true", help="replace what --output holds")
 
 
 def add_for_checks(parser: argparse.ArgumentParser, least: str) -> None:
@@ -93,7 +98,8 @@ def job(arguments: argparse.Namespace) -> "Job":
     model = arguments.model
     if model is None:
         model = ready.default(arguments.lang, arguments.to, arguments.via)
-    return Job(model, options, *output, arguments.precision, arguments.split_weights)
+    loading = arguments.precision, arguments.split_weights
+    return Job(model, options, *output, *loading, arguments.overwrite)
 
 
 def input_file(name: str) -> epath.Path:

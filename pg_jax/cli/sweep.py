@@ -3,14 +3,16 @@
 import argparse
 
 from pg_jax import storage
-from pg_jax.cli import scoring_flags
+from pg_jax.cli import job_flags, scoring_flags
 from pg_jax.errors import UserError
+from pg_jax.saved import outputs
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     scoring_flags.add_for_models(parser, n=10)
     add = parser.add_argument
     add("--output", required=True, metavar="DIR", help="for sweep.csv, .json, .pdf and .png")
+    job_flags.add_overwrite(parser)
     add("--temperatures", default="0.4,0.6,0.8,1,1.2,1.5", help="(default: %(default)s)")
     add("--label", action="append", help="in the legend, once for each --model")
 
@@ -29,5 +31,6 @@ def run(arguments: argparse.Namespace) -> None:
     systems.require_distinct(labels, "--label")
     cases, settings, options = scoring_flags.for_models(arguments)
     folder, named = storage.path(arguments.output), dict(zip(arguments.model, labels, strict=True))
-    sweep.run(named, cases, settings, temperatures, options, folder)
-    print(*(folder / f"sweep.{kind}" for kind in ("csv", "json", "pdf", "png")), sep="\n")
+    with outputs.drafted(folder, sweep.FILES, arguments.overwrite, inputs=arguments.files) as draft:
+        sweep.run(named, cases, settings, temperatures, options, draft)
+    print(*(folder / name for name in sweep.FILES), sep="\n")

@@ -38,8 +38,6 @@ def split(
 ) -> Counter[str]:
     """Writes the parts. `sizes` has the counts of test and validation, or shares if below 1."""
     paths = [folder / f"{part}.tsv" for part in PARTS]
-    for path in (path for path in paths if path.exists()):
-        raise UserError(f"{path} exists. Choose another --output, or remove it.")
     sentences, images, traits = array.array("Q"), array.array("Q"), array.array("b")
     for source, target, source_lang, target_lang, label, image in read():
         sentences.extend((digest(fold(source or target)), digest(fold(target))))

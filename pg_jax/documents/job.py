@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
-from pg_jax.documents.output import Output, Progress, progress_file
+from pg_jax.documents.output import Output, Progress, claimed, progress_file
 from pg_jax.errors import UserError
 from pg_jax.paraphrasing.paraphraser import Paraphraser
 from pg_jax.paraphrasing.passage import Passage
@@ -46,6 +46,7 @@ class Job:
     shard: str | None = None
     precision: str = "auto"
     split_weights: bool = False
+    overwrite: bool = False
 
     def run(
         self,
@@ -64,7 +65,13 @@ class Job:
             identity["lines in all shards"] = str(everything)
         # The batch size changes only the speed, and on an accelerator the rounding.
         options = {name: value for name, value in self.options.items() if name != "batch_size"}
-        output = Output(self.output, identity | options | settings, self.resume)
+        settings = identity | options | settings
+        with claimed(self.output, settings, self.resume, self.overwrite) as output:
+            return self._write(items, total, render, header, output)
+
+    def _write(
+        self, items: Iterator[Item], total: int | None, render: Render, header: str, output: Output
+    ) -> Counter[str]:
         progress = output.progress
         _skip_done(items, progress, self.output)
         items, ahead = itertools.tee(output.saving_between(items))

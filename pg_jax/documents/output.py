@@ -6,8 +6,6 @@ every byte of the file is accounted for, and any other byte is someone's edit.
 
 import contextlib
 import dataclasses
-import errno
-import fcntl
 import hashlib
 import json
 import logging
@@ -20,6 +18,7 @@ from typing import IO, Any, TypeVar
 
 from pg_jax import storage
 from pg_jax.errors import StorageError, UserError, first_line
+from pg_jax.saved import outputs
 
 FORMAT_VERSION = 2
 _BLOCK = 2**20
@@ -38,33 +37,47 @@ class Progress:
     last_chunk: str = ""  # What follows those bytes. The file may have all, some or none of it.
     counts: Counter[str] = dataclasses.field(default_factory=Counter)
     finished: bool = False
+    uncounted: str = ""  # What a killed job of format 1 had after its bytes, and wrote again.
     format_version: int = FORMAT_VERSION
+
+
+@contextlib.contextmanager
+def claimed(
+    path: str | None, settings: dict[str, Any], resume: bool, overwrite: bool
+) -> Iterator["Output"]:
+    """Standard output, a device and a pipe hold nothing to lose, and are claimed by nobody."""
+    with contextlib.ExitStack() as stack:
+        if path and not _is_special(Path(os.path.expanduser(path))):
+            stack.enter_context(outputs.claimed(storage.path(path)))
+        yield Output(path, settings, resume, overwrite)
 
 
 class Output:
     """Changes nothing on disk until `open`. Only a local, regular file has a progress file."""
 
-    def __init__(self, path: str | None, settings: dict[str, Any], resume: bool):
+    def __init__(self, path: str | None, settings: dict[str, Any], resume: bool, overwrite: bool):
         self._path = path and os.path.expanduser(path)
         self._record: Path | None = None
         self._digest, self._unsaved, self._saved_inputs = hashlib.sha256(), bytearray(), 0
-        self._unvouched = b""  # What a job of format 1 has after the bytes that it counted.
+        self._resumed = False
         self.progress = Progress(json.loads(json.dumps(settings)))
         if self._path and not storage.is_remote(self._path) and not _is_special(Path(self._path)):
             self._record = progress_file(self._path)
-            self._take_up(Path(self._path), self._record, resume)
+            self._take_up(Path(self._path), self._record, resume, overwrite)
         elif resume:
             raise UserError("--resume needs --output to name a local file.")
+        elif self._path and storage.is_remote(self._path) and not overwrite:
+            outputs.require_empty(storage.path(self._path))
 
     def open(self) -> None:
-        try:
-            self._file = self._open()
-        except OSError as error:
-            if error.errno in (errno.ENOSPC, errno.EDQUOT):
-                raise self._failure(error) from error
-            raise UserError(
-                f"--output: {self._path} cannot be written: {error.strerror}."
-            ) from error
+        self._file: IO[bytes] = sys.stdout.buffer
+        if self._path:
+            keep = self._resumed or _is_special(Path(self._path))
+            self._file = outputs.opened(storage.path(self._path), keep)
+        if self._resumed:
+            with self._failures_reported():
+                self._write_record()
+                self._file.truncate(self.progress.output_bytes)
         self.save()
 
     def write(self, text: str | bytes) -> None:
@@ -88,11 +101,8 @@ class Output:
         progress, self._saved_inputs = self.progress, self.progress.inputs
         if not self._record:
             return
-        progress.output_sha256 = self._digest.hexdigest()
-        progress.last_chunk = self._unsaved.decode(errors="surrogateescape")
         with self._failures_reported():
-            record = json.dumps(vars(progress)) + "\n"
-            storage.write_whole(storage.path(self._record), record.encode())
+            self._write_record()
             self._file.write(self._unsaved)
             self._file.flush()
             os.fsync(self._file.fileno())  # The next record will count these bytes as written.
@@ -107,6 +117,12 @@ class Output:
         if self._path:
             with self._failures_reported():
                 self._file.close()
+
+    def _write_record(self) -> None:
+        self.progress.output_sha256 = self._digest.hexdigest()
+        self.progress.last_chunk = self._unsaved.decode(errors="surrogateescape")
+        record = json.dumps(vars(self.progress)) + "\n"
+        storage.write_whole(storage.path(str(self._record)), record.encode())
 
     @contextlib.contextmanager
     def _failures_reported(self) -> Iterator[None]:
@@ -128,36 +144,9 @@ class Output:
             f"Check its free space, then run the same command {again}."
         )
 
-    def _open(self) -> IO[bytes]:
-        if not self._path:
-            return sys.stdout.buffer
-        if not self._record:
-            return storage.path(self._path).open("wb")
-        file = open(self._path, "ab")  # noqa: SIM115
-        try:
-            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError as error:  # Any other says that the file system has no locks.
-            if error.errno in (errno.EACCES, errno.EAGAIN):
-                file.close()
-                raise UserError(f"Another job is writing {self._path}. Let it end first.") from None
-        if self._unvouched:
-            aside = storage.path(f"{self._path}.tail")
-            storage.write_whole(aside, self._unvouched)
-            log.warning(
-                f"{self._record} does not account for the end of {self._path}, so that is moved "
-                f"to {aside}. Delete it, unless you added rows there yourself."
-            )
-        file.truncate(self.progress.output_bytes)
-        return file
-
-    def _take_up(self, path: Path, record: Path, resume: bool) -> None:
+    def _take_up(self, path: Path, record: Path, resume: bool, overwrite: bool) -> None:
         saved = _read(record) if path.exists() else None
-        if not resume:
-            if saved and saved.inputs and not saved.finished:
-                raise UserError(
-                    f"{path} holds an unfinished job. Add --resume, or delete it to start again."
-                )
-        elif saved and (path.stat().st_size or not saved.output_bytes):
+        if resume and saved and (path.stat().st_size or not saved.output_bytes):
             for name, value in self.progress.settings.items():
                 if (before := saved.settings.get(name)) != value:
                     raise UserError(
@@ -173,9 +162,18 @@ class Output:
             self.progress = dataclasses.replace(
                 saved, finished=False, format_version=FORMAT_VERSION
             )
-        elif path.exists():
-            log.warning(f"{record} is missing, damaged or ahead of {path}: starting again.")
-            self._unvouched = path.read_bytes()  # It may have been edited since a job wrote it.
+            self._resumed = True
+        elif overwrite:
+            return
+        elif resume:
+            why = f"It has no job to resume, as {record} is missing or damaged."
+            outputs.require_empty(storage.path(path), f"{why} {outputs.OR_OVERWRITE}")
+        elif saved and saved.inputs and not saved.finished:
+            raise UserError(
+                f"{path} holds an unfinished job. Add --resume, or --overwrite to start again."
+            )
+        else:
+            outputs.require_empty(storage.path(path))
 
     def _check_content(self, path: Path, saved: Progress) -> str | None:
         """Reads what the job has written, and says how the file differs from that, if it does."""
@@ -193,7 +191,7 @@ class Output:
             if not block.endswith(b"\n"):
                 return edited
             if not saved.finished:
-                self._unvouched, tail = tail, b""
+                saved.uncounted, tail = tail.decode(errors="surrogateescape"), b""
         elif self._digest.hexdigest() != saved.output_sha256:
             return edited
         if self._unsaved.startswith(tail):
@@ -215,7 +213,7 @@ def _is_special(path: Path) -> bool:
 
 def _read(record: Path) -> Progress | None:
     try:
-        fields = json.loads(record.read_bytes())
+        fields = storage.read_json(storage.path(record))
         if fields["format_version"] <= FORMAT_VERSION:
             return Progress(**fields | {"counts": Counter(fields["counts"])})
     except (OSError, ValueError, KeyError, TypeError):

@@ -1,6 +1,9 @@
 """Sets runs side by side: the keys in which they differ, and their figures over seeds."""
 
+import fnmatch
 import json
+import logging
+import os
 import statistics
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,26 +18,34 @@ from pg_jax.training import events
 
 FORMAT_VERSION = 1
 _LOGGED = "train/loss", "validation/loss", "validation/bleu", "validation/ibleu"
+# A run's weights do not depend on what these keys used to be.
+_NO_HISTORY = ("decode.*", "data.*", "model.pretrained", "train.*_every", "train.keep_checkpoints")
+
+log = logging.getLogger(__name__)
 
 
 class Run(NamedTuple):
     path: str
     seed: int
-    keys: dict[str, Any]  # All but the seed, and the step that it has reached.
+    keys: dict[
+        str, Any
+    ]  # All but the seed, their earlier values, and the step that it has reached.
     figures: dict[str, float]
 
 
 def compare(paths: Sequence[str], reports: Sequence[str], choice: str) -> dict[str, Any]:
     """Runs that differ only in their seed make one group."""
-    workdirs = {str(workdir.root): workdir for workdir in map(Workdir, paths)}
-    if len(workdirs) < len(paths):
-        raise UserError("A run is named twice, and would count as two seeds.")
+    workdirs: dict[str, str] = {}  # The first name of each place.
+    for path in paths:
+        if (root := _place(path)) in workdirs:
+            log.info(f"{path} is the same run as {workdirs[root]}, and is counted once.")
+        workdirs.setdefault(root, path)
     scores = defaultdict[str, dict[str, float]](dict)
     for report in reports:
         for root, own in _scores(report, choice, workdirs).items():
             if scores.setdefault(root, own) is not own:
                 raise UserError(f"Two files of --scores have {root}. Give one for each run.")
-    runs = [_run(p, w, scores[root]) for p, (root, w) in zip(paths, workdirs.items(), strict=True)]
+    runs = [_run(path, scores[root]) for root, path in workdirs.items()]
     names = dict.fromkeys(name for run in runs for name in run.keys)
     differing = [n for n in names if any(run.keys.get(n) != runs[0].keys.get(n) for run in runs)]
     groups = defaultdict(list)
@@ -59,23 +70,36 @@ def as_text(comparison: dict[str, Any], markdown: bool) -> str:
     return table(rows, markdown)
 
 
-def _run(path: str, workdir: Workdir, scores: dict[str, float]) -> Run:
+def _place(path: str | os.PathLike[str]) -> str:
+    root = storage.path(path)
+    return str(root) if storage.is_remote(root) else os.path.realpath(root)
+
+
+def _run(path: str, scores: dict[str, float]) -> Run:
+    workdir = Workdir(path)
     keys, logged = flatten(workdir.config()), events.last_scalars(workdir.events)
+    for earlier in workdir.earlier_values():
+        if not any(fnmatch.fnmatch(earlier["key"], pattern) for pattern in _NO_HISTORY):
+            keys[f"{earlier['key']} until step {earlier['until']}"] = earlier["value"]
     figures = {tag: logged[tag] for tag in _LOGGED if tag in logged} | scores
     return Run(path, keys.pop("seed"), keys | {"step": workdir.newest_step()}, figures)
 
 
-def _scores(path: str, choice: str, workdirs: dict[str, Workdir]) -> dict[str, dict[str, float]]:
+def _scores(path: str, choice: str, workdirs: dict[str, str]) -> dict[str, dict[str, float]]:
     """A report's systems are named from the current folder, or from the report's own."""
     file, found = storage.path(path), {}
     try:
-        rows = [row for row in json.loads(file.read_bytes())["rows"] if row["choice"] == choice]
-    except (OSError, ValueError, KeyError, TypeError):
+        rows = {
+            row["system"]: {name: float(value) for name, value in row["scores"].items()}
+            for row in storage.read_json(file)["rows"]
+            if row["choice"] == choice
+        }
+        places = {system: [_place(file.parent / system), _place(system)] for system in rows}
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, OverflowError):
         raise UserError(f"{path} is not what `evaluate --format=json` writes.") from None
-    for row in rows:
-        roots = (str(Workdir(place).root) for place in (file.parent / row["system"], row["system"]))
-        if root := next((root for root in roots if root in workdirs), None):
-            found[root] = row["scores"]
+    for system, scores in rows.items():
+        if root := next((root for root in places[system] if root in workdirs), None):
+            found[root] = scores
     if not found:
         raise UserError(f"{path} has no row {choice!r} for any of these runs.")
     return found

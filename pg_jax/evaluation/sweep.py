@@ -1,6 +1,5 @@
 """Guo et al.'s Figure 3: relevance against diversity, one point for each temperature."""
 
-import io
 import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -18,6 +17,7 @@ from pg_jax.evaluation.systems import Case
 
 Point = dict[str, Any]
 
+FILES = ("sweep.csv", "sweep.json", "sweep.pdf", "sweep.png")
 _DIVERSITY = ("distinct_2", "inverse_self_bleu")
 _RELEVANCE = {"vector_extrema": "Relevance (Vector Extrema)", "meaning": "Meaning (cosine)"}
 # Okabe and Ito's, which stay apart for the colour-blind. Markers keep them apart in print.
@@ -39,8 +39,6 @@ def run(
         raise UserError("Relevance needs --vectors=FILE, as in the paper, or --encoder.")
     if options["n"] < 2:
         raise UserError("Diversity needs --n=2 or more.")
-    with storage.failures_reported(folder):
-        folder.mkdir(parents=True, exist_ok=True)
     variants = {f" at {t}": {**options, "temperature": t} for t in temperatures}
     report = models.evaluate(list(labels), cases, settings, variants)
     rows = {row["system"]: row for row in report["rows"] if row["choice"] == choices.FIRST}
@@ -54,14 +52,12 @@ def run(
         columns,
         *([point.get(name) for name in columns] for point in points),
     ]
-    with storage.failures_reported(folder):
-        spreadsheets.write(folder / "sweep.csv", table)
-        storage.write_json(folder / "sweep.json", report)
-        with matplotlib.rc_context(_STYLE):
-            figure = plot(points)
-            for kind in ("pdf", "png"):
-                figure.savefig(content := io.BytesIO(), format=kind, dpi=300)
-                storage.write_whole(folder / f"sweep.{kind}", content.getvalue())
+    spreadsheets.write(folder / "sweep.csv", table)
+    storage.write_json(folder / "sweep.json", report)
+    with matplotlib.rc_context(_STYLE):
+        figure = plot(points)
+        for kind in ("pdf", "png"):
+            figure.savefig(str(folder / f"sweep.{kind}"), dpi=300)
 
 
 def plot(points: Sequence[Point]) -> Figure:

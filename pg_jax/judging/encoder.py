@@ -8,17 +8,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from pg_jax.decoding.batching import everywhere, in_batches, padded, spread
-from pg_jax.saved.pretrained import bert
+from pg_jax.saved.pretrained import sentence_encoders
 
-MAX_TOKENS = 128  # As the multilingual MiniLM was trained.
 _BATCH_SIZE = 64
 
 
-def embed(name: str, texts: Sequence[str]) -> tuple[list[np.ndarray], int]:
-    """Returns the sum of each text's states, and how many were too long to be read whole."""
-    model = bert.load(name, "a sentence encoder")
-    limit = min(MAX_TOKENS, model.limit)
-    whole = [model.encode(text, framed=True) for text in texts]
+def embed(name: str, texts: Sequence[str]) -> tuple[list[np.ndarray], int, int]:
+    """Returns the sum of each text's states, how many texts were cut, and to how many tokens."""
+    model, limit, lowercase = sentence_encoders.load(name)
+    whole = [model.encode(text.lower() if lowercase else text, framed=True) for text in texts]
     rows = [ids[:-1][: limit - 1] + ids[-1:] for ids in whole]
 
     @jax.jit
@@ -32,4 +30,4 @@ def embed(name: str, texts: Sequence[str]) -> tuple[list[np.ndarray], int]:
 
     params = everywhere(model.params)
     found = in_batches(list(map(len, rows)), limit, _BATCH_SIZE, run)
-    return found, sum(len(ids) > limit for ids in whole)
+    return found, sum(len(ids) > limit for ids in whole), limit

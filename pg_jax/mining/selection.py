@@ -40,19 +40,13 @@ def by_judge(
 
 
 def write(candidates: Iterable[Candidate], path: epath.Path) -> Counter[str]:
-    """Counts the pairs by language. The file appears only once it is whole, and never empty."""
-    counts, draft = Counter[str](), path.with_name(f"{path.name}.tmp")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        with draft.open("wb") as stream:
-            stream.write(write_row(_COLUMNS, "\t").encode())
-            for source, target, language, _ in candidates:
-                stream.write(write_row((source, target, language, language, MINED), "\t").encode())
-                counts[language] += 1
-        if counts:
-            draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    """Returns how many pairs each language has."""
+    counts = Counter[str]()
+    with path.open("wb") as stream:
+        stream.write(write_row(_COLUMNS, "\t").encode())
+        for source, target, language, _ in candidates:
+            stream.write(write_row((source, target, language, language, MINED), "\t").encode())
+            counts[language] += 1
     return counts
 
 

@@ -16,6 +16,13 @@ def default(*named: str | None) -> str:
     return MULTILINGUAL if foreign else ENGLISH
 
 
+def credit(folder: os.PathLike[str]) -> str:
+    """Whose data a ready model was trained on. It is empty for any other folder."""
+    if Path(folder).parent != _HERE:
+        return ""
+    return " ".join(Path(folder, "README.md").read_text("utf-8").split())
+
+
 def located(model: str | os.PathLike[str]) -> str | os.PathLike[str]:
     """The folder that `ready:NAME` stands for. Any other path comes back as it is."""
     if not (name := os.fspath(model)).startswith(_PREFIX):

@@ -2,8 +2,8 @@
 
 import contextlib
 import hashlib
-import json
 import logging
+import re
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -14,25 +14,39 @@ import numpy as np
 import orbax.checkpoint as ocp
 from etils import epath
 
+from pg_jax import storage
 from pg_jax.errors import StorageError, UserError
 from pg_jax.method import State
 from pg_jax.parallel import hosts
 from pg_jax.saved import stored_arrays
 from pg_jax.saved.stored_arrays import DamagedError
 
+_DRAFT = ".orbax-checkpoint-tmp"
+# Orbax takes a path for a pattern, and TensorStore takes a bucket's for a URL. Both need Unicode.
+_UNUSABLE = re.compile(rf"[*?[\\\0-\x1f\ud800-\udfff]|\.__lock|{re.escape(_DRAFT)}")
+_UNUSABLE_IN_A_URL = re.compile("[#%|]")
+_STEP = re.compile(r"0|[1-9][0-9]*")
+_PARTS = ("params", "rest", "checksums", "note", "_CHECKPOINT_METADATA")
+
 log = logging.getLogger(__name__)
 
 
 class Checkpoints:
-    """A trainer's checkpoints. Saves go on in the background until `close`."""
+    """A trainer's checkpoints. Every host makes the same calls.
+
+    The first is read back before any older one is deleted. The rest are saved in the background.
+    """
 
     def __init__(self, folder: epath.Path, keep: int):
         # Hosts meet at barriers by name, and two folders may be saving at once.
         barriers = ocp.options.MultiprocessingOptions(barrier_sync_key_prefix=folder.name)
+        self._folder, self._keep, self._proven = folder, keep, False
+        self._kept = ocp.checkpoint_managers.LatestN(None)
         options = ocp.CheckpointManagerOptions(
-            max_to_keep=keep, cleanup_tmp_directories=True, multiprocessing_options=barriers
+            preservation_policy=self._kept, multiprocessing_options=barriers
         )
-        self._folder, self._manager = folder, ocp.CheckpointManager(folder, options=options)
+        hosts.on_first_host(lambda: _remove_unfinished(folder))
+        self._manager = ocp.CheckpointManager(folder, options=options)
 
     def save(self, step: int, state: State, note: dict[str, Any] | None = None) -> None:
         trees = items(state.without_frozen())
@@ -41,6 +55,8 @@ class Checkpoints:
         sums = ocp.args.JsonSave({name: _checksums(tree).tolist() for name, tree in trees.items()})
         with self._failure_reported():
             self._manager.save(step, args=ocp.args.Composite(**saves, checksums=sums), force=True)
+        if not self._proven:
+            self._prove(step)
 
     def raise_if_failed(self) -> None:
         # Orbax's `check_for_errors` would hide the failure from its thread that deletes old steps.
@@ -51,6 +67,15 @@ class Checkpoints:
     def close(self) -> None:
         with self._failure_reported():
             self._manager.close()
+
+    def _prove(self, step: int) -> None:
+        with self._failure_reported():
+            self._manager.wait_until_finished()
+        hosts.on_first_host(lambda: _read_back(self._folder, step))
+        with self._failure_reported():
+            for old in sorted(self._manager.all_steps())[: -self._keep]:
+                self._manager.delete(old)
+        self._proven, self._kept.n = True, self._keep
 
     @contextlib.contextmanager
     def _failure_reported(self) -> Iterator[None]:
@@ -66,9 +91,19 @@ class Checkpoints:
             ) from error
 
 
+def require_usable_path(folder: epath.Path) -> None:
+    found = _UNUSABLE.search(str(folder))
+    if found := found or (storage.is_remote(folder) and _UNUSABLE_IN_A_URL.search(str(folder))):
+        raise UserError(
+            f"Checkpoints cannot be kept in {str(folder)!r}, as its path has {found[0]!r}. "
+            "Choose or rename --workdir without that, or give a link to the folder."
+        )
+
+
 def saved_steps(folder: epath.Path) -> list[int]:
-    """The steps whose checkpoints are complete, oldest first."""
-    return sorted(ocp.utils.checkpoint_steps(folder))
+    """The steps whose checkpoints are complete, oldest first. Other names are the user's."""
+    named = [path for path in storage.matching(folder, "*") if _STEP.fullmatch(path.name)]
+    return sorted(int(path.name) for path in named if ocp.step.is_path_finalized(path))
 
 
 def newest_step(folder: epath.Path) -> int:
@@ -80,7 +115,7 @@ def newest_step(folder: epath.Path) -> int:
 def newest_note(folder: epath.Path) -> dict[str, Any]:
     """Empty if there is none that can be read."""
     try:
-        return json.loads((folder / f"{newest_step(folder)}/note/metadata").read_text())
+        return storage.read_json(folder / f"{newest_step(folder)}/note/metadata")
     except (FileNotFoundError, ValueError):
         return {}
 
@@ -167,6 +202,30 @@ def _restore(checkpoint: epath.Path, item: str, shapes: Any) -> Any:
         reason = "its arrays do not match their checksums"
         raise DamagedError(f"The checkpoint {checkpoint} cannot be read: {reason}.")
     return tree
+
+
+def _remove_unfinished(folder: epath.Path) -> None:
+    """Orbax's own cleaning would also delete any folder that the user has put there."""
+    for path in storage.matching(folder, "*"):
+        step, drafted, _ = path.name.partition(_DRAFT)
+        if _STEP.fullmatch(step) and path.is_dir() and not ocp.step.is_path_finalized(path):
+            names = [part.name for part in path.iterdir() if part.name]
+            if drafted or all(name.startswith(_PARTS) for name in names):  # A bucket has no drafts.
+                path.rmtree()
+
+
+def _read_back(folder: epath.Path, step: int) -> None:
+    """One array at a time, as the devices may have no room for a second state."""
+    try:
+        for item in ("params", "rest"):
+            for _ in stored_arrays.read(folder / str(step), item):
+                pass
+    except DamagedError as error:
+        _move_aside(folder, {step: error})
+        raise StorageError(
+            f"A checkpoint that was just saved in {folder} cannot be read back. Any earlier ones "
+            "are intact. Move the work directory to another place, and run the command again."
+        ) from error
 
 
 def _move_aside(folder: epath.Path, damaged: dict[int, DamagedError]) -> None:

@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import json
 import math
 from pathlib import Path
 from typing import Any
@@ -68,8 +67,10 @@ def remember_digest(workdir: Workdir, state: State) -> None:
 
 
 def _known_digest(workdir: Workdir, checkpoint: epath.Path) -> str | None:
-    with contextlib.suppress(OSError, ValueError):
-        known = json.loads(Path(workdir.root, _KNOWN_DIGEST).read_bytes())
+    if storage.is_remote(workdir.root):
+        return None
+    with contextlib.suppress(OSError, ValueError, AttributeError):
+        known = storage.read_json(workdir.root / _KNOWN_DIGEST)
         return known.get(_sizes_and_times(checkpoint))
     return None
 

@@ -1,4 +1,4 @@
-"""Keeps a second trainer out of a work directory, and lets one in after the first has died."""
+"""Keeps a second writer from a work directory or an output, and lets one in if the first died."""
 
 import contextlib
 import errno
@@ -25,10 +25,14 @@ _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 log = logging.getLogger(__name__)
 
 
+class InUseError(UserError):
+    pass
+
+
 @contextlib.contextmanager
-def held(folder: epath.Path) -> Iterator[None]:
-    """Holds the folder until the block ends. Raises a UserError if another process holds it."""
-    file, owner = folder / NAME, f"process {os.getpid()} on {socket.gethostname()}"
+def held(folder: epath.Path, name: str = NAME) -> Iterator[None]:
+    """Holds the folder's lock of that name until the block ends, unless another process has it."""
+    file, owner = folder / name, f"process {os.getpid()} on {socket.gethostname()}"
     with contextlib.ExitStack() as stack:
         if storage.is_remote(folder) or not _take_kernel_lock(file, owner, stack):
             _take_lease(file, owner, stack)
@@ -57,7 +61,7 @@ def _take_lease(file: epath.Path, owner: str, stack: contextlib.ExitStack) -> No
     """The owner keeps rewriting the file. Others watch for a change, and so compare no clocks."""
     if seen := _read(file):
         wait = _BEATS_UNTIL_DEAD * BEAT_SECONDS
-        log.info(f"Waiting up to {wait:.0f} s to see whether the last trainer is alive.")
+        log.info(f"Waiting up to {wait:.0f} s to see whether the last writer is alive.")
         for _ in range(_BEATS_UNTIL_DEAD):
             time.sleep(BEAT_SECONDS)
             if not (now := _read(file)):
@@ -73,14 +77,14 @@ def _take_lease(file: epath.Path, owner: str, stack: contextlib.ExitStack) -> No
         while not released.wait(BEAT_SECONDS):
             with contextlib.suppress(Exception):  # A failed request is tried at the next beat.
                 if (now := _read(file)) and not now.startswith(ours):
-                    log.error(f"pg-jax: another trainer has taken over {file.parent}; stopping.")
+                    log.error(f"pg-jax: another process has taken over {file.parent}; stopping.")
                     os._exit(1)
                 beat()
 
     def release() -> None:
         released.set()
         thread.join()
-        with contextlib.suppress(Exception):  # Left behind, it only delays the next trainer.
+        with contextlib.suppress(Exception):  # Left behind, it only delays the next writer.
             if _read(file).startswith(ours):
                 file.unlink()
 
@@ -100,9 +104,9 @@ def _read(file: epath.Path) -> str:
         return ""
 
 
-def _in_use(file: epath.Path) -> UserError:
+def _in_use(file: epath.Path) -> InUseError:
     owner = _read(file).partition("\n")[0][:100] or "just started"
-    return UserError(
+    return InUseError(
         f"{file.parent} is in use by another trainer ({owner}). "
         "Wait for it, stop it, or choose another folder."
     )

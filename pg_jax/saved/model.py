@@ -2,10 +2,10 @@
 
 An exported folder holds:
 
-model.json           the format version, the config and the checksums; written last
+model.json           the format version, the config, the lineage and the checksums; written last
 tokenizer.model      as in a work directory
 weights.safetensors  each weight under its keys, joined by slashes
-judge/               the judge's files, if they were asked for
+judge/               the judge's files, if they were asked for, or if it is a local folder
 """
 
 import dataclasses
@@ -15,7 +15,7 @@ import json
 import logging
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,8 +27,7 @@ from pg_jax.config import Config, as_json, replace, upgrades
 from pg_jax.errors import UserError, first_line
 from pg_jax.method import Method
 from pg_jax.nn import lora
-from pg_jax.saved import checkpoints, safetensors_files, stored_arrays
-from pg_jax.saved.export_folder import new_folder
+from pg_jax.saved import checkpoints, outputs, safetensors_files, sharing, stored_arrays
 from pg_jax.saved.pretrained import bert, hub, weights
 from pg_jax.saved.workdir import TOKENIZER, Workdir, read_tokenizer
 from pg_jax.text.tokenizers import Tokenizer
@@ -36,6 +35,7 @@ from pg_jax.text.tokenizers import Tokenizer
 FORMAT_VERSION = 2
 # A release that knows only version 1 would compute in whatever type it found in the file.
 _VERSION_BY_DTYPE = {"float32": 1, "bfloat16": 2}
+NEW_OUTPUT = "Choose a new --output."
 _RECORD, _WEIGHTS, _JUDGE = "model.json", "weights.safetensors", "judge"
 
 log = logging.getLogger(__name__)
@@ -51,6 +51,8 @@ class SavedModel:
     judge: str  # A hub name or a folder: its own copy, if it has one. Empty if it has no judge.
     identity: str  # It changes whenever the model's outputs may.
     workdir: Workdir | None = None
+    # The data of each run that led to these weights, newest first: see `sharing.training_of`.
+    lineage: Sequence[dict[str, Any]] = ()
 
     def checked_weights(self, method: Method) -> Iterator[tuple[str, np.ndarray]]:
         """The weights, which must be those of its config's method.
@@ -130,24 +132,34 @@ def export(
     """Writes the model as it is given: with an adapter, that alone."""
     if include_judge and not model.judge:
         raise UserError("This model has no judge to include. See config.decode.judge.")
-    with new_folder(folder, (TOKENIZER, _WEIGHTS, _JUDGE)) as write:
-        judge_files = [hub.find(model.judge, name) for name in bert.FILES if include_judge]
+    config, base = sharing.without_paths(model.config), model.config.model.get("pretrained")
+    # A local folder cannot be named, so a judge is copied in, and a base is sought beside it.
+    include_judge |= bool(model.judge) and not sharing.is_on_the_hub(model.config.decode.judge)
+    if base_is_local := config.model.get("lora_rank") and not sharing.is_on_the_hub(base):
+        config = replace(config, {"model.pretrained": sharing.BESIDE + sharing.last_name(base)})
+    with outputs.drafted(folder, remedy=NEW_OUTPUT) as draft:
+        for name in bert.FILES if include_judge else ():
+            (draft / _JUDGE).mkdir(exist_ok=True)
+            with storage.local_copy(hub.find(model.judge, name)) as file:
+                shutil.copyfile(file, draft / _JUDGE / name)
         own = model.checked_weights(methods.build(model.config, model.tokenizer))
         arrays = {name: array.astype(dtype, copy=False) for name, array in own}
-        write(TOKENIZER, model.tokenizer.model)
-        write(_WEIGHTS, safetensors.numpy.save(arrays))
-        for name, file in zip(bert.FILES, judge_files, strict=False):
-            (folder / _JUDGE).mkdir(exist_ok=True)
-            with file.open("rb") as source, (folder / _JUDGE / name).open("wb") as copy:
-                shutil.copyfileobj(source, copy)
+        (draft / TOKENIZER).write_bytes(model.tokenizer.model)
+        (draft / _WEIGHTS).write_bytes(safetensors.numpy.save(arrays))
         record = {
             "format_version": _VERSION_BY_DTYPE[dtype],
-            "config": as_json(model.config),
-            "judge_copy_of": model.config.decode.judge if include_judge else None,
+            "config": as_json(config),
+            "lineage": model.lineage,
+            "judge_copy_of": config.decode.judge if include_judge else None,
             "tokenizer_sha256": hashlib.sha256(model.tokenizer.model).hexdigest(),
             "checksums": {name: int(stored_arrays.checksum(x)) for name, x in arrays.items()},
         }
-        storage.write_json(folder / _RECORD, record)
+        storage.write_json(draft / _RECORD, record)
+    if base_is_local:
+        log.info(
+            f"The adapter needs its base, {base}. Keep that folder, or a link to it, beside the "
+            f"export, as {folder.parent / sharing.last_name(base)}."
+        )
     if model.judge and not include_judge:
         log.info(
             f"The model names its judge, {model.config.decode.judge}. "
@@ -166,9 +178,16 @@ def _open_checkpoint(workdir: Workdir, folder: epath.Path) -> SavedModel:
             yield from stored_arrays.read(checkpoint, "params")
 
     config = workdir.config()
-    return SavedModel(
-        folder.parent, config, tokenizer, weights, workdir.judge(config), identity, workdir
-    )
+    judge, lineage = workdir.judge(config), _lineage(config, workdir.record().get("started_from"))
+    return SavedModel(folder.parent, config, tokenizer, weights, judge, identity, workdir, lineage)
+
+
+def _lineage(config: Config, earlier: list[dict[str, Any]] | None) -> list[dict[str, Any]]:
+    """Earlier releases kept only the name of the model that a run started from."""
+    if earlier is None and (start := config.train.init_from):
+        unknown = [{"data": [f"those of {sharing.last_name(start)}"], "credit": ""}]
+        earlier = list(open_model(start).lineage) if start.startswith("ready:") else unknown
+    return [sharing.training_of(config), *(earlier or [])]
 
 
 def _open_exported(folder: epath.Path) -> SavedModel:
@@ -176,7 +195,13 @@ def _open_exported(folder: epath.Path) -> SavedModel:
     record = storage.read_record(folder / _RECORD, FORMAT_VERSION, fields)
     config = Config(upgrades.upgraded(record["config"]))
     methods.validate(config)  # People edit its `decode` keys.
-    judge = config.decode.judge
+    judge, base = config.decode.judge, config.model.get("pretrained", "")
+    if config.model.get("lora_rank") and base.startswith(sharing.BESIDE):
+        beside = folder.parent / base.removeprefix(sharing.BESIDE)
+        config = replace(config, {"model.pretrained": str(beside)})
+    lineage = record.get("lineage") or _lineage(config, None)
+    if credit := ready.credit(folder):
+        lineage = [sharing.training_of(config, credit), *lineage[1:]]
     return SavedModel(
         folder,
         config,
@@ -184,6 +209,7 @@ def _open_exported(folder: epath.Path) -> SavedModel:
         functools.partial(_exported_weights, folder / _WEIGHTS, record["checksums"]),
         str(folder / _JUDGE) if judge == record["judge_copy_of"] else judge,
         hashlib.sha256(json.dumps(record).encode()).hexdigest()[:12],
+        lineage=lineage,
     )
 
 

@@ -1,7 +1,13 @@
 """Reads a safetensors file one array at a time."""
 
+from typing import Any
+
 import numpy as np
 import safetensors
+
+from pg_jax.errors import UserError
+
+_FLOATS = ("F64", "F32", "F16", "BF16")
 
 
 def names(file: str) -> list[str]:
@@ -12,4 +18,13 @@ def names(file: str) -> list[str]:
 def read(file: str, name: str) -> np.ndarray:
     """Opens the file afresh, as it is mapped while open, and mapped pages count as memory."""
     with safetensors.safe_open(file, "numpy") as tensors:
+        require_floats(file, name, tensors.get_slice(name))
         return tensors.get_tensor(name)
+
+
+def require_floats(file: str, name: str, stored: Any) -> None:
+    """Narrower types, such as FP8 and int8, mean nothing without their scales."""
+    if (kind := stored.get_dtype()) not in _FLOATS:
+        raise UserError(
+            f"{file}: {name} is quantised, to {kind}. Give the model that it was made from."
+        )

@@ -51,7 +51,8 @@ def _made_from_absent_files(store: epath.Path, recipe: Recipe) -> Prepared | Non
     The files that are here must be unchanged.
     """
     wanted = recipe.settings(), recipe.files()
-    found = (Prepared(record.parent) for record in store.glob("*/prepared.json"))
+    found = (Prepared(folder) for folder in storage.matching(store, "*") if folder.is_dir())
+    found = (data for data in found if data.record())
     fitting = [p for p in found if (p.record()["settings"], p.record()["files"]) == wanted]
     for key, spec in recipe.files().items():
         with contextlib.suppress(MissingError):

@@ -6,7 +6,6 @@ its arrays.
 
 import contextlib
 import hashlib
-import json
 import os
 import re
 from collections.abc import Iterator
@@ -76,7 +75,7 @@ def checksum(array: Any) -> Any:
 
 
 def checksums(checkpoint: epath.Path, item: str) -> list[int]:
-    return json.loads((checkpoint / "checksums/metadata").read_text())[item]
+    return storage.read_json(checkpoint / "checksums/metadata")[item]
 
 
 @contextlib.contextmanager
@@ -108,7 +107,7 @@ def reason(error: BaseException) -> str:
 def _entries(checkpoint: epath.Path, item: str) -> list[_Entry]:
     """In the order of the tree's leaves, which is also that of the checksums."""
     folder = checkpoint / item
-    index = json.loads((folder / "_METADATA").read_text())
+    index = storage.read_json(folder / "_METADATA")
     base = {"driver": "file", "path": f"{folder}/"}
     spec = {"driver": "ocdbt", "base": f"{folder}/" if storage.is_remote(folder) else base}
     cache = tensorstore.Context({"cache_pool": {"total_bytes_limit": 2**24}})

@@ -1,23 +1,26 @@
 """A work directory: a model, and beside it all that its run needs in order to resume."""
 
 import hashlib
+import logging
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from etils import epath
 
 from pg_jax import storage
-from pg_jax.config import Config, as_json, upgrades
+from pg_jax.config import Config, as_json, flatten, upgrades
 from pg_jax.data.preparing.prepared import Prepared
 from pg_jax.data.store import TokenStore
-from pg_jax.errors import UserError
+from pg_jax.errors import UserError, first_line
 from pg_jax.saved import checkpoints, lock, shared_store
 from pg_jax.text.tokenizers import KINDS, Tokenizer
 
 FORMAT_VERSION = 2
 TOKENIZER = "tokenizer.model"
+
+log = logging.getLogger(__name__)
 
 
 class Workdir:
@@ -34,6 +37,7 @@ class Workdir:
         return self._record.exists()
 
     def require_ours_or_empty(self) -> None:
+        checkpoints.require_usable_path(self.root)
         if self.exists():
             self.record()
         # A trainer that was killed before it wrote run.json leaves only its lock and a draft.
@@ -80,10 +84,32 @@ class Workdir:
     def config(self) -> Config:
         return Config(upgrades.upgraded(self.record()["config"]))
 
-    def update_config(self, config: Config) -> None:
-        if config.to_dict() != self.config().to_dict():
-            self._update(config=as_json(config))
+    def note_start(self, lineage: Sequence[dict[str, Any]]) -> None:
+        """Keeps the lineage of the model that it starts from, as that model may be deleted."""
+        if lineage or "started_from" in self.record():
+            self._update(started_from=lineage)
+
+    def update_config(self, config: Config, step: int) -> None:
+        """The config holds for the steps after `step`. The values that it replaces are kept."""
+        saved, new, history = flatten(self.config()), flatten(config), self.earlier_values()
+        # A run may go back to an older checkpoint, or stop before its next. Later changes then
+        # never shaped its weights.
+        later = [earlier for earlier in history if earlier["until"] >= step]
+        before = saved | {earlier["key"]: earlier["value"] for earlier in reversed(later)}
+        changed = [key for key in new if step and new[key] != before.get(key)]
+        for key in changed:
+            log.info(
+                f"After step {step}, config.{key} is {new[key]!r}. It was {before.get(key)!r}."
+            )
+        values = [earlier for earlier in history if earlier["until"] < step]
+        values += [{"key": key, "value": before.get(key), "until": step} for key in changed]
+        if (new, values) != (saved, history):
+            self._update(config=as_json(config), earlier_values=values)
             self._note_store(config.data.store)
+
+    def earlier_values(self) -> list[dict[str, Any]]:
+        """Each `key` that has changed, with the `value` that it had `until` a step, in order."""
+        return self.record().get("earlier_values", [])
 
     def shipped_configs(self) -> dict[str, upgrades.Values]:
         """The values that shipped configs had when this run began. A new run has none."""
@@ -141,9 +167,14 @@ def read_tokenizer(folder: epath.Path, kind: str, sha256: str | None) -> Tokeniz
     if not file.exists():
         raise UserError(f"The tokenizer {file} is missing. {remedy}")
     content = file.read_bytes()
+    if not content or sha256 not in (None, hashlib.sha256(content).hexdigest()):
+        raise UserError(f"The tokenizer {file} is damaged. {remedy}")
     try:
-        if not content or sha256 not in (None, hashlib.sha256(content).hexdigest()):
-            raise ValueError("It is not the file that was saved.")
         return KINDS[kind](content)
     except Exception as error:  # The tokenizers library raises the bare Exception.
-        raise UserError(f"The tokenizer {file} is damaged. {remedy}") from error
+        if not sha256:
+            raise UserError(f"The tokenizer {file} is damaged. {remedy}") from error
+        raise UserError(
+            f"The tokenizer {file} is as it was saved, but cannot be loaded: {first_line(error)}. "
+            "Run `pip check`, or install pg-jax again."
+        ) from error

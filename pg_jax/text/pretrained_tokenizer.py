@@ -17,6 +17,15 @@ _BYTE_TOKEN = regex.compile(r"<0x([0-9A-F]{2})>")
 _PROBE = "Zo\u00eb paid  $4.50, \u4f60\u597d \U0001f980"
 
 
+def library_tokenizer(tokenizer_json: str) -> Any:
+    """It encodes a text whole and as plain text, whatever padding and truncation were saved."""
+    tokenizer = tokenizers.Tokenizer.from_str(tokenizer_json)
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    tokenizer.encode_special_tokens = True
+    return tokenizer
+
+
 class Pretrained:
     """Subwords over bytes, as GPT-2's, or over characters with bytes to fall back on, as Gemma's.
 
@@ -31,7 +40,7 @@ class Pretrained:
         self.languages: tuple[str, ...] = tuple(saved["markers"])
         self.markers: dict[str, list[str]] = saved["markers"]
         self.start: list[int] = saved.get("start", [])  # What the model's every text begins with.
-        self.library = tokenizers.Tokenizer.from_str(json.dumps(saved["tokenizer"])).compile()
+        self.library = library_tokenizer(json.dumps(saved["tokenizer"]))
         *self._added_space, self.eos = self._encode_from_the_start("\n")
         self.byte_level = self.library.id_to_token(self.eos) == _BYTE_LEVEL_LINE_BREAK
         added = {token["id"]: token for token in saved["tokenizer"]["added_tokens"]}
@@ -99,5 +108,4 @@ class Pretrained:
         return self._encode_from_the_start(f"\n{text}")[len(self._added_space) + 1 :]
 
     def _encode_from_the_start(self, text: str) -> list[int]:
-        encoding = self.library.encode(text, add_special_tokens=False, encode_special_tokens=True)
-        return [int(i) for i in encoding.ids]
+        return self.library.encode(text, add_special_tokens=False).ids

@@ -29,7 +29,7 @@ class EventWriter:
     def __init__(self, folder: epath.Path, step: int):
         """Drops what an earlier run wrote after `step`, from which this one goes on."""
         folder.mkdir(parents=True, exist_ok=True)
-        for file in folder.glob("events.out.tfevents.*"):
+        for file in storage.matching(folder, "events.out.tfevents.*"):
             _drop_after(step, file)
         self._file = folder / f"events.out.tfevents.{time.time():.6f}"
         self._buffer, self._written, self._uploaded_at = io.BytesIO(), 0, time.monotonic()
@@ -80,7 +80,7 @@ def last_scalars(folder: epath.Path) -> dict[str, float]:
     """The newest value of each tag."""
     import_tensorflow()
     found = {}
-    for file in sorted(folder.glob("events.out.tfevents.*")):
+    for file in storage.matching(folder, "events.out.tfevents.*"):
         with storage.local_copy(file) as local:
             for record in RawEventFileLoader(local).Load():
                 for value in Event.FromString(record).summary.value:

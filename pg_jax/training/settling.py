@@ -10,6 +10,7 @@ from pg_jax.data.formats import Reading
 from pg_jax.errors import UserError
 from pg_jax.judging.judge import Judge
 from pg_jax.nn.precision import use_bfloat16
+from pg_jax.saved import sharing
 from pg_jax.saved.model import SavedModel, open_model
 from pg_jax.saved.pretrained import hub, settings, weights
 from pg_jax.saved.workdir import Workdir
@@ -98,6 +99,9 @@ def _require_same_model(config: Config, start: SavedModel) -> None:
             f"config.train.init_from: {config.train.init_from} has no adapter to train on. To give "
             "it one, export it with --format=huggingface, and name that in config.model.pretrained."
         )
+    bases = (sharing.last_name(keys.get("model.pretrained", "")) for keys in (ours, theirs))
+    if len(set(bases)) == 1:  # An export keeps only the last name of a base's folder.
+        ours.pop("model.pretrained", None)
     patterns = ["method"]
     if config.method == start.config.method:
         patterns += "model.*", "tokenizer.kind", *methods.size_keys(config)

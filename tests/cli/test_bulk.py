@@ -80,18 +80,6 @@ def test_no_part_of_the_model_can_be_the_output(pg_jax, generate, tiny_run, tmp_
     assert [path.read_bytes() for path in parts] == before
 
 
-def test_a_second_job_into_one_output_is_refused(pg_jax, generate, tmp_path):
-    first = "import sys; from pg_jax.documents.output import Output\n"
-    first += "o = Output(sys.argv[1], {}, False); o.open(); o.write('mine'); o.save()\n"
-    first += "print(flush=True); input()"
-    out, pipes = tmp_path / "out.txt", {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", first, out], **pipes) as running:
-        running.stdout.readline()
-        status, _, err = pg_jax(*generate, f"--output={out}")
-        running.communicate(b"\n")
-    assert status == 2 and "Another job" in err and out.read_text() == "mine"
-
-
 def test_resuming_gives_the_same_bytes_and_guards_the_work(pg_jax, generate, tmp_path, monkeypatch):
     whole, out, source = pg_jax(*generate)[1], tmp_path / "out.txt", tmp_path / "in.txt"
     job = [*generate, f"--output={out}"]
@@ -111,10 +99,10 @@ def test_resuming_gives_the_same_bytes_and_guards_the_work(pg_jax, generate, tmp
     assert "Resuming after 31" in pg_jax(*job, "--resume")[2] and out.read_text() == whole
     out.write_text("edited by hand\n")
     (tmp_path / f"{out.name}.progress").unlink()
-    assert "starting again" in pg_jax(*job, "--resume")[2] and out.read_text() == whole
-    assert (tmp_path / f"{out.name}.tail").read_text() == "edited by hand\n"
+    assert "no job to resume" in pg_jax(*job, "--resume")[2]
+    assert out.read_text() == "edited by hand\n"
     out.write_text("")
-    assert "starting again" in pg_jax(*job, "--resume")[2] and out.read_text() == whole
+    assert pg_jax(*job, "--resume")[0] == 0 and out.read_text() == whole
 
 
 @pytest.mark.slow

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -46,7 +47,6 @@ def test_runs_that_differ_only_in_their_seed_are_one_column(runs, capsys):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["a", "./a"], "named twice"),
         (["a", "nowhere"], "not a work directory"),
         (["c", "--scores=scores.json"], "has no row 'first'"),
         (["a", "--scores=a/run.json"], "is not what `evaluate"),
@@ -55,6 +55,69 @@ def test_runs_that_differ_only_in_their_seed_are_one_column(runs, capsys):
 def test_a_mistake_is_named(runs, capsys, flags, message):
     assert cli.main(["compare", *flags]) == 2
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "[" * 100_000,
+        '{"rows": [{"choice": "first", "system": "a", "scores": {"bleu": %s}}]}'
+        % ("[" * 500 + "]" * 500),
+        '{"rows": [{"choice": "first", "system": "a", "scores": {"bleu": "high"}}]}',
+        '{"rows": [{"choice": "first", "system": 7, "scores": {}}]}',
+    ],
+    ids=range(4),
+)
+def test_json_of_another_shape_is_refused(runs, capsys, content):
+    Path("scores.json").write_text(content)
+    assert cli.main(["compare", "a", "--scores=scores.json"]) == 2
+    assert "is not what `evaluate" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("depth", [500, 100_000])
+def test_a_record_that_is_nested_deeply_is_called_damaged(runs, capsys, depth):
+    record = Path("a/run.json")
+    record.write_text(record.read_text().replace('"lm"', "[" * depth + "]" * depth))
+    assert cli.main(["compare", "a"]) == 2 and "is damaged" in capsys.readouterr().err
+
+
+def table_of(capsys, *flags):
+    assert cli.main(["compare", *flags]) == 0
+    return [line.split() for line in capsys.readouterr().out.splitlines()]
+
+
+def test_a_run_counts_once_under_all_its_names(runs, capsys):
+    Path("latest").symlink_to("a")
+    found = table_of(capsys, "latest", "b", "a", "./b", "--scores=scores.json")
+    assert found[1:] == table_of(capsys, "a", "b", "--scores=scores.json")[1:]
+    assert found[1] == ["Seeds", "0,1"]
+
+
+def test_a_run_in_a_path_with_brackets_has_its_figures(runs, capsys):
+    Path("c").rename("lr=[1e-3]")
+    assert ["validation/loss", "4.000"] in table_of(capsys, "lr=[1e-3]")
+
+
+def test_a_key_that_changed_on_resuming_sets_a_run_apart(runs, capsys):
+    def resume(name, step, rate):
+        keys = {"optimizer.learning_rate": str(rate), "train.log_every": "7"}
+        run = Workdir(name)
+        run.update_config(config.load("lm:tiny", keys | {"seed": str(run.config().seed)}), step)
+        return [(e["value"], e["until"]) for e in run.earlier_values() if "rate" in e["key"]]
+
+    assert resume("a", 0, 0.5) == []
+    assert resume("b", 0, 0.1) == []
+    assert resume("b", 40, 0.2) == [(0.1, 40)]
+    assert resume("b", 40, 0.1) == []  # No checkpoint was saved with 0.2.
+    assert resume("b", 40, 0.3) == [(0.1, 40)]
+    assert resume("b", 80, 0.4) == [(0.1, 40), (0.3, 80)]
+    assert resume("b", 60, 0.5) == [(0.1, 40), (0.3, 60)]  # It went back to an older checkpoint.
+    assert table_of(capsys, "a", "b")[:4] == [
+        ["Run", "a", "b"],
+        ["Seeds", "0", "1"],
+        ["optimizer.learning_rate", "until", "step", "40", "-", "0.1"],
+        ["optimizer.learning_rate", "until", "step", "60", "-", "0.3"],
+    ]
 
 
 def test_a_study_runs_once_for_each_seed_and_then_compares_them(tmp_path, monkeypatch):

@@ -4,7 +4,9 @@ import contextlib
 import json
 import os
 import resource
+import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -87,9 +89,54 @@ def test_a_job_of_format_1_keeps_what_it_cannot_account_for(pg_jax, half_done):
     assert "other line ends" in pg_jax(f"{GENERATE} --resume")[2]
 
     OUT.write_bytes(half_done + b"My own row\n")
-    assert "moved to out.tail" in pg_jax(f"{GENERATE} --resume")[2]
-    assert OUT.read_text() == WHOLE and Path("out.tail").read_text() == "My own row\n"
-    assert pg_jax(f"{GENERATE} --resume")[0] == 0 and OUT.read_text() == WHOLE
+    for _ in range(2):
+        assert pg_jax(f"{GENERATE} --resume")[0] == 0 and OUT.read_text() == WHOLE
+        assert json.loads(RECORD.read_text())["uncounted"] == "My own row\n"
+
+
+@pytest.mark.parametrize("flags", ["", "--resume"])
+@pytest.mark.parametrize("name", JOBS)
+def test_a_file_that_is_not_empty_is_replaced_only_when_asked(pg_jax, model, name, flags):
+    job, before = f"{JOBS[name]} --output=out {flags}", {*os.listdir(), "out"}
+    OUT.write_text("Mine.")
+    OUT.chmod(0o600)
+    status, _, err = pg_jax(job)
+    assert status == 2 and "--overwrite" in err and not model.seen
+    assert OUT.read_text() == "Mine." and set(os.listdir()) == before
+    assert pg_jax(f"{job} --overwrite")[0] == 0
+    assert OUT.read_text() == pg_jax(JOBS[name])[1] and OUT.stat().st_mode & 0o777 == 0o600
+
+
+def test_an_empty_file_is_taken_but_not_a_finished_or_unfinished_jobs(pg_jax, half_done):
+    assert "Add --resume" in pg_jax(GENERATE)[2] and OUT.read_bytes() == half_done
+    assert pg_jax(f"{GENERATE} --overwrite")[0] == 0 and OUT.read_text() == WHOLE
+    assert "is not empty" in pg_jax(GENERATE)[2]
+    OUT.write_text("")
+    assert pg_jax(GENERATE)[0] == 0 and OUT.read_text() == WHOLE
+
+
+def test_a_file_that_is_piped_into_its_own_job_loses_no_line(pg_jax, monkeypatch):
+    text = "A line that is longer than most. " * 99 + "It ends.\n"
+    OUT.write_text(text * 700)  # More than a pipe and its reader hold.
+    for flags, status in [("", 2), ("--overwrite", 0)]:
+        with subprocess.Popen(["cat", "out"], stdout=subprocess.PIPE) as cat:
+            cat.stdout.peek()
+            monkeypatch.setattr("sys.stdin", SimpleNamespace(buffer=cat.stdout))
+            assert pg_jax(f"generate --input=- --n=1 --output=out {flags}")[0] == status
+        assert OUT.read_text() == ("Well, " * (not status) + text) * 700
+
+
+@pytest.mark.parametrize("name", ["out", "link"])
+def test_a_second_job_into_one_output_is_refused(pg_jax, model, name):
+    def start_another(text):
+        model.paraphrases = paraphrases
+        second.extend(pg_jax(f"{JOBS['augment']} --output={name} --overwrite"))
+        return paraphrases(text)
+
+    Path("link").symlink_to("out")
+    second, paraphrases, model.paraphrases = [], model.paraphrases, start_another
+    assert pg_jax(GENERATE)[0] == 0 and OUT.read_text() == WHOLE
+    assert second[0] == 2 and "Another job" in second[2]
 
 
 @pytest.mark.parametrize("room", [100, 2500])  # For no progress file, and for part of the output.

@@ -51,7 +51,7 @@ def documents(*more):
 def rewrite(pg_jax):
     def run(name, content, encoding="utf-8"):
         Path(name).write_bytes(content.encode(encoding, "surrogateescape"))
-        status, _, run.log = pg_jax(f"rewrite {name} --output=out")
+        status, _, run.log = pg_jax(f"rewrite {name} --output=out --overwrite")
         assert status == 0, run.log
         return Path("out").read_bytes().decode(encoding, "surrogateescape")
 

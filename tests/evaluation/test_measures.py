@@ -3,7 +3,6 @@
 import json
 import math
 import random
-import subprocess
 
 import nltk
 import numpy as np
@@ -21,6 +20,7 @@ from pg_jax.evaluation import bootstrap
 from pg_jax.evaluation.measures import fluency, meteor
 from pg_jax.evaluation.scoring import Settings, score
 from pg_jax.evaluation.systems import COPY, Case, System
+from tests.evaluation import make_cosines
 from tests.helpers import ROOT
 
 ARPA = """
@@ -261,12 +261,10 @@ def test_the_input_is_never_among_several_references(caplog):
 
 
 @pytest.mark.slow
-def test_meaning_equals_that_of_sentence_transformers():
-    subprocess.run([ROOT / "benchmarks/peers/install.sh"], check=True)
-    pairs = [["The lift is broken.", "El ascensor no funciona."], ["猫在睡觉。", "Tom paid $4.50!"]]
-    command = [ROOT / ".venv-peers/bin/python", ROOT / "benchmarks/peers/cosines.py"]
-    theirs = json.loads(subprocess.check_output(command, input=json.dumps(pairs), text=True))
-    sources, outputs = zip(*pairs, strict=True)
-    found = report(sources, [], outputs, encoder=ENCODER)
+@pytest.mark.parametrize("name", ["sentence-transformers/all-MiniLM-L6-v2", ENCODER])
+def test_meaning_equals_that_of_sentence_transformers(name):
+    theirs = json.loads((ROOT / "tests/evaluation/cosines.json").read_text())["cosines"][name]
+    sources, outputs = zip(*make_cosines.PAIRS, strict=True)
+    found = report(sources, [], outputs, encoder=name)
     assert found["meaning"] == pytest.approx(np.mean(theirs), abs=1e-4)
     assert row(found, "first", COPY)["meaning"] == pytest.approx(1)

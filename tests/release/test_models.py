@@ -223,14 +223,14 @@ def test_weights_that_do_not_fit_their_config_are_refused(answers, refusal):
         assert "mlp/down/kernel does not fit its config" in refusal(*command, "--model=lm")
 
 
-def test_an_export_goes_on_over_its_own_files_only(answers, succeed, refusal):
+def test_an_export_replaces_no_file(answers, succeed, refusal):
     Path("out").mkdir()
     Path("out/weights.safetensors").write_text("mine")
     assert "out exists" in refusal("export", "--model=lm", "--output=out")
     assert Path("out/weights.safetensors").read_text() == "mine"
-    Path("out/export-begun").touch()
+    Path("out/weights.safetensors").unlink()
     succeed("export", "--model=lm", "--output=out", "--include-judge")
-    assert describe("out")["judge"].endswith("out/judge") and not Path("out/export-begun").exists()
+    assert describe("out")["judge"].endswith("out/judge")
     record = json.loads(Path("out/model.json").read_text())
     record["config"]["decode"]["judge"] = "another"
     Path("out/model.json").write_text(json.dumps(record))

@@ -119,8 +119,12 @@ def test_exports_give_the_same_prompt_logits_and_greedy_text(bases, tmp_path, mo
     for name, (lm, params) in models.items():
         theirs, tokenizer = np.load(tmp_path / name / "theirs.npz"), lm.tokenizer
         (source,) = tokenizer.encode([SENTENCE])
-        ids = tokenizer.opening("en") + source + tokenizer.turn("en") + lm.tags[-1]
+        ids = tokenizer.opening("en") + source + tokenizer.turn("en") + lm.tags[1]
         assert ids == theirs["ids"].tolist(), name
+        assert theirs["ends"].tolist() == [tokenizer.eos] * 2, name
+        assert theirs["with_maltese"].tolist().count(tokenizer.eos) == ids.count(tokenizer.eos), (
+            name
+        )
         output = theirs["output"].tolist()
         found = logits(lm, params, ids + output).copy()
         np.testing.assert_allclose(found[: len(ids)], theirs["logits"], atol=1e-3, err_msg=name)

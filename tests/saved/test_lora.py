@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import shutil
 
@@ -115,7 +116,8 @@ def test_a_run_resumes_exactly_from_its_base_in_a_new_place_and_refuses_another(
 
 
 def test_the_adapter_alone_and_the_merged_export_are_the_same_model(trained, tmp_path):
-    run, _ = trained
+    run, base = trained
+    (tmp_path / "base").symlink_to(base)
     assert export(run, tmp_path / "alone", "--adapter-only") == export(run, tmp_path / "whole") == 0
     alone, whole = (
         load_file(tmp_path / name / "weights.safetensors") for name in ("alone", "whole")
@@ -153,6 +155,42 @@ def test_the_huggingface_card_names_no_path_of_this_machine(trained, tmp_path):
         "bfloat16"
     }
     assert json.loads((tmp_path / "hf/config.json").read_text())["torch_dtype"] == "bfloat16"
+
+
+def test_exports_hold_no_path_and_name_the_data_of_every_earlier_run(trained, tmp_path):
+    (secret := tmp_path / "secret").mkdir()
+    base, pairs = shutil.copytree(trained[1], secret / "base"), secret / "mine.tsv"
+    pairs.write_text("source\ttarget\n" + "".join(f"Buy {i}.\tGet {i}.\n" for i in range(99)))
+    assert export(trained[0], secret / "first", "--adapter-only") == 0
+    given = {"data.train": pairs, "data.store": secret / "store", "train.steps": 1}
+    run = train(secret / "run", base, given | {"train.init_from": secret / "first"})
+    shutil.rmtree(secret / "first")
+    assert export(run, tmp_path / "alone", "--adapter-only") == export(run, tmp_path / "whole") == 0
+    assert export(tmp_path / "whole", tmp_path / "hf", "--format=huggingface") == 0
+    for file in (file for name in ("alone", "whole", "hf") for file in (tmp_path / name).iterdir()):
+        assert b"secret" not in file.read_bytes(), file
+    card = (tmp_path / "hf/README.md").read_text()
+    assert 0 < card.index('["mine.tsv"]') < card.index('["sample:paraphrases"]')
+
+
+@pytest.mark.parametrize(("asked", "tag"), [(0.0, "close"), (0.1, "free"), (0.5, "bold")])
+def test_the_export_asks_for_the_models_own_wording(trained, tmp_path, asked, tag):
+    model = open_model(trained[0]).merged()
+    changes = {"model.learned_difference": True, "decode.difference": asked}
+    tagged = dataclasses.replace(model, config=config.replace(model.config, changes))
+    huggingface.export(tagged, epath.Path(tmp_path), "float32")
+    assert f"default('{tag}')" in (tmp_path / "tokenizer_config.json").read_text()
+    assert f"In other words: {tag}: TARGET" in (tmp_path / "README.md").read_text()
+
+
+@pytest.mark.parametrize("value", [True, 0, "none"])
+def test_an_option_that_the_export_has_never_heard_of_is_refused(trained, tmp_path, value):
+    model = open_model(trained[0])
+    values = model.config.to_dict()
+    values["model"]["experts"] = value
+    with pytest.raises(UserError, match=f"config.model.experts={value}"):
+        later = dataclasses.replace(model, config=config.Config(values))
+        huggingface.export(later, epath.Path(tmp_path), "float32")
 
 
 @pytest.mark.parametrize(

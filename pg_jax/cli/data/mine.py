@@ -6,10 +6,13 @@ import logging
 from collections import Counter
 from collections.abc import Iterator
 
+from etils import epath
+
 from pg_jax import storage
 from pg_jax.cli import job_flags, reading_flags
 from pg_jax.config import integer, number, split_list
 from pg_jax.errors import UserError
+from pg_jax.saved import outputs
 
 log = logging.getLogger(__name__)
 
@@ -18,6 +21,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     reading_flags.add_for_examples(parser)
     add = parser.add_argument
     add("--output", required=True, help="a new .tsv file")
+    job_flags.add_overwrite(parser)
     add("--languages", default="", help="comma-separated, of the pairs to make (default: all)")
     add("--min-pivots", type=int, default=1, help="languages that must tie a pair (default: 1)")
     add("--model", help="a model that translates, to add round trips")
@@ -27,6 +31,15 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    _require_sound(arguments)
+    path, inputs = storage.path(arguments.output), arguments.files
+    with outputs.drafted(path.parent, [path.name], arguments.overwrite, inputs=inputs) as draft:
+        counts = _mine(arguments, draft / path.name)
+    for language, count in sorted(counts.items()):
+        print(f"{count:>13,} {language}")
+
+
+def _mine(arguments: argparse.Namespace, path: epath.Path) -> Counter[str]:
     from pg_jax.data import readers
     from pg_jax.judging.judge import MULTILINGUAL, Judge
     from pg_jax.mining import candidates, selection, substitutions
@@ -34,7 +47,6 @@ def run(arguments: argparse.Namespace) -> None:
     from pg_jax.nn import quantization
     from pg_jax.text import languages
 
-    _require_sound(arguments)
     wanted = [languages.required(name, "--languages") for name in split_list(arguments.languages)]
     job_flags.keep_compiled_programs()
     examples, left_out = reading_flags.examples(arguments, strict=True), Counter[str]()
@@ -53,8 +65,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.min_agreement:
         judge = Judge(MULTILINGUAL, quantization.choose_precision("auto", quantization.LARGE))
         kept = selection.by_judge(kept, judge, arguments.min_agreement, left_out)
-    with storage.failures_reported(path := storage.path(arguments.output)):
-        counts = selection.write(kept, path)
+    counts = selection.write(kept, path)
     if reasons := [f"{reason} {count:,}" for reason, count in (+left_out).most_common()]:
         log.info(f"Left out: {', '.join(reasons)}.")
     if not counts:
@@ -62,15 +73,12 @@ def run(arguments: argparse.Namespace) -> None:
             "No pair was found. It takes a sentence with two translations in one language, or "
             "--model for round trips."
         )
-    for language, count in sorted(counts.items()):
-        print(f"{count:>13,} {language}")
+    return counts
 
 
 def _require_sound(arguments: argparse.Namespace) -> None:
     if not arguments.output.endswith(".tsv"):
         raise UserError("--output must end in .tsv.")
-    if storage.path(arguments.output).exists():
-        raise UserError(f"{arguments.output} exists. Choose another --output, or remove it.")
     if need := integer(1)(arguments.min_pivots):
         raise UserError(f"--min-pivots must be {need}.")
     if need := integer(1, 8192)(arguments.batch_size):

@@ -5,6 +5,7 @@ import logging
 
 from pg_jax import storage
 from pg_jax.cli import scoring_flags
+from pg_jax.saved import outputs
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +28,9 @@ def run(arguments: argparse.Namespace) -> None:
     a, folder = arguments, storage.path(arguments.output)
     cases, systems = output_files.read(a.source, [], a.hypothesis, a.n, a.encoding or "")
     each = a.raters if a.raters_each is None else a.raters_each
-    count = sheets.export(cases, systems, folder, a.raters, each, a.scale, a.count, a.seed)
+    remedy = f"{folder} already has sheets, which may hold ratings. Give a new --output."
+    with outputs.drafted(folder, [sheets.KEY, sheets.SHEETS], remedy=remedy) as draft:
+        count = sheets.export(cases, systems, draft, a.raters, each, a.scale, a.count, a.seed)
     log.info(
         f"{count:,} inputs are on the {a.raters} sheets in {folder / sheets.SHEETS}. "
         f"Keep {folder / sheets.KEY} from the raters."

@@ -20,6 +20,6 @@ def run(arguments: argparse.Namespace) -> None:
     folder = storage.path(arguments.folder)
     key = reading.read_key(folder / sheets.KEY)
     paths = [path for name in arguments.sheets for path in files.expand(name)]
-    paths = paths or sorted((folder / sheets.SHEETS).glob("*.csv"))
+    paths = paths or storage.matching(folder / sheets.SHEETS, "[!.]*.csv")
     ratings = reading.read(key, paths, reading_flags.reading(arguments))
     print(summary.render(summary.summarise(key, ratings), arguments.format))

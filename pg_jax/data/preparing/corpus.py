@@ -34,7 +34,7 @@ class Corpus:
         if not index.exists():
             folder.mkdir(parents=True, exist_ok=True)
             storage.write_whole(index, json.dumps(_write(folder, examples, filters)).encode())
-        saved = json.loads(index.read_text())
+        saved = storage.read_json(index)
         self.kinds = [Kind(*kind) for kind in saved["kinds"]]
         self.mined_only = saved.get("mined_only", False)  # Of its same-language pairs.
         self.paths = [folder / f"text-{i}.npz" for i in range(len(saved["sizes"]))]

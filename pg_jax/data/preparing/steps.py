@@ -176,7 +176,7 @@ def _store(
 
 
 def _remove_shards(folder: epath.Path, but: epath.Path | None = None) -> None:
-    for scratch in list(folder.glob("shards-*")):
+    for scratch in storage.matching(folder, "shards-*"):
         if scratch != but:
             scratch.rmtree()
 

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from etils import epath
 
-from pg_jax import storage
 from pg_jax.errors import UserError
 from pg_jax.evaluation import spreadsheets
 from pg_jax.evaluation.systems import Case, System
@@ -34,10 +33,6 @@ def export(
         raise UserError(f"--raters-each is {raters_each}, but must be from 1 to --raters={raters}.")
     if count < 1:
         raise UserError(f"--count is {count}, but must be 1 or more.")
-    if (folder / KEY).exists() or (folder / SHEETS).exists():
-        raise UserError(
-            f"{folder} already has sheets, which may hold ratings. Give a new --output."
-        )
     rng = random.Random(seed)
     chosen = rng.sample(range(len(cases)), min(count, len(cases)))
     # Random, so that a row's id tells nothing, and a sheet of another export is noticed.
@@ -58,10 +53,9 @@ def export(
 
     record = {"format_version": FORMAT_VERSION, "scale": scale, "rows": key}
     record["systems"] = [system.name for system in systems]
-    with storage.failures_reported(folder):
-        (folder / SHEETS).mkdir(parents=True)
-        storage.write_whole(folder / KEY, json.dumps(record, indent=1).encode())
-        for rater, groups in enumerate(sheets, 1):
-            shuffled = [row for rows in rng.sample(groups, len(groups)) for row in rows]
-            spreadsheets.write(folder / SHEETS / f"rater-{rater}.csv", [header, *shuffled])
+    (folder / SHEETS).mkdir()
+    (folder / KEY).write_text(json.dumps(record, indent=1))
+    for rater, groups in enumerate(sheets, 1):
+        shuffled = [row for rows in rng.sample(groups, len(groups)) for row in rows]
+        spreadsheets.write(folder / SHEETS / f"rater-{rater}.csv", [header, *shuffled])
     return len(chosen)

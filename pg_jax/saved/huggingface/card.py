@@ -1,13 +1,11 @@
 """The model card of an export. It holds no path of the machine that trained the model."""
 
 import json
-import os
-import re
-from collections.abc import Sequence
+from typing import Any
 
-from pg_jax.config import Config, split_list
+from pg_jax.saved import sharing
+from pg_jax.saved.model import SavedModel
 
-_HUB_NAME = re.compile(r"[\w.-]+/[\w.-]+")
 _CARD = """---
 {front_matter}
 ---
@@ -16,7 +14,7 @@ _CARD = """---
 
 {origin} with pg-jax, in a run of {steps:,} steps on these data:
 
-    {data}
+{data}
 
 Its terms are those of the data{and_base}.
 Add its licence and your own measurements before you share it.
@@ -51,24 +49,23 @@ This is the model alone. It can copy its input or change the meaning, a number o
 _CHOOSING = """ `apply_chat_template` takes `source_lang` and `target_lang`.
 The same language on both sides asks for a paraphrase, and two for a translation."""
 _TAGGED = """
-For wording that is closer to the input's, give it `difference="free"` or `"close"`."""
+To choose how far the wording moves, give it `difference="close"`, `"free"` or `"bold"`."""
+_EARLIER = "\n\nThat run started from a model that was trained on:\n\n"
 
 
-def text(config: Config, languages: Sequence[str], layout: str) -> str:
+def text(model: SavedModel, layout: str) -> str:
+    config, languages = model.config, model.tokenizer.languages
     base, rank = config.model.pretrained, config.model.lora_rank
     facts = {"library_name": "transformers", "pipeline_tag": "text-generation"}
     front = facts | {"language": list(languages), "tags": ["paraphrase", "pg-jax"]}
-    if _HUB_NAME.fullmatch(base) and not os.path.isdir(base):
+    if "/" in base and sharing.is_on_the_hub(base):
         front["base_model"] = base
     adapter = f" by a merged adapter of rank {rank}" if rank else ""
-    names = [
-        n if n.startswith("tfds:") else os.path.basename(n) for n in split_list(config.data.train)
-    ]
     return _CARD.format(
         front_matter="\n".join(f"{key}: {json.dumps(value)}" for key, value in front.items()),
         origin=f"Tuned from a pretrained model{adapter}" if base else "Trained from nothing",
         steps=config.train.steps,
-        data=json.dumps(names, ensure_ascii=False),
+        data=_EARLIER.join(map(_data, model.lineage)),
         and_base=" and of its base model" if base else "",
         max_tokens=config.data.max_tokens,
         layout=json.dumps(layout, ensure_ascii=False),
@@ -76,3 +73,9 @@ def text(config: Config, languages: Sequence[str], layout: str) -> str:
         tagged=_TAGGED if config.model.learned_difference else "",
         choosing=_CHOOSING if len(languages) > 1 else "",
     )
+
+
+def _data(training: dict[str, Any]) -> str:
+    """Indented as code, so that no name becomes markup."""
+    lines = [json.dumps(training["data"], ensure_ascii=False), *training["credit"].splitlines()]
+    return "\n".join(f"    {line}" for line in lines)

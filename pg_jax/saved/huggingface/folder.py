@@ -10,25 +10,29 @@ import safetensors.numpy
 from etils import epath
 
 from pg_jax import methods
-from pg_jax.config import Config
+from pg_jax.config import Config, upgrades
 from pg_jax.errors import UserError
-from pg_jax.saved.export_folder import new_folder
+from pg_jax.lm import difference
+from pg_jax.saved import outputs
 from pg_jax.saved.huggingface import card, vocabulary
-from pg_jax.saved.model import SavedModel
+from pg_jax.saved.model import NEW_OUTPUT, SavedModel
 from pg_jax.saved.pretrained import hub, settings
 from pg_jax.saved.pretrained.families import FAMILIES, OUTPUT_LAYER, Family, stored_as
 from pg_jax.text.tokenizers import WORD_KINDS
 
 SHARD_BYTES = 2**31  # Only one shard is in memory at a time.
-_NO_EQUIVALENT = ("language_width", "language_at_input", "visible_source")
-_FILES = ("model*.safetensors*", "tokenizer*.json", "generation_config.json", "README.md")
+# Keys of `config.model` that the weights or the chat template carry, or that only training reads.
+_CARRIED = ("pretrained", "base_sha256", "lora_rank", "learned_difference", "dropout")
+# The first release's options that transformers lacks, with the values that turn them off.
+_OFF = {"language_width": 0, "language_at_input": False, "visible_source": False}
 
 
 def export(saved: SavedModel, folder: epath.Path, dtype: str) -> None:
     _require_an_equivalent(saved.config)
     model, tokenizer = saved.merged(), saved.tokenizer
     sizes = settings.for_transformers(model.config.model, tokenizer.vocab_size)
-    theirs = vocabulary.for_transformers(tokenizer, model.config.model.learned_difference)
+    tag = difference.TAGS[difference.asked_level(model.config.decode.difference)]
+    theirs = vocabulary.for_transformers(tokenizer, tag * model.config.model.learned_difference)
     ends = {"eos_token_id": tokenizer.eos, "pad_token_id": None, "bos_token_id": theirs.bos}
     decoding = ends | {
         "pad_token_id": tokenizer.eos,
@@ -37,7 +41,11 @@ def export(saved: SavedModel, folder: epath.Path, dtype: str) -> None:
     }
     ours = model.checked_weights(methods.build(model.config, tokenizer))
     shards = _in_shards(_renamed(ours, FAMILIES[model.config.model.blocks], dtype))
-    with new_folder(folder, _FILES) as write:
+    with outputs.drafted(folder, remedy=NEW_OUTPUT) as draft:
+
+        def write(name: str, content: bytes) -> None:
+            (draft / name).write_bytes(content)
+
         file_of, total = dict[str, str](), 0
         for number, (arrays, is_last) in enumerate(shards, 1):
             file = hub.WEIGHTS if is_last and number == 1 else f"model-{number:05}.safetensors"
@@ -50,15 +58,19 @@ def export(saved: SavedModel, folder: epath.Path, dtype: str) -> None:
         write("tokenizer.json", json.dumps(theirs.tokenizer).encode())
         write("tokenizer_config.json", _json(theirs.settings))
         write("generation_config.json", json.dumps(decoding).encode())
-        write("README.md", card.text(saved.config, tokenizer.languages, theirs.layout).encode())
+        write("README.md", card.text(saved, theirs.layout).encode())
         write("config.json", _json(sizes | ends | {"torch_dtype": dtype}))
 
 
 def _require_an_equivalent(config: Config) -> None:
     if config.method != "lm":
         raise UserError(f"config.method={config.method!r} has no equivalent in transformers.")
+    # Any other option must be off, so one that is added later is refused until it is listed here.
+    off = _OFF | upgrades.upgraded({"method": "lm"})["model"]
     lacking = [
-        f"config.model.{key}={config.model[key]}" for key in _NO_EQUIVALENT if config.model[key]
+        f"config.model.{key}={value}"
+        for key, value in config.model.items()
+        if key not in (*settings.KEYS, *_CARRIED) and (key, value) not in off.items()
     ]
     if config.tokenizer.kind in WORD_KINDS:
         lacking.append(f"config.tokenizer.kind={config.tokenizer.kind}")

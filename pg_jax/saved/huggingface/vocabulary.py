@@ -1,24 +1,25 @@
 """A tokenizer as `transformers` reads it, with a chat template that lays out our prompt."""
 
 import json
+import unicodedata
 from typing import Any, NamedTuple
 
 import sentencepiece
 
-from pg_jax.text.pretrained_tokenizer import Pretrained
+from pg_jax.text.pretrained_tokenizer import Pretrained, library_tokenizer
 from pg_jax.text.tokenizers import UNKNOWN, Tokenizer
 
 Markers = dict[str, list[str]]  # For each language, the text of its opening and of its turn.
 
 _TEMPLATE = (
     "{%- set markers = MARKERS -%}"
-    "{{- markers[source_lang | default(LANGUAGE)][0] ~ ' ' ~ (messages[-1]['content'] | trim) -}}"
+    "{{- markers[source_lang | default(LANGUAGE)][0] ~ ' ' -}}"
+    "{{- messages[-1]['content'] | trimLETTER -}}"
     "{{- markers[target_lang | default(source_lang | default(LANGUAGE))][1]LINE_BREAK -}}"
 )
-# Where nothing steers it, a model that is asked for close wording often copies its input.
 _TAG_IN_ONE_LANGUAGE = (
     "{%- if (target_lang | default(source_lang | default(LANGUAGE))) == "
-    "(source_lang | default(LANGUAGE)) -%}{{- ' ' ~ (difference | default('bold')) ~ ':' -}}"
+    "(source_lang | default(LANGUAGE)) -%}{{- ' ' ~ (difference | default('TAG')) ~ ':' -}}"
     "{%- endif -%}"
 )
 
@@ -30,21 +31,29 @@ class Vocabulary(NamedTuple):
     layout: str  # A training row, for people to read.
 
 
-def for_transformers(tokenizer: Tokenizer, tagged: bool) -> Vocabulary:
+def for_transformers(tokenizer: Tokenizer, tag: str) -> Vocabulary:
+    """`tag` is the wording that the model asks for by default, such as `free:`, or is empty."""
+    line_break = letter = ""
     if isinstance(tokenizer, Pretrained):
-        theirs, bos = json.loads(tokenizer.model)["tokenizer"], next(iter(tokenizer.start), None)
+        theirs = json.loads(tokenizer.model)["tokenizer"] | {"padding": None, "truncation": None}
         markers, end = _pretrained_markers(tokenizer), "\n"
-        # Llama 3 and Qwen would join a line break to the full stop before it, which training never
-        # did. As the end token, which each runtime spells in its own way, it stays apart.
-        special = tokenizer.library.id_to_token(tokenizer.eos) if tokenizer.byte_level else None
-        first = None if special and bos is None else tokenizer.library.id_to_token(bos or 0)
+        bos = next(iter(tokenizer.start), None)
+        last = tokenizer.library.id_to_token(tokenizer.eos)
+        first = last if bos is None else tokenizer.library.id_to_token(bos)
+        if tokenizer.byte_level:
+            # Llama 3 and Qwen would join a line break to the full stop before it, which training
+            # never did. As the end token, which each runtime spells in its own way, it stays apart.
+            line_break = r" | replace('\n', eos_token)"
+            # That token's name is a letter of Maltese, so a text's own is spelled in two parts.
+            letter = f" | replace('{last}', '{unicodedata.normalize('NFD', last)}')"
     else:
-        theirs, bos, end = _from_sentencepiece(tokenizer.model), None, "<eos>"
+        theirs, bos = _from_sentencepiece(tokenizer.model), None
         markers = {code: [f"<bos><{code}>", f"<delim><{code}>"] for code in tokenizer.languages}
-        first, special = "<bos>", end
+        first, last, end = "<bos>", "<eos>", "<eos>"
     language = "en" if "en" in markers else tokenizer.languages[0]
-    template = (_TEMPLATE + _TAG_IN_ONE_LANGUAGE * tagged).replace("LANGUAGE", json.dumps(language))
-    template = template.replace("LINE_BREAK", r" | replace('\n', eos_token)" if special else "")
+    template = _TEMPLATE + (_TAG_IN_ONE_LANGUAGE.replace("'TAG'", repr(tag[:-1])) if tag else "")
+    template = template.replace("LINE_BREAK", line_break).replace("LETTER", letter)
+    template = template.replace("LANGUAGE", json.dumps(language))
     settings = {
         "tokenizer_class": "PreTrainedTokenizerFast",  # A family's own class rebuilds the file.
         "chat_template": template.replace("MARKERS", json.dumps(markers, ensure_ascii=False)),
@@ -53,21 +62,20 @@ def for_transformers(tokenizer: Tokenizer, tagged: bool) -> Vocabulary:
         "padding_side": "left",
     }
     # CTranslate2 wants all of these named, though a prompt holds only what the template puts in.
-    settings |= {"bos_token": first or special, "eos_token": special or first}
-    settings |= {"pad_token": special or first, "unk_token": special or first}
+    settings |= {"bos_token": first, "eos_token": last, "pad_token": last, "unk_token": last}
     opening, turn = markers[language]
     return Vocabulary(
-        theirs, settings, bos, f"{opening} SOURCE{turn}{' bold:' * tagged} TARGET{end}"
+        theirs, settings, bos, f"{opening} SOURCE{turn} {tag}".rstrip() + f" TARGET{end}"
     )
 
 
 def _pretrained_markers(tokenizer: Pretrained) -> Markers:
+    library = library_tokenizer(json.dumps(json.loads(tokenizer.model)["tokenizer"]))
+    library.encode_special_tokens = False  # As transformers has it.
     start, markers = "".join(map(str, map(tokenizer.library.id_to_token, tokenizer.start))), {}
     for language, (opening, turn) in tokenizer.markers.items():
         # Some tokenizers add a space to the very start of a text, and none after a special token.
-        found = tokenizer.library.encode(
-            start + opening, add_special_tokens=False, encode_special_tokens=False
-        )
+        found = library.encode(start + opening, add_special_tokens=False)
         space = "" if list(found.ids) == tokenizer.opening(language) else " "
         markers[language] = [start + space + opening, turn]
     return markers

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import flax.linen as nn
 import jax
 import numpy as np
-import tokenizers
 from flax import traverse_util
 
 from pg_jax import storage
@@ -18,6 +17,7 @@ from pg_jax.models.bert import Bert
 from pg_jax.nn import quantization
 from pg_jax.saved import safetensors_files
 from pg_jax.saved.pretrained import hub
+from pg_jax.text.pretrained_tokenizer import library_tokenizer
 
 FILES = ("config.json", "tokenizer.json", "model.safetensors")
 _FIRST_POSITION = {"bert": 0, "roberta": 2, "xlm-roberta": 2}
@@ -80,14 +80,11 @@ def reading(name: str, role: str) -> Iterator[None]:
 
 
 def read_tokenizer(name: str) -> Any:
-    text = hub.find(name, "tokenizer.json").read_text("utf-8")
-    return tokenizers.Tokenizer.from_str(text).compile()
+    return library_tokenizer(hub.find(name, "tokenizer.json").read_text("utf-8"))
 
 
 def encode(tokenizer: Any, text: str, framed: bool = False) -> list[int]:
-    spaced = " ".join(text.split())
-    found = tokenizer.encode(spaced, add_special_tokens=framed, encode_special_tokens=True)
-    return [int(i) for i in found.ids]
+    return tokenizer.encode(" ".join(text.split()), add_special_tokens=framed).ids
 
 
 def shapes(module: nn.Module, *inputs: Any) -> Any:

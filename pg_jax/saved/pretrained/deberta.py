@@ -57,6 +57,7 @@ class Deberta:
         # the mapped file.
         self._file = safetensors.safe_open(file, "numpy")
         self._words = self._file.get_slice(_WORDS)
+        safetensors_files.require_floats(file, _WORDS, self._words)
 
         def read(prefix: str, shapes: Any) -> Any:
             return {"params": jax.device_get(bert.read_params(file, shapes, prefix))}

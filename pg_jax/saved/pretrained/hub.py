@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import json
 import logging
 import shlex
 from collections.abc import Iterator
@@ -20,7 +19,7 @@ _LARGE_BYTES = 50_000_000
 log = logging.getLogger(__name__)
 
 
-class _NoSuchFileError(UserError):
+class NoSuchFileError(UserError):
     pass
 
 
@@ -31,24 +30,24 @@ def find(model: str, name: str) -> epath.Path:
     if not folder.is_dir():
         return epath.Path(_download(model, name))
     if not (folder / name).exists():
-        raise _NoSuchFileError(f"The folder {model} has no {name}.")
+        raise NoSuchFileError(f"The folder {model} has no {name}.")
     return folder / name
 
 
 def weight_files(model: str) -> list[epath.Path]:
     """One file, or the shards that an index lists."""
     if not _is_in_the_cache(model, INDEX):  # A cached model must open with no network.
-        with contextlib.suppress(_NoSuchFileError):
+        with contextlib.suppress(NoSuchFileError):
             return [find(model, WEIGHTS)]
     try:
         index = find(model, INDEX)
-    except _NoSuchFileError:
+    except NoSuchFileError:
         raise UserError(
             f"{model} has no {WEIGHTS}, whole or in shards. Weights in any other format can be "
             "converted with `save_pretrained` in transformers."
         ) from None
     try:
-        names = sorted(set(map(str, json.loads(index.read_bytes())["weight_map"].values())))
+        names = sorted(set(map(str, storage.read_json(index)["weight_map"].values())))
     except (ValueError, KeyError, TypeError, AttributeError):
         raise UserError(f"{index} is damaged.") from None
     return [find(model, name) for name in names]
@@ -100,7 +99,7 @@ def _download(model: str, name: str) -> str:
             f"Check the name. For a private model, {_LOG_IN}."
         ) from None
     except errors.EntryNotFoundError:
-        raise _NoSuchFileError(f"{model} on the Hugging Face hub has no {name}.") from None
+        raise NoSuchFileError(f"{model} on the Hugging Face hub has no {name}.") from None
     except Exception as error:  # The kinds depend on which HTTP library the hub's client uses.
         reason = str(error).strip().partition("\n")[0][:100] or type(error).__name__
         raise UnreachableError(

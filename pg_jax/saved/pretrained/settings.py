@@ -1,10 +1,10 @@
 """Turns a pretrained model's config.json into our `config.model` keys, and back."""
 
-import json
 from typing import Any
 
 from ml_collections import FrozenConfigDict
 
+from pg_jax import storage
 from pg_jax.config import Config
 from pg_jax.errors import UserError
 from pg_jax.saved.pretrained import hub
@@ -23,7 +23,7 @@ _IMPLIED = {
     "rotary_trained_length": 0,
     "window_rotary_base": 0.0,
 }
-_KEYS = ("blocks", *FAMILIES["llama"].settings, *_IMPLIED)
+KEYS = ("blocks", *FAMILIES["llama"].settings, *_IMPLIED)
 _LLAMA3_BAND = {"low_freq_factor": 1.0, "high_freq_factor": 4.0}  # `rotary_speeds` has only this.
 _GEMMA3_DEFAULTS = {"vocab_size": 262_208, "query_pre_attn_scalar": 256}
 
@@ -35,7 +35,7 @@ def resolve(config: Config, saved: Config | None) -> Config:
         return config
     resolved = config.as_configdict()
     if saved and saved.model.get("pretrained") == model:
-        sizes, vocab_size = {key: saved.model[key] for key in _KEYS}, saved.tokenizer.vocab_size
+        sizes, vocab_size = {key: saved.model[key] for key in KEYS}, saved.tokenizer.vocab_size
     else:
         sizes, vocab_size = _read(model)
     resolved.model.update(sizes)
@@ -65,7 +65,7 @@ def for_transformers(model: Config, vocab_size: int) -> Settings:
 def _read(model: str) -> tuple[Settings, int]:
     path = hub.find(model, "config.json")
     try:
-        theirs = json.loads(path.read_bytes())
+        theirs = storage.read_json(path)
         kind = str(theirs.get("model_type"))
     except (ValueError, AttributeError):
         raise UserError(f"{path} is not a JSON object.") from None

@@ -15,6 +15,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from pg_jax import storage
 from pg_jax.errors import UserError
 from pg_jax.nn import lora
+from pg_jax.saved import safetensors_files
 from pg_jax.saved.pretrained import hub
 from pg_jax.saved.pretrained.families import FAMILIES, stored_as
 
@@ -52,6 +53,7 @@ class Weights:
         file, key = self._places[stored.name]
         with _opened(file) as tensors:
             whole = tensors.get_slice(key)
+            safetensors_files.require_floats(file, key, whole)
             if whole.get_shape() != shape[::order]:
                 raise UserError(
                     f"{file}: {key} has the shape {tuple(whole.get_shape())}, but our "
