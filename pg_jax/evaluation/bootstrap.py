@@ -1,14 +1,13 @@
 """Intervals and paired tests, from resamples of the inputs (Koehn 2004)."""
 
-import logging
+import math
 
 import numpy as np
+from scipy import special
 
 RESAMPLES = 1000
 _AT_ONCE = 50
 _FEW_INPUTS = 30
-
-log = logging.getLogger(__name__)
 
 
 def sums(numbers_NxK: np.ndarray) -> np.ndarray:
@@ -21,9 +20,10 @@ def sums(numbers_NxK: np.ndarray) -> np.ndarray:
     return np.concatenate(found)
 
 
-def interval(resampled: np.ndarray) -> list[float]:
+def interval(resampled: np.ndarray, inputs: int) -> list[float]:
     """The middle 95%."""
-    return np.nanpercentile(resampled, [2.5, 97.5]).tolist()
+    ends = np.nanpercentile(resampled, [2.5, 97.5])
+    return (ends + (_widening(inputs) - 1) * (ends - np.nanmean(resampled))).tolist()
 
 
 def p_value(difference: float, resampled: np.ndarray, inputs: int) -> float:
@@ -33,12 +33,13 @@ def p_value(difference: float, resampled: np.ndarray, inputs: int) -> float:
     of a handful of inputs cannot show.
     """
     resampled = resampled[~np.isnan(resampled)]
-    as_large = np.abs(resampled - resampled.mean()) >= abs(difference) - 1e-9
+    as_large = _widening(inputs) * np.abs(resampled - resampled.mean()) >= abs(difference) - 1e-9
     return max(float(as_large.sum() + 1) / (len(resampled) + 1), 2 * 0.5**inputs)
 
 
-def warn_if_few(inputs: int) -> None:
-    if inputs < _FEW_INPUTS:
-        log.warning(
-            f"With under {_FEW_INPUTS} inputs, intervals are too narrow and p-values too small."
-        )
+def _widening(inputs: int) -> float:
+    """Resamples of few inputs vary too little. This is Student's 95% interval over theirs."""
+    if not 1 < inputs < _FEW_INPUTS:
+        return 1.0
+    t_over_z = special.stdtrit(inputs - 1, 0.975) / special.ndtri(0.975)
+    return float(t_over_z) * math.sqrt(inputs / (inputs - 1))

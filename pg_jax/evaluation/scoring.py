@@ -62,7 +62,6 @@ def score(cases: Sequence[Case], systems: Sequence[System], settings: Settings) 
     cases = without_inputs_as_references(cases)
     if len({max(map(len, system.samples)) for system in systems} - {1}) > 1:
         log.warning("The systems have unequal numbers of samples: compare only their first ones.")
-    bootstrap.warn_if_few(len(cases))
     warn_if_tokenised(cases, systems, settings.language)
     systems = [*systems, System(COPY, [[case.source] for case in cases])]
     places: dict[Output, int] = {}  # An output that comes again is measured once.
@@ -83,7 +82,7 @@ def score(cases: Sequence[Case], systems: Sequence[System], settings: Settings) 
             parts += [(diversity.numbers_NxK, diversity)] * (choice == choices.MEAN)
             rows.append(_Row(system.name, choice, max(map(len, at)), _scores(parts)))
 
-    described = list(map(_describe, rows))
+    described = [_describe(row, len(cases)) for row in rows]
     return {
         "format_version": FORMAT_VERSION,
         "inputs": len(cases),
@@ -166,10 +165,10 @@ def _scores(parts: Sequence[tuple[np.ndarray, Measured]]) -> dict[str, np.ndarra
     return {name: values for name, values in scores.items() if not np.isnan(values[0])}
 
 
-def _describe(row: _Row) -> dict[str, Any]:
+def _describe(row: _Row, inputs: int) -> dict[str, Any]:
     return row._asdict() | {
         "scores": {name: float(values[0]) for name, values in row.scores.items()},
-        "intervals": {name: bootstrap.interval(values[1:]) for name, values in row.scores.items()},
+        "intervals": {name: bootstrap.interval(v[1:], inputs) for name, v in row.scores.items()},
     }
 
 

@@ -61,7 +61,9 @@ def test_a_sweep_trades_relevance_for_diversity(pg_jax, tiny_run, held_out, tmp_
     flags = "sweep", f"--model={tiny_run}", f"--data={tmp_path}/test.txt", f"--output={tmp_path}"
     assert "Relevance needs --vectors" in pg_jax(*flags)[2]
     more = f"--vectors={tmp_path}/vectors.txt", "--temperatures=3,0", "--n=4", r"--label==$\a$"
-    assert pg_jax(*flags, *more)[0] == 0
+    (tmp_path / "sweep.png").write_text("mine")
+    assert "sweep.png exists" in pg_jax(*flags, *more)[2]
+    assert pg_jax(*flags, *more, "--overwrite")[0] == 0
     cold, hot = csv.DictReader((tmp_path / "sweep.csv").read_text("utf-8-sig").splitlines())
     assert (cold["model"], float(cold["inverse_self_bleu"])) == (r"'=$\a$", 0)
     assert float(hot["inverse_self_bleu"]) > 0.5

@@ -100,6 +100,14 @@ def test_intervals_and_paired_tests_agree_with_sacrebleus(texts):
     )
 
 
+@pytest.mark.parametrize("inputs", [3, 8, 20])
+def test_intervals_and_tests_of_few_inputs_are_wrong_about_one_time_in_twenty(inputs):
+    sums = bootstrap.sums(np.random.default_rng(0).standard_normal((inputs, 1000))).T
+    lows, highs = np.array([bootstrap.interval(column[1:], inputs) for column in sums]).T
+    assert 0.03 < np.mean((lows > 0) | (highs < 0)) < 0.08
+    assert np.mean([bootstrap.p_value(c[0], c[1:], inputs) < 0.05 for c in sums]) < 0.08
+
+
 def test_a_paired_test_is_wrong_one_time_in_twenty_and_finds_a_small_steady_gain():
     rng = np.random.default_rng(0)
     apart = bootstrap.sums(rng.standard_normal((300, 1000)))

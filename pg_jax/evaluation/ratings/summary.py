@@ -37,7 +37,6 @@ def summarise(key: Mapping[str, Any], ratings: Sequence[Rating]) -> dict[str, An
     """Inputs are resampled with all their ratings, which are not independent."""
     place = {line: i for i, line in enumerate(sorted({rating.line for rating in ratings}))}
     systems: dict[str, dict[str, Any]] = {name: {} for name in key["systems"]}
-    bootstrap.warn_if_few(len(place))
     means = {}
     for name, aspect in itertools.product(systems, ASPECTS):
         if own := [r for r in ratings if (r.system, r.aspect) == (name, aspect)]:
@@ -48,7 +47,7 @@ def summarise(key: Mapping[str, Any], ratings: Sequence[Rating]) -> dict[str, An
             observed, *resampled = means[name, aspect]
             systems[name][aspect] = {
                 "mean": float(observed),
-                "interval": bootstrap.interval(np.array(resampled)),
+                "interval": bootstrap.interval(np.array(resampled), len(place)),
                 "ratings": len(own),
                 "kappa": agreement(own),
             }
