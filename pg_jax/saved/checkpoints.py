@@ -23,8 +23,7 @@ from pg_jax.saved.stored_arrays import DamagedError
 
 _DRAFT = ".orbax-checkpoint-tmp"
 # Orbax takes a path for a pattern, and TensorStore takes a bucket's for a URL. Both need Unicode.
-_UNUSABLE = re.compile(rf"[*?[\\\0-\x1f\ud800-\udfff]|\.__lock|{re.escape(_DRAFT)}")
-_UNUSABLE_IN_A_URL = re.compile("[#%|]")
+_UNUSABLE = rf"[*?[\\\0-\x1f\ud800-\udfff]|\.__lock|{re.escape(_DRAFT)}"
 _STEP = re.compile(r"0|[1-9][0-9]*")
 _PARTS = ("params", "rest", "checksums", "note", "_CHECKPOINT_METADATA")
 
@@ -92,8 +91,8 @@ class Checkpoints:
 
 
 def require_usable_path(folder: epath.Path) -> None:
-    found = _UNUSABLE.search(str(folder))
-    if found := found or (storage.is_remote(folder) and _UNUSABLE_IN_A_URL.search(str(folder))):
+    unusable = _UNUSABLE + "|[#%|]" * storage.is_remote(folder)
+    if found := re.search(unusable, str(folder)):
         raise UserError(
             f"Checkpoints cannot be kept in {str(folder)!r}, as its path has {found[0]!r}. "
             "Choose or rename --workdir without that, or give a link to the folder."

@@ -101,5 +101,5 @@ def test_a_job_resumes_only_with_the_checks_that_it_began_with(pg_jax, tiny_run)
     assert pg_jax(*job, "--resume", "--skip-checks=name", "--skip-checks=Question")[0] == 0
     status, _, err = pg_jax(*job, "--resume")
     assert status == 2 and "skip_checks='name,question'" in err
-    status, _, err = pg_jax(*job, "--min-confidence=0.9")
+    status, _, err = pg_jax(*job, "--overwrite", "--min-confidence=0.9")
     assert status == 2 and "needs a judge" in err

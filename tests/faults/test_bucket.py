@@ -68,6 +68,16 @@ def test_a_run_on_a_bucket_survives_faults_and_equals_a_local_one(run, objects, 
     assert objects["out.txt"][0].decode() == local.stdout != "", done.stderr
 
 
+def test_outputs_in_a_bucket_are_replaced_only_when_asked(objects):
+    objects["out/train.tsv"] = b"mine", "1"
+    split = "data", "split", "toy:translations", "--output=gs://bucket/out"
+    assert "exists and is not empty" in on_bucket(*split).stderr
+    assert objects["out/train.tsv"][0] == b"mine"
+    done = on_bucket(*split, "--overwrite")
+    assert objects["out/train.tsv"][0].startswith(b"source\ttarget"), done.stderr
+    assert not [name for name in objects if "draft" in name]
+
+
 @pytest.mark.parametrize("run", ["lm"], indirect=True)
 def test_two_hosts_share_a_bucket_that_also_holds_their_data_and_both_save_at_one_sigterm(
     run, objects
