@@ -124,7 +124,7 @@ def test_another_kind_of_model_is_refused_before_any_work(folder, tmp_path, chan
     assert not (tmp_path / "run").exists()
 
 
-def test_a_judge_is_named_and_an_export_can_hold_it(tiny_run, folder, tmp_path, monkeypatch):
+def test_a_run_names_its_judge_and_an_export_holds_a_local_one(tiny_run, folder, tmp_path, monkeypatch):
     def is_judged(path):
         (result,) = Paraphraser.load(path).generate([TEXT], n=1)
         return not result.paraphrases and "meaning" in result.note
@@ -136,15 +136,14 @@ def test_a_judge_is_named_and_an_export_can_hold_it(tiny_run, folder, tmp_path, 
     experiment.train(strict, str(copy))
     monkeypatch.chdir(copy)
     assert is_judged(copy) and not (copy / "judge").exists()
-    for name, included in {"named": False, "offline": True}.items():
-        export(open_model(copy), epath.Path(tmp_path / name), include_judge=included)
-    assert is_judged(tmp_path / "named")
+    export(open_model(copy), epath.Path(tmp_path / "offline"), include_judge=False)
+    assert str(folder.parent) not in (tmp_path / "offline/model.json").read_text()
 
     shutil.rmtree(folder)
     hub.find.cache_clear()
     assert is_judged(tmp_path / "offline")
     with pytest.raises(UserError, match="roberta is neither a folder nor"):
-        is_judged(tmp_path / "named")
+        is_judged(copy)
     model = Paraphraser.load(copy)  # Translations and raw samples need no judge.
     assert model.paraphrase([TEXT], n=1, to="fr")[0] and model.paraphrase([TEXT], raw=True)[0]
     monkeypatch.chdir(folder.parent)
