@@ -124,7 +124,9 @@ def test_another_kind_of_model_is_refused_before_any_work(folder, tmp_path, chan
     assert not (tmp_path / "run").exists()
 
 
-def test_a_run_names_its_judge_and_an_export_holds_a_local_one(tiny_run, folder, tmp_path, monkeypatch):
+def test_a_run_names_its_judge_and_an_export_holds_a_local_one(
+    tiny_run, folder, tmp_path, monkeypatch
+):
     def is_judged(path):
         (result,) = Paraphraser.load(path).generate([TEXT], n=1)
         return not result.paraphrases and "meaning" in result.note

@@ -26,7 +26,7 @@ def run(arguments: argparse.Namespace) -> None:
     sizes = {"test": arguments.test, "validation": arguments.validation}
     if not all(0 <= value < 2**63 for value in (*sizes.values(), arguments.seed)):
         raise UserError("--test, --validation and --seed must be numbers of at least 0.")
-    read = functools.partial(reading_flags.examples, arguments, strict=True)
+    read = functools.partial(reading_flags.examples, arguments, strict=True, other_columns=True)
     folder, names = storage.path(arguments.output), [f"{part}.tsv" for part in splitting.PARTS]
     with outputs.drafted(folder, names, arguments.overwrite, inputs=arguments.files) as draft:
         counts = splitting.split(read, draft, sizes, arguments.by, arguments.seed)
