@@ -56,7 +56,7 @@ def rewrite(pg_jax):
     def run(name, content, encoding="utf-8"):
         Path(name).write_bytes(content.encode(encoding, "surrogateescape"))
         flag = "--encoding=cp1252" if encoding == "cp1252" else ""
-        status, _, run.log = pg_jax(f"rewrite {name} --output=out {flag}")
+        status, _, run.log = pg_jax(f"rewrite {name} --output=out --overwrite {flag}")
         assert status == 0, run.log
         return Path("out").read_bytes().decode(encoding, "surrogateescape")
 
