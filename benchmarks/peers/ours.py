@@ -44,8 +44,9 @@ def prepare(work: str, notes: str, tiny: bool, fused: bool = False) -> Run:
             trainer = Trainer(setup, 8)
             note(**gan.for_the_peer(setup, trainer, f"{notes}.npz"))
             return trainer
-    pretrained = {"model.pretrained": RANDOM_BASE, **_SMOLLM2}
+    pretrained: dict[str, Any] = {"model.pretrained": RANDOM_BASE, **_SMOLLM2}
     half_a_row = 30 if tiny else 510  # The four markers make up the rest.
+    overrides: dict[str, Any]
     name, overrides = {
         "sentences": ("lm:paper", _ONE_OF_EIGHT),
         "long-rows": ("lm:paper", _ONE_OF_EIGHT | {"model.max_length": 1024, "model.dropout": 0}),

@@ -38,8 +38,6 @@ def split(
 ) -> Counter[str]:
     """Writes the parts. `sizes` has the counts of test and validation, or shares if below 1."""
     paths = [folder / f"{part}.tsv" for part in PARTS]
-    for path in (path for path in paths if path.exists()):
-        raise UserError(f"{path} exists. Choose another --output, or remove it.")
     sentences, images, traits = array.array("Q"), array.array("Q"), array.array("b")
     other_columns: dict[str, str] = {}  # Each with an empty cell.
     for source, target, source_lang, target_lang, label, image, others in read():
@@ -112,16 +110,11 @@ def _write(
     columns: dict[str, str],
     other_columns: dict[str, str],
 ) -> None:
-    """Writes each part under another name, and renames them once all are whole."""
-    paths[0].parent.mkdir(parents=True, exist_ok=True)
-    drafts = {i: paths[i].with_suffix(".tmp") for i in np.unique(part_N).tolist()}
     cells_of = operator.attrgetter(*columns.values())
     with contextlib.ExitStack() as stack:
-        streams = {i: stack.enter_context(draft.open("wb")) for i, draft in drafts.items()}
+        streams = {i: stack.enter_context(paths[i].open("wb")) for i in np.unique(part_N).tolist()}
         for stream in streams.values():
             stream.write(write_row([*columns, *other_columns], "\t").encode())
         for example, part in zip(examples, part_N, strict=True):
             others = (other_columns | dict(example.others)).values()
             streams[part].write(write_row([*cells_of(example), *others], "\t").encode())
-    for i, draft in drafts.items():
-        draft.replace(paths[i])

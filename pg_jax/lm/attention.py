@@ -57,10 +57,9 @@ def attend_fused(
 ) -> jax.Array:
     """On a GPU, cuDNN's kernel never stores the scores. It takes only bfloat16."""
     on_cudnn = query.dtype == jnp.bfloat16 and jax.default_backend() == "gpu"
+    query, key, value = (x.swapaxes(1, 2) for x in (query, key, value))
     attended_BxLxHxE = jax.nn.dot_product_attention(
-        *(x.swapaxes(1, 2) for x in (query, key, value)),
-        mask=mask_BxLxK[:, None],
-        implementation="cudnn" if on_cudnn else "xla",
+        query, key, value, mask=mask_BxLxK[:, None], implementation="cudnn" if on_cudnn else "xla"
     )
     return attended_BxLxHxE.reshape(*attended_BxLxHxE.shape[:2], -1)
 

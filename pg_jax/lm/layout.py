@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from pg_jax.data.store import Pairs
 from pg_jax.lm import difference
@@ -125,10 +124,10 @@ def _concatenate(
 
 def _marker(ids_by_kind: Sequence[Sequence[int]], kind_BxP: jax.Array) -> _Piece:
     """Markers may differ in length from language to language."""
-    lengths = np.array([len(ids) for ids in ids_by_kind])
+    lengths = jnp.array([len(ids) for ids in ids_by_kind])
     all_ids = jnp.array([token for ids in ids_by_kind for token in ids], jnp.int32)
-    starts, lengths = (jnp.array(x)[kind_BxP] for x in (np.cumsum(lengths) - lengths, lengths))
-    return _Piece(jnp.tile(all_ids, (len(kind_BxP), 1)), starts, lengths)
+    starts = jnp.cumsum(lengths) - lengths
+    return _Piece(jnp.tile(all_ids, (len(kind_BxP), 1)), starts[kind_BxP], lengths[kind_BxP])
 
 
 def _end_to_end(tokens_BxT: jax.Array, length_BxP: jax.Array) -> _Piece:

@@ -86,7 +86,8 @@ class Transformer(nn.Module):
         for layer, block in enumerate(self.block):
             run: Any = block
             if not self.is_initializing():
-                run = functools.partial(_traced_once, c, self.get_variable("params", block.name))
+                weights: Any = self.get_variable("params", f"block_{layer}")
+                run = functools.partial(_traced_once, c, weights)
             past = cache[layer] if cache else None
             x_BxLxD, present = run(x_BxLxD, contexts[c.kind_of(layer)], past, cache_index)
             new_cache.append(present)
@@ -103,7 +104,7 @@ class Transformer(nn.Module):
 
         kinds = jnp.array([c.kind_of(layer) for layer in range(c.layers)])
         rngs = {"dropout": jax.random.split(self.make_rng("dropout"), c.layers)} if train else {}
-        weights = self.get_variable("params", STACKED)
+        weights: Any = self.get_variable("params", STACKED)
         return scan_layers(layer, x_BxLxD, weights, (kinds, rngs), c.remat)
 
     def readout(self, states: jax.Array, language: jax.Array) -> tuple[jax.Array, jax.Array]:

@@ -57,7 +57,7 @@ def _orthogonalised(tree: Any, bfloat16: bool) -> Any:
         for i, result in zip(indices, jnp.split(batch, list(ends)), strict=True):
             result = _turned_to(arrays[i].shape[-2:], result).reshape(arrays[i].shape)
             arrays[i] = _ADAMW_RMS * max(shape) ** 0.5 * result.astype(float)
-    return structure.unflatten(arrays)
+    return jax.tree.unflatten(structure, arrays)
 
 
 def _turned_to(shape: tuple[int, ...], matrices: jax.Array) -> jax.Array:

@@ -85,9 +85,9 @@ def _backward(
     transposed: bool, bfloat16: bool, result: jnp.dtype, operands: Any, gradient: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
     a, b = operands
-    factors = (gradient, a) if transposed else (a, gradient)
+    left, right = (gradient, a) if transposed else (a, gradient)
     by_a = _product(gradient, b, not transposed, bfloat16, a.dtype)
-    return by_a, summed_outer_products(*factors, bfloat16, b.dtype, b.ndim - 2)
+    return by_a, summed_outer_products(left, right, bfloat16, b.dtype, b.ndim - 2)
 
 
 _product.defvjp(_forward, _backward)

@@ -27,7 +27,10 @@ def unstack(tree: Any, layers: int, split: Callable[[Any], list[Any]] = list) ->
     def apart(node: dict[str, Any]) -> dict[str, Any]:
         arrays, structure = jax.tree.flatten(node[STACKED])
         parts = list(map(split, arrays))
-        blocks = {f"block_{i}": structure.unflatten(p[i] for p in parts) for i in range(layers)}
+        blocks = {
+            f"block_{i}": jax.tree.unflatten(structure, [p[i] for p in parts])
+            for i in range(layers)
+        }
         return {name: x for name, x in node.items() if name != STACKED} | blocks
 
     return _at_each_dict_with(STACKED, apart, tree)

@@ -3,7 +3,6 @@
 import json
 import math
 import random
-import subprocess
 
 import nltk
 import numpy as np
@@ -21,6 +20,7 @@ from pg_jax.evaluation import bootstrap
 from pg_jax.evaluation.measures import fluency, meteor
 from pg_jax.evaluation.scoring import Settings, score
 from pg_jax.evaluation.systems import COPY, Case, System
+from tests.evaluation import make_cosines
 from tests.helpers import ROOT
 
 ARPA = """
@@ -98,6 +98,14 @@ def test_intervals_and_paired_tests_agree_with_sacrebleus(texts):
     assert found["comparisons"][0]["differences"]["bleu"] == pytest.approx(
         first.score - second.score
     )
+
+
+@pytest.mark.parametrize("inputs", [3, 8, 20])
+def test_intervals_and_tests_of_few_inputs_are_wrong_about_one_time_in_twenty(inputs):
+    sums = bootstrap.sums(np.random.default_rng(0).standard_normal((inputs, 1000))).T
+    lows, highs = np.array([bootstrap.interval(column[1:], inputs) for column in sums]).T
+    assert 0.03 < np.mean((lows > 0) | (highs < 0)) < 0.08
+    assert np.mean([bootstrap.p_value(c[0], c[1:], inputs) < 0.05 for c in sums]) < 0.08
 
 
 def test_a_paired_test_is_wrong_one_time_in_twenty_and_finds_a_small_steady_gain():
@@ -261,12 +269,10 @@ def test_the_input_is_never_among_several_references(caplog):
 
 
 @pytest.mark.slow
-def test_meaning_equals_that_of_sentence_transformers():
-    subprocess.run([ROOT / "benchmarks/peers/install.sh"], check=True)
-    pairs = [["The lift is broken.", "El ascensor no funciona."], ["猫在睡觉。", "Tom paid $4.50!"]]
-    command = [ROOT / ".venv-peers/bin/python", ROOT / "benchmarks/peers/cosines.py"]
-    theirs = json.loads(subprocess.check_output(command, input=json.dumps(pairs), text=True))
-    sources, outputs = zip(*pairs, strict=True)
-    found = report(sources, [], outputs, encoder=ENCODER)
+@pytest.mark.parametrize("name", ["sentence-transformers/all-MiniLM-L6-v2", ENCODER])
+def test_meaning_equals_that_of_sentence_transformers(name):
+    theirs = json.loads((ROOT / "tests/evaluation/cosines.json").read_text())["cosines"][name]
+    sources, outputs = zip(*make_cosines.PAIRS, strict=True)
+    found = report(sources, [], outputs, encoder=name)
     assert found["meaning"] == pytest.approx(np.mean(theirs), abs=1e-4)
     assert row(found, "first", COPY)["meaning"] == pytest.approx(1)
