@@ -71,7 +71,7 @@ def prepare(work: str, notes: str, tiny: bool, fused: bool = False) -> Run:
 def _with_full_rows(setup: Setup, half: int) -> Setup:
     """Random tokens, in llm.c's shape."""
     rows = setup.config.train.batch_tokens // (2 * half + 4)
-    tokens_BxL = np.random.default_rng(0).integers(10, 300, (rows, 2 * half), np.int32)
+    tokens_BxL = np.random.default_rng(0).integers(10, 300, (rows, 2 * half + 4), np.int32)
     side = tokens_BxL, np.full((rows, 1), half, np.int32), np.zeros((rows, 1), np.int32)
     return setup._replace(batch_at=lambda step: Pairs(*side, *side))
 

@@ -163,7 +163,7 @@ def evaluation_batches(
 
 
 def _packed(pairs: Pairs, row_N: np.ndarray, rows: int, length: int, shape: PackedShape) -> Pairs:
-    slot_N, width = _places_in_runs(row_N), length - shape.markers
+    slot_N = _places_in_runs(row_N)
 
     def by_slot(value_N: np.ndarray) -> np.ndarray:
         value_BxP = np.zeros((rows, shape.most_pairs(length)), np.int32)
@@ -171,9 +171,9 @@ def _packed(pairs: Pairs, row_N: np.ndarray, rows: int, length: int, shape: Pack
         return value_BxP
 
     def end_to_end(side: Sentences) -> tuple[np.ndarray, np.ndarray]:
-        tokens_BxL, length_BxP = np.zeros((rows, width), np.int32), by_slot(side.length_B)
+        tokens_BxL, length_BxP = np.zeros((rows, length), np.int32), by_slot(side.length_B)
         real_NxT = np.arange(side.tokens_BxT.shape[1]) < side.length_B[:, None]
-        tokens_BxL[np.arange(width) < length_BxP.sum(axis=1)[:, None]] = side.tokens_BxT[real_NxT]
+        tokens_BxL[np.arange(length) < length_BxP.sum(axis=1)[:, None]] = side.tokens_BxT[real_NxT]
         return tokens_BxL, length_BxP
 
     source, target = end_to_end(pairs.source), end_to_end(pairs.target)

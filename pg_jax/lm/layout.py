@@ -64,33 +64,30 @@ class Layout:
         # The most tokens that a pair reads besides its sentences.
         self.markers = sum(max(map(len, ids)) for ids in (self.openings, self.turns, self.tags))
 
-    def rows(self, pairs: Pairs, width: int, keep_empty: bool = False) -> Row:
-        """A row has room for `width` tokens and one pair's markers.
-
-        A pair with an empty target only fills up a batch, unless `keep_empty` is given.
-        """
+    def rows(self, pairs: Pairs, length: int, keep_empty: bool = False) -> Row:
+        """A pair with an empty target only fills up a batch, unless `keep_empty` is given."""
         pairs = _as_packed(pairs)
         level_BxP = difference.measured_level(pairs) if any(self.tags) else 0 * pairs.target_lang_B
         tag = _marker(self.tags, level_BxP)
         # A translation has no tag.
         tag = tag._replace(length_BxP=tag.length_BxP * (pairs.source_lang_B == pairs.target_lang_B))
         used_BxP = (pairs.target_length_B > 0) | keep_empty
-        return self._laid_out(pairs, tag, _end_to_end(*pairs.target), used_BxP, width)
+        return self._laid_out(pairs, tag, _end_to_end(*pairs.target), used_BxP, length)
 
     def prompts(self, sources: Pairs) -> Row:
         """In the place of a target, `sources` has the tag to ask for, if any."""
         sources = _as_packed(sources)
-        tag, width = _end_to_end(*sources.target), sources.source_BxS.shape[1]
+        tag, length = _end_to_end(*sources.target), sources.source_BxS.shape[1] + self.markers
         no_target = tag._replace(length_BxP=0 * tag.length_BxP)
-        return self._laid_out(sources, tag, no_target, jnp.ones_like(tag.length_BxP, bool), width)
+        return self._laid_out(sources, tag, no_target, jnp.ones_like(tag.length_BxP, bool), length)
 
     def _laid_out(
-        self, pairs: Pairs, tag: _Piece, target: _Piece, used_BxP: jax.Array, width: int
+        self, pairs: Pairs, tag: _Piece, target: _Piece, used_BxP: jax.Array, length: int
     ) -> Row:
         opening = _marker(self.openings, pairs.source_lang_B)
         turn = _marker(self.turns, pairs.target_lang_B)
         pieces = opening, _end_to_end(*pairs.source), turn, tag, target
-        tokens, part, pair, positions = _concatenate(pieces, used_BxP, width + self.markers)
+        tokens, part, pair, positions = _concatenate(pieces, used_BxP, length)
         ends = _next(pair, -1) != pair
         in_source = ~ends & (_next(part) == Part.SOURCE) & (pair >= 0)
         in_target = (ends | (_next(part) == Part.TARGET)) & (pair >= 0)

@@ -76,7 +76,7 @@ class LanguageModel:
             partial(feeding.feed, config, self.tokenizer, "train" if parallel else name, shape),
             partial(self.step, layout),
             partial(self.evaluate, layout),
-            pair_shapes(rows, length - markers, shape.most_pairs(length)),
+            pair_shapes(rows, length, shape.most_pairs(length)),
             on_pairs=parallel,
         )
 
@@ -132,8 +132,8 @@ class LanguageModel:
 
     def log_prob(self, params: Params, pairs: Pairs) -> jax.Array:
         """The second sum of Eq. 3."""
-        width = pairs.source_BxS.shape[1] + pairs.target_BxT.shape[1]
-        row = self.layout.rows(pairs, width, keep_empty=True)
+        length = pairs.source_BxS.shape[1] + pairs.target_BxT.shape[1] + self.layout.markers
+        row = self.layout.rows(pairs, length, keep_empty=True)
         states_BxLxD, _ = self.states(self.model, params, row)
         logits_BxLxV = self.logits(params, states_BxLxD, row.language_BxL)
         return sum_log_probs(logits_BxLxV, row.labels_BxL, row.in_target_BxL)

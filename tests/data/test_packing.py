@@ -51,7 +51,7 @@ def test_a_batch_depends_on_seed_and_step_alone(batches):
 def test_batches_have_one_shape_and_are_97_percent_real_tokens(batches):
     made = batches(noise=noise())
     found = list(map(made, range(30)))
-    assert {b.source_BxS.shape for b in found} == {(made.rows, made.length - 4)}
+    assert {b.source_BxS.shape for b in found} == {(made.rows, made.length)}
     assert made.rows % 8 == 0 and made.rows * made.length == pytest.approx(4096, rel=0.05)
     tokens = np.concatenate(list(map(tokens_in_each_row, found)))
     assert tokens.max() <= made.length and tokens.mean() / made.length > 0.97

@@ -23,10 +23,8 @@ def test_training_reads_the_tag_that_decoding_asks_with(tmp_path):
         write_llama(tmp_path), {"model.learned_difference": "true", "data.max_tokens": "16"}
     )
     source, copy, other = lm.tokenizer.encode(["abcd", "abcd", "wxyz"])
-    row = lm.layout.rows(make_pairs([(source, 0, target, 0) for target in (copy, other)], 10), 10)
-    read = [
-        lm.tokenizer.decode(ids[:-1] if ids[-1] == 0 else ids) for ids in row.inputs_BxL.tolist()
-    ]
+    row = lm.layout.rows(make_pairs([(source, 0, target, 0) for target in (copy, other)], 10), 64)
+    read = list(map(lm.tokenizer.decode, row.inputs_BxL.tolist()))
     assert read[0].startswith("Original: abcd\nIn other words: close: abcd")
     assert read[1].startswith("Original: abcd\nIn other words: bold: wxyz")
     assert row.in_target_BxL.sum(axis=1).tolist() == [6, 6]  # The tag is given, not predicted.

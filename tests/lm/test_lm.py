@@ -42,7 +42,7 @@ def test_the_loss_is_equation_3_with_equations_2_and_5(recipe):
     source, target = np.transpose(
         [lm_reference.sums(params, config.model, toy_tokenizer(), row) for row in ROWS]
     )
-    pairs, weight = make_pairs([*ROWS, FILLER], 7), config.loss.source_weight
+    pairs, weight = make_pairs([*ROWS, FILLER], 11), config.loss.source_weight
     metrics = jax.jit(method.stages[-1].evaluate)(params, pairs)
     expected = -(weight * source.sum() + target.sum()) / (weight * 8 + 10)
     assert metrics["loss"].compute() == pytest.approx(expected, rel=1e-5)
@@ -57,7 +57,7 @@ def test_the_monolingual_loss_is_equation_1(style):
     config, method, state = build(style | {"train.monolingual_steps": 1})
     rows = [([], 1, [300, 301, 302], 1), ([], 2, [303], 2)]
     sums = [lm_reference.sums(state.params, config.model, toy_tokenizer(), r, False) for r in rows]
-    metrics = jax.jit(method.stages[0].evaluate)(state.params, make_pairs(rows, 4))
+    metrics = jax.jit(method.stages[0].evaluate)(state.params, make_pairs(rows, 6))
     assert metrics["loss"].compute() == pytest.approx(-np.sum(sums) / 6, rel=1e-5)
 
 
@@ -91,7 +91,7 @@ def one_step(accumulate=1, precision="float32", dropout=0.0, key=0, fused=False)
         "train.fused_attention": fused,
     }
     _, method, state = build(PAPER_STYLE | changes)
-    pairs = make_pairs([*ROWS, ROWS[0]], 7)
+    pairs = make_pairs([*ROWS, ROWS[0]], 11)
     new, metrics = jax.jit(method.stages[-1].step)(state, pairs, jax.random.key(key))
     first_moments = jax.tree.leaves(new.optimizer[1][0].mu)  # A multiple of the clipped gradient.
     return np.concatenate([m.ravel() for m in first_moments]), jax.device_get(metrics), state.params
@@ -102,7 +102,7 @@ def calls_in_a_step(owner, name, changes):
     with mock.patch.object(owner, name, autospec=True, side_effect=getattr(owner, name)) as spy:
         settings = tiny_config({"train.row_multiple": 2} | PAPER_STYLE | changes)
         method, key = methods.build(settings, toy_tokenizer()), jax.random.key(0)
-        state, pairs = method.state_shapes, make_pairs([*ROWS, ROWS[0]], 7)
+        state, pairs = method.state_shapes, make_pairs([*ROWS, ROWS[0]], 11)
         spy.reset_mock()
         jax.eval_shape(method.stages[-1].step, state, pairs, key)
     return [call.args for call in spy.call_args_list]

@@ -79,7 +79,7 @@ def test_the_merged_model_has_the_adapters_loss_and_gradient(trained):
     lm, state = restored(trained[0])
     merged = Paraphraser.load(trained[0])
     plain = LanguageModel(open_model(trained[0]).merged().config, lm.tokenizer)
-    row = lm.layout.rows(PAIRS, PAIRS.target_BxT.shape[1])
+    row = lm.layout.rows(PAIRS, 64)
     (loss, by_adapter), (expected, by_weights) = (
         jax.jit(jax.value_and_grad(lambda p, m=model, rest=rest: m.loss(p | rest, row)[0]))(own)
         for model, own, rest in [
