@@ -3,13 +3,16 @@
 Shapes: B batch, T time, H hidden, C channels, N classes.
 """
 
-from functools import partial
+from collections.abc import Sequence
+from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from pg_jax.nn.precision import matmul
+from pg_jax.mcwgan.recurrent import KERNEL_INIT, Dense
+from pg_jax.nn.precision import aligned, matmul
+from pg_jax.parallel import sharding
 
 _LEAK = 0.2
 
@@ -22,33 +25,27 @@ class InteractionMap(nn.Module):
     """
 
     channels: int
+    dtype: Any = jnp.float32
 
     @nn.compact
     def __call__(self, source_BxTxH: jax.Array, candidate_BxTxH: jax.Array) -> jax.Array:
-        shape = (4 * source_BxTxH.shape[-1], self.channels)
-        kernels = jnp.split(self.param("kernel", nn.initializers.lecun_normal(), shape), 4)
+        hidden = source_BxTxH.shape[-1]
+        kernel = self.param("kernel", KERNEL_INIT, (4 * hidden, self.channels))
         bias = self.param("bias", nn.initializers.zeros, (self.channels,))
         rows, columns = source_BxTxH[:, :, None], candidate_BxTxH[:, None]
-        parts = rows, columns, jnp.abs(rows - columns), rows * columns
-        return sum(
-            (matmul(part, kernel) for part, kernel in zip(parts, kernels, strict=True)), bias
-        )
+        parts = rows, columns, jnp.concatenate([jnp.abs(rows - columns), rows * columns], axis=-1)
+        pairs = zip(parts, jnp.split(kernel, [hidden, 2 * hidden]), strict=True)
+        products = (matmul(part.astype(self.dtype), own) for part, own in pairs)
+        return sum((x.astype(jnp.float32) for x in products), bias).astype(self.dtype)
 
 
-class Conv3x3(nn.Module):
-    """`nn.Conv` as one product for all nine taps: faster with many inputs and few outputs."""
-
-    features: int
+class Filter(nn.Module):
+    """The kernel and the bias of a 3x3 convolution."""
 
     @nn.compact
-    def __call__(self, x_BxTxTxC: jax.Array) -> jax.Array:
-        *_, size, channels = x_BxTxTxC.shape
-        shape = (3, 3, channels, self.features)
-        kernel = self.param("kernel", nn.initializers.lecun_normal(), shape)
-        bias = self.param("bias", nn.initializers.zeros, (self.features,))
-        all_taps = matmul(x_BxTxTxC, jnp.moveaxis(kernel, 2, 0).reshape(channels, -1))
-        taps = jnp.split(jnp.pad(all_taps, [(0, 0), (1, 1), (1, 1), (0, 0)]), 9, axis=-1)
-        return sum((t[:, i // 3 :, i % 3 :][:, :size, :size] for i, t in enumerate(taps)), bias)
+    def __call__(self, inputs: int, outputs: int) -> tuple[jax.Array, jax.Array]:
+        kernel = self.param("kernel", KERNEL_INIT, (3, 3, inputs, outputs))
+        return kernel, self.param("bias", nn.initializers.zeros, (outputs,))
 
 
 class Critic(nn.Module):
@@ -59,26 +56,52 @@ class Critic(nn.Module):
     growth: int
     mlp_width: int
     remat: bool = False  # Keep only each block's input for the backward pass.
+    dtype: Any = jnp.float32  # Of the maps. The states, their gradient and the scores are float32.
 
     @nn.compact
     def __call__(self, source_BxTxH: jax.Array, candidate_BxTxH: jax.Array) -> jax.Array:
         """Computes f(h | h_x) for each class. States after a sentence's end must be zero."""
         channels = max(int(4 * source_BxTxH.shape[-1] * self.first_scale), 1)
         interaction = nn.remat(InteractionMap) if self.remat else InteractionMap
-        dense_block = nn.remat(_dense_block, static_argnums=(2,)) if self.remat else _dense_block
-        x = interaction(channels, name="interaction")(source_BxTxH, candidate_BxTxH)
+        block_and_pool = nn.remat(_block, static_argnums=(2,)) if self.remat else _block
+        x = interaction(channels, self.dtype, name="interaction")(source_BxTxH, candidate_BxTxH)
         for block in range(self.blocks):
-            x = dense_block(self, x, block)
-        x = nn.leaky_relu(nn.Dense(self.mlp_width, name="mlp")(x.reshape(len(x), -1)), _LEAK)
-        return nn.Dense(self.classes, name="scores")(x)
+            x = block_and_pool(self, sharding.constrain_rows(x), block)
+        x = nn.leaky_relu(Dense(self.mlp_width, name="mlp")(x.reshape(len(x), -1)), _LEAK)
+        return Dense(self.classes, name="scores")(x)
 
 
-def _dense_block(critic: Critic, x: jax.Array, block: int) -> jax.Array:
-    for layer in range(critic.block_layers):
-        conv = Conv3x3 if x.shape[-1] > 9 * critic.growth else partial(nn.Conv, kernel_size=(3, 3))
-        grown = conv(critic.growth, name=f"block_{block}_{layer}")(x)
-        x = jnp.concatenate([x, nn.leaky_relu(grown, _LEAK)], axis=-1)
-    return max_pool(nn.Dense(x.shape[-1] // 2, name=f"transition_{block}")(x))
+def _block(critic: Critic, x: jax.Array, block: int) -> jax.Array:
+    filters = [
+        Filter(name=f"block_{block}_{layer}")(x.shape[-1] + layer * critic.growth, critic.growth)
+        for layer in range(critic.block_layers)
+    ]
+    x = dense_block(x, filters)
+    return max_pool(Dense(x.shape[-1] // 2, name=f"transition_{block}")(x).astype(x.dtype))
+
+
+def dense_block(x_BxTxTxC: jax.Array, filters: Sequence[tuple[jax.Array, jax.Array]]) -> jax.Array:
+    """Each layer convolves the input and all earlier layers' outputs, and adds its own to them.
+
+    A convolution is a sum over its channels. So each map is read once, for all later layers.
+    """
+    maps, start = [x_BxTxTxC], 0
+    sums = [bias for _, bias in filters]
+    for layer in range(len(filters)):
+        end = start + maps[-1].shape[-1]
+        later = jnp.concatenate([kernel[:, :, start:end] for kernel, _ in filters[layer:]], axis=-1)
+        shares = jnp.split(convolve(maps[-1], later), len(sums), axis=-1)
+        finished, *sums = (total + share for total, share in zip(sums, shares, strict=True))
+        maps.append(nn.leaky_relu(finished, _LEAK).astype(x_BxTxTxC.dtype))
+        start = end
+    return jnp.concatenate(maps, axis=-1)
+
+
+def convolve(x_BxTxTxC: jax.Array, kernel: jax.Array) -> jax.Array:
+    operands = aligned(x_BxTxTxC, 3), aligned(kernel.astype(x_BxTxTxC.dtype), 2, 3)
+    axes = "NHWC", "HWIO", "NHWC"
+    y = jax.lax.conv_general_dilated(*operands, (1, 1), "SAME", dimension_numbers=axes)
+    return y[..., : kernel.shape[-1]]
 
 
 def max_pool(x_BxTxTxC: jax.Array) -> jax.Array:

@@ -4,6 +4,8 @@ Shapes: B batch, T time, H hidden, N classes, V vocabulary.
 """
 
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -28,10 +30,12 @@ def gumbel_softmax(
     logits_V: jax.Array, key: jax.Array, temperature: jax.Array | float, straight_through: bool
 ) -> jax.Array:
     """An and Liu, Eq. 6. Straight through, the value is one-hot and the gradient is Eq. 6's."""
-    soft_V = jax.nn.softmax((logits_V + jax.random.gumbel(key, logits_V.shape)) / temperature)
+    noisy_V = (logits_V + jax.random.gumbel(key, logits_V.shape)) / temperature
+    soft_V = _softmax(noisy_V, jnp.result_type(logits_V))
     if not straight_through:
         return soft_V
-    return jax.nn.one_hot(soft_V.argmax(), len(soft_V)) + (soft_V - jax.lax.stop_gradient(soft_V))
+    hard_V = jax.nn.one_hot(noisy_V.argmax(), len(soft_V), dtype=soft_V.dtype)
+    return hard_V + (soft_V - jax.lax.stop_gradient(soft_V))
 
 
 def gradient_penalty(
@@ -51,3 +55,18 @@ def gradient_penalty(
 def critic_loss(distances_N: jax.Array, penalties_NxB: jax.Array, weight: float) -> jax.Array:
     """An and Liu, Eq. 8, summed over the classes as in Algorithm 1."""
     return jnp.sum(weight * penalties_NxB.mean(axis=1) - distances_N)
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(1,))
+def _softmax(logits_V: jax.Array, dtype: Any) -> jax.Array:
+    """Sums in float32, and keeps for the gradient only its result, in `dtype`."""
+    return jax.nn.softmax(logits_V).astype(dtype)
+
+
+def _softmax_gradient(dtype: Any, soft_V: jax.Array, gradient_V: jax.Array) -> tuple[jax.Array]:
+    soft_V, gradient_V = soft_V.astype(jnp.float32), gradient_V.astype(jnp.float32)
+    # Once rounded, the weights do not sum to 1. That error would swamp a peaked sample's gradient.
+    return (soft_V * (gradient_V - jnp.sum(soft_V * gradient_V) / jnp.sum(soft_V)),)
+
+
+_softmax.defvjp(lambda logits_V, dtype: (_softmax(logits_V, dtype),) * 2, _softmax_gradient)

@@ -3,6 +3,7 @@
 Shapes: B rows of one class, N classes, T time, H hidden, Z pattern.
 """
 
+import dataclasses
 import logging
 import math
 from collections.abc import Callable, Sequence
@@ -21,7 +22,8 @@ from pg_jax.mcwgan.critic import Critic
 from pg_jax.mcwgan.recurrent import Code, Decoded, DecoderState, Generator, RecurrentConfig, Written
 from pg_jax.method import Metrics, Params, average, repeat_rows
 from pg_jax.nn.cross_entropy import labels_with_end, sum_log_probs, weighted_cross_entropy
-from pg_jax.nn.precision import use_bfloat16
+from pg_jax.nn.precision import activation_type, use_bfloat16
+from pg_jax.parallel import sharding
 from pg_jax.text.tokenizers import Tokenizer
 
 CRITIC_SIZES = "first_scale", "blocks", "block_layers", "growth", "mlp_width"
@@ -52,7 +54,7 @@ def unjoin(batch: Any, count: int) -> list[Any]:
 
 def draw_per_row(draw: Callable[[jax.Array], jax.Array], keys_B: jax.Array, use: Any) -> jax.Array:
     """Randomness belongs to a row, so it is the same however the batch is cut up."""
-    return jax.vmap(lambda key: draw(jax.random.fold_in(key, use)))(keys_B)
+    return jax.vmap(lambda key: draw(jax.random.fold_in(key, use)))(sharding.constrain_rows(keys_B))
 
 
 PATTERN, HINTED_PATTERN, MIX, GUMBEL = range(4)  # Each step of `GUMBEL` counts on from it.
@@ -67,17 +69,19 @@ class Gan:
         self.labels = split_list(config.critic.labels)
         sizes = config.model.to_dict()
         del sizes["vectors"]
-        self.generator = Generator(
-            RecurrentConfig(
-                tokenizer.vocab_size,
-                **sizes,
-                infers_pattern=config.loss.pattern_hint > 0,
-                bfloat16=use_bfloat16(config.train.precision),
-                remat=config.train.remat,
-            )
+        bfloat16, remat = use_bfloat16(config.train.precision), config.train.remat
+        recurrent = RecurrentConfig(
+            tokenizer.vocab_size,
+            **sizes,
+            infers_pattern=config.loss.pattern_hint > 0,
+            bfloat16=bfloat16,
+            remat=remat,
         )
+        dtype = activation_type(bfloat16)
+        self.generator = Generator(dataclasses.replace(recurrent, dtype=dtype))
+        self.decoding_generator = Generator(recurrent)
         sizes = {name: config.critic[name] for name in CRITIC_SIZES}
-        self.critic = Critic(len(self.labels), **sizes, remat=config.train.remat)
+        self.critic = Critic(len(self.labels), **sizes, remat=remat, dtype=dtype)
 
     def init(self, key: jax.Array) -> Params:
         generator_key, critic_key = jax.random.split(key)
@@ -96,6 +100,11 @@ class Gan:
 
     def run(self, params: Params, method: str, *arguments: Any) -> Any:
         return self.generator.apply({"params": params["generator"]}, *arguments, method=method)
+
+    def decode(self, params: Params, method: str, *arguments: Any) -> Any:
+        """As `run`, but with float32 activations and logits."""
+        weights = {"params": params["generator"]}
+        return self.decoding_generator.apply(weights, *arguments, method=method)
 
     def draw_pattern(self, keys_B: jax.Array, use: int = PATTERN) -> jax.Array:
         normal = partial(jax.random.normal, shape=(self.config.model.pattern_width,))
@@ -203,7 +212,8 @@ class Gan:
     def until_end(self, states_BxTxH: jax.Array, length_B: jax.Array) -> jax.Array:
         """Zeroes the states after the one that predicts the end, real and generated alike."""
         width = self.config.data.max_tokens
-        return states_BxTxH[:, :width] * (jnp.arange(width) <= length_B[:, None])[..., None]
+        shown_BxT = jnp.arange(width) <= length_B[:, None]
+        return states_BxTxH[:, :width].astype(jnp.float32) * shown_BxT[..., None]
 
     def autoencoded_states(self, params: Params, side: Sentences) -> jax.Array:
         """The states that stand for a real sentence."""
@@ -301,18 +311,18 @@ class Gan:
         """Algorithm 1, line 18, with a z for each key."""
         source = repeat_rows(sources.source, keys_BxN.shape[1])
         z_BxZ = self.config.decode.pattern_scale * self.draw_pattern(keys_BxN.ravel())
-        code = self.run(params, "transcode", *source, z_BxZ)
-        return self.run(params, "begin", code)
+        code = self.decode(params, "transcode", *source, z_BxZ)
+        return self.decode(params, "begin", code)
 
     def next_logits(
         self, params: Params, state: DecoderState, token_B: jax.Array, step_B: jax.Array
     ) -> tuple[jax.Array, DecoderState]:
-        return self.run(params, "advance", state, token_B)
+        return self.decode(params, "advance", state, token_B)
 
     def log_prob(self, params: Params, pairs: Pairs) -> jax.Array:
         """Scores the targets at z = 0, the prior's mean."""
         z_BxZ = jnp.zeros((len(pairs.source_BxS), self.config.model.pattern_width))
-        code = self.run(params, "transcode", *pairs.source, z_BxZ)
-        decoded = self.run(params, "teacher_force", code, pairs.target_BxT)
-        logits_BxTxV = self.run(params, "logits", decoded.features_BxTxE)
+        code = self.decode(params, "transcode", *pairs.source, z_BxZ)
+        decoded = self.decode(params, "teacher_force", code, pairs.target_BxT)
+        logits_BxTxV = self.decode(params, "logits", decoded.features_BxTxE)
         return sum_log_probs(logits_BxTxV, *labels_with_end(pairs.target, self.tokenizer.eos))

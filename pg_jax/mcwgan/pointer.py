@@ -9,6 +9,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from pg_jax.mcwgan.scanning import Matmul
 from pg_jax.nn.precision import matmul
 
 
@@ -37,18 +38,29 @@ class Pointer(nn.Module):
         self.inner = self.param("inner_kernel", init, (2 * hidden + words, inner))
         self.output = self.param("output_kernel", init, (inner, 2 * words))
 
+    def matrices(self) -> list[jax.Array]:
+        """Those that a call multiplies by."""
+        return [self.query, self.inner, self.output]
+
     def remember(
         self, states_BxSxC: jax.Array, words_BxSxE: jax.Array, real_BxS: jax.Array
     ) -> Memory:
-        return Memory(matmul(states_BxSxC, self.key, self.bfloat16), words_BxSxE, real_BxS)
+        """It is float32, because its gradient is a sum over the steps that read it."""
+        keys_BxSxH = matmul(states_BxSxC, self.key, self.bfloat16).astype(jnp.float32)
+        return Memory(keys_BxSxH, words_BxSxE, real_BxS)
 
-    def __call__(self, memory: Memory, states_BxTxH: jax.Array) -> jax.Array:
-        queries_BxTxH = matmul(states_BxTxH, self.query, self.bfloat16) * self.hidden**-0.5
-        scores_BxTxS = queries_BxTxH @ memory.keys_BxSxH.swapaxes(1, 2)
+    def __call__(
+        self, memory: Memory, states_BxTxH: jax.Array, times: Matmul = matmul
+    ) -> jax.Array:
+        queries_BxTxH = times(states_BxTxH, self.query, self.bfloat16) * self.hidden**-0.5
+        scores_BxTxS = queries_BxTxH.astype(jnp.float32) @ memory.keys_BxSxH.swapaxes(1, 2)
         weights_BxTxS = jax.nn.softmax(jnp.where(memory.real_BxS[:, None], scores_BxTxS, -1e30))
         pointed_BxTxE = weights_BxTxS @ memory.words_BxSxE
         read = [states_BxTxH, weights_BxTxS @ memory.keys_BxSxH, pointed_BxTxE]
-        inner = nn.relu(matmul(jnp.concatenate(read, axis=-1), self.inner, self.bfloat16))
-        features_BxTxE, gate_BxTxE = jnp.split(matmul(inner, self.output, self.bfloat16), 2, -1)
+        joined = jnp.concatenate(read, axis=-1, dtype=queries_BxTxH.dtype)
+        output = times(
+            nn.relu(times(joined, self.inner, self.bfloat16)), self.output, self.bfloat16
+        )
+        features_BxTxE, gate_BxTxE = jnp.split(output.astype(jnp.float32), 2, axis=-1)
         features_BxTxE += 4 * nn.sigmoid(gate_BxTxE) * pointed_BxTxE
-        return features_BxTxE * 2 * self.embedding_width**-0.5
+        return (features_BxTxE * 2 * self.embedding_width**-0.5).astype(output.dtype)

@@ -11,7 +11,9 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from pg_jax.mcwgan.gru import Gru, bidirectional, gru_cell, run_gru
 from pg_jax.mcwgan.pointer import Memory, Pointer
+from pg_jax.mcwgan.scanning import Matmul, scan_with_matrices
 from pg_jax.nn.precision import matmul
 
 # The spread is about that of GloVe, so that words with and without a vector look alike.
@@ -28,9 +30,10 @@ class RecurrentConfig:
     pattern_width: int
     bag_of_words: bool = False
     infers_pattern: bool = False
-    bfloat16: bool = False
+    bfloat16: bool = False  # Rounds the encoders' and the pointer's operands, whatever `dtype`.
     remat: bool = False
     attention_width: int = 0
+    dtype: Any = jnp.float32  # Of the activations. Codes and other sums are always float32.
 
 
 class Code(NamedTuple):
@@ -76,20 +79,6 @@ def readout_with_bias(
     )
 
 
-def gru_cell(hidden: jax.Array, input_gates: jax.Array, recurrent: jax.Array) -> jax.Array:
-    """Takes one step. A caller can make the input's projection for all steps at once."""
-    input_r, input_u, input_n = jnp.split(input_gates, 3, axis=-1)
-    hidden_r, hidden_u, hidden_n = jnp.split(hidden @ recurrent, 3, axis=-1)
-    reset, update = nn.sigmoid(input_r + hidden_r), nn.sigmoid(input_u + hidden_u)
-    return update * hidden + (1 - update) * jnp.tanh(input_n + reset * hidden_n)
-
-
-def scan(step: Callable, start: Any, inputs: Any, remat: bool, reverse: bool = False) -> Any:
-    """Returns the last carry and all outputs. With `remat`, a gradient keeps only the carries."""
-    step = jax.checkpoint(step, prevent_cse=False) if remat else step
-    return jax.lax.scan(step, start, inputs, reverse=reverse)
-
-
 class Dense(nn.Module):
     features: int
     bfloat16: bool = False
@@ -101,33 +90,6 @@ class Dense(nn.Module):
         return matmul(x, kernel, self.bfloat16) + bias
 
 
-class Gru(nn.Module):
-    input_width: int
-    hidden: int
-    bfloat16: bool = False
-    remat: bool = False
-
-    def setup(self) -> None:
-        # Plain arrays, not submodules, so that they can be used inside `jax.lax.scan`.
-        gates = 3 * self.hidden
-        self.input = self.param("input_kernel", KERNEL_INIT, (self.input_width, gates))
-        self.recurrent = self.param("kernel", nn.initializers.orthogonal(), (self.hidden, gates))
-        self.bias = self.param("bias", nn.initializers.zeros, (gates,))
-
-    def __call__(self, x_TxBxD: jax.Array, real_TxB: jax.Array, reverse: bool) -> jax.Array:
-        """Returns every step's state, from zero. Padding leaves the state as it is."""
-
-        def step(hidden_BxH: jax.Array, inputs: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
-            gates_Bx3H, real_B = inputs
-            new_BxH = gru_cell(hidden_BxH, gates_Bx3H, self.recurrent)
-            return (jnp.where(real_B[:, None], new_BxH, hidden_BxH),) * 2
-
-        gates_TxBx3H = matmul(x_TxBxD, self.input, self.bfloat16) + self.bias
-        start_BxH = jnp.zeros((x_TxBxD.shape[1], self.hidden))
-        _, states_TxBxH = scan(step, start_BxH, (gates_TxBx3H, real_TxB), self.remat, reverse)
-        return states_TxBxH
-
-
 class Encoder(nn.Module):
     """Bidirectional GRU layers, pooled by inner attention (Liu et al. 2016)."""
 
@@ -137,24 +99,19 @@ class Encoder(nn.Module):
     def __call__(self, x_BxTxD: jax.Array, real_BxT: jax.Array) -> tuple[jax.Array, jax.Array]:
         """Returns the pooled vector, and each word's state."""
         c = self.config
-        x_TxBxD, real_TxB = x_BxTxD.swapaxes(0, 1), real_BxT.T
+        x_BxTxD = x_BxTxD.astype(c.dtype)
         for layer in range(c.encoder_layers):
-            directions = [
-                Gru(x_TxBxD.shape[-1], c.hidden, c.bfloat16, c.remat, name=f"{name}_{layer}")(
-                    x_TxBxD, real_TxB, reverse=name == "backward"
-                )
-                for name in ("forward", "backward")
-            ]
-            x_TxBxD = jnp.concatenate(directions, axis=-1)
+            forward = Gru(x_BxTxD.shape[-1], c.hidden, name=f"forward_{layer}")
+            backward = Gru(x_BxTxD.shape[-1], c.hidden, name=f"backward_{layer}")
+            x_BxTxD = bidirectional(forward, backward, x_BxTxD, real_BxT, c.bfloat16, c.remat)
 
-        real_TxBx1 = real_TxB[..., None]
-        mean_BxD = jnp.sum(x_TxBxD * real_TxBx1, axis=0) / jnp.maximum(real_TxBx1.sum(axis=0), 1)
-        keys_TxBxH = Dense(c.hidden, c.bfloat16, name="attention_state")(x_TxBxD)
-        keys_TxBxH += Dense(c.hidden, name="attention_mean")(mean_BxD)
+        real_BxTx1 = real_BxT[..., None].astype(jnp.float32)
+        mean_BxD = jnp.sum(x_BxTxD * real_BxTx1, axis=1) / jnp.maximum(real_BxTx1.sum(axis=1), 1)
+        keys_BxTxH = Dense(c.hidden, c.bfloat16, name="attention_state")(x_BxTxD)
+        keys_BxTxH += Dense(c.hidden, name="attention_mean")(mean_BxD.astype(c.dtype))[:, None]
         query_H = self.param("attention_query", nn.initializers.normal(c.hidden**-0.5), (c.hidden,))
-        scores_TxB = jnp.where(real_TxB, jnp.tanh(keys_TxBxH) @ query_H, -1e30)
-        pooled_BxD = jnp.sum(jax.nn.softmax(scores_TxB, axis=0)[..., None] * x_TxBxD, axis=0)
-        return pooled_BxD, x_TxBxD.swapaxes(0, 1)
+        scores_BxT = jnp.where(real_BxT, jnp.tanh(keys_BxTxH) @ query_H, -1e30)
+        return jnp.sum(jax.nn.softmax(scores_BxT)[..., None] * x_BxTxD, axis=1), x_BxTxD
 
 
 class Decoder(nn.Module):
@@ -172,38 +129,43 @@ class Decoder(nn.Module):
         if c.attention_width:
             self.pointer = Pointer(c.hidden, c.embedding_width, c.attention_width, c.bfloat16)
 
+    def matrices(self) -> list[jax.Array]:
+        """Those that `step` multiplies by."""
+        pointers = self.pointer.matrices() if self.config.attention_width else []
+        return [self.gru.input, self.gru.recurrent, self.output, *pointers]
+
     def start(self, code: Code) -> DecoderState:
-        gates_Bx3H = self.code_gates(code.vector_BxC) + self.gru.bias
-        hidden_BxH = jnp.tanh(self.first_state(code.vector_BxC))
+        vector_BxC = code.vector_BxC.astype(self.config.dtype)
+        gates_Bx3H = self.code_gates(vector_BxC) + self.gru.bias
+        hidden_BxH = jnp.tanh(self.first_state(vector_BxC))
         return DecoderState(hidden_BxH, gates_Bx3H, code.bag_BxE, code.memory)
 
-    def step(self, state: DecoderState, word_BxE: jax.Array) -> tuple[DecoderState, jax.Array]:
+    def step(
+        self, state: DecoderState, word_BxE: jax.Array, times: Matmul = matmul
+    ) -> tuple[DecoderState, jax.Array]:
         """Reads the last word, zero at the start. Returns features for the next word's logits."""
         unsaid_BxE = state.unsaid_BxE - word_BxE
-        gates_Bx3H = self._inputs(word_BxE, unsaid_BxE) @ self.gru.input + state.code_gates_Bx3H
-        hidden_BxH = gru_cell(state.hidden_BxH, gates_Bx3H, self.gru.recurrent)
+        gates_Bx3H = times(self._inputs(word_BxE, unsaid_BxE), self.gru.input)
+        gates_Bx3H += state.code_gates_Bx3H
+        hidden_gates_Bx3H = times(state.hidden_BxH, self.gru.recurrent)
+        hidden_BxH = gru_cell(state.hidden_BxH, gates_Bx3H, hidden_gates_Bx3H)
         state = state._replace(hidden_BxH=hidden_BxH, unsaid_BxE=unsaid_BxE)
-        features_BxE = self._features(hidden_BxH, unsaid_BxE)
+        features_BxE = self._features(times(hidden_BxH, self.output), unsaid_BxE)
         if state.memory:
-            features_BxE += self.pointer(state.memory, hidden_BxH[:, None])[:, 0]
+            features_BxE += self.pointer(state.memory, hidden_BxH[:, None], times)[:, 0]
         return state, features_BxE
 
     def __call__(self, code: Code, words_BxTxE: jax.Array) -> Decoded:
         """Reads the true words, and predicts each word and then the end (teacher forcing)."""
-        state = self.start(code)
-        read_TxBxE = jnp.pad(words_BxTxE.swapaxes(0, 1), [(1, 0), (0, 0), (0, 0)])
-        unsaid_TxBxE = state.unsaid_BxE - jnp.cumsum(read_TxBxE, axis=0)
-        inputs = self._inputs(read_TxBxE, unsaid_TxBxE)
-        gates_TxBx3H = matmul(inputs, self.gru.input, self.config.bfloat16) + state.code_gates_Bx3H
-        _, hidden_TxBxH = scan(
-            lambda hidden, gates: 2 * (gru_cell(hidden, gates, self.gru.recurrent),),
-            state.hidden_BxH,
-            gates_TxBx3H,
-            self.config.remat,
-        )
-        features_TxBxE = self._features(hidden_TxBxH, unsaid_TxBxE)
-        decoded = Decoded(hidden_TxBxH.swapaxes(0, 1), features_TxBxE.swapaxes(0, 1))
-        return self.attend(decoded, code.memory)
+        c, state = self.config, self.start(code)
+        read_BxTxE = jnp.pad(words_BxTxE, [(0, 0), (1, 0), (0, 0)])
+        unsaid_BxTxE = state.unsaid_BxE[:, None] - jnp.cumsum(read_BxTxE, axis=1)
+        gates_BxTx3H = matmul(self._inputs(read_BxTxE, unsaid_BxTxE), self.gru.input, c.bfloat16)
+        gates_BxTx3H = (gates_BxTx3H + state.code_gates_Bx3H[:, None]).astype(c.dtype)
+        all_BxT = jnp.ones(read_BxTxE.shape[:2], bool)
+        hidden_BxTxH = run_gru(self.gru.recurrent, state.hidden_BxH, gates_BxTx3H, all_BxT, c.remat)
+        features_BxTxE = self._features(matmul(hidden_BxTxH, self.output), unsaid_BxTxE)
+        return self.attend(Decoded(hidden_BxTxH, features_BxTxE), code.memory)
 
     def attend(self, decoded: Decoded, memory: Memory | None) -> Decoded:
         """The states do not depend on attention, so it can be added after them."""
@@ -213,14 +175,15 @@ class Decoder(nn.Module):
         return Decoded(states_BxTxH, features_BxTxE + self.pointer(memory, states_BxTxH))
 
     def _inputs(self, word: jax.Array, unsaid: jax.Array) -> jax.Array:
-        return jnp.concatenate([word, unsaid], axis=-1) if self.config.bag_of_words else word
+        inputs = jnp.concatenate([word, unsaid], axis=-1) if self.config.bag_of_words else word
+        return inputs.astype(self.config.dtype)
 
-    def _features(self, hidden: jax.Array, unsaid: jax.Array) -> jax.Array:
-        features = hidden @ self.output
+    def _features(self, projected: jax.Array, unsaid: jax.Array) -> jax.Array:
+        features = projected.astype(jnp.float32)
         if self.config.bag_of_words:
             features, gate = jnp.split(features, 2, axis=-1)
             features += 2 * nn.sigmoid(gate) * unsaid
-        return features * 2 * self.config.embedding_width**-0.5
+        return (features * 2 * self.config.embedding_width**-0.5).astype(self.config.dtype)
 
 
 class Generator(nn.Module):
@@ -287,17 +250,21 @@ class Generator(nn.Module):
 
         `choose(logits, step)` weighs the vocabulary; that mix of embeddings is read next.
         """
+        c = self.config
+        _, table_VxF = self.readout(code.bag_BxE)
+        table_FxV = table_VxF.T
 
-        def step(carry: tuple[DecoderState, jax.Array], i: jax.Array) -> tuple[tuple, tuple]:
-            state, features_BxE = self.decoder.step(*carry)
-            weights_BxV = choose(self.logits(features_BxE), i)
-            word_BxE = weights_BxV @ self.embedding
-            written = Written(weights_BxV.argmax(axis=-1), word_BxE)
-            return (state, word_BxE), (Decoded(state.hidden_BxH, features_BxE), written)
+        def step(times: Matmul, carry: tuple[DecoderState, jax.Array], i: jax.Array) -> Any:
+            state, features_BxE = self.decoder.step(*carry, times)
+            features_BxF, _ = self.readout(features_BxE)
+            weights_BxV = choose(times(features_BxF, table_FxV), i)
+            word_BxE = times(weights_BxV, table_VxF)[:, : c.embedding_width].astype(jnp.float32)
+            decoded = Decoded(state.hidden_BxH.astype(c.dtype), features_BxE)
+            return (state, word_BxE), (decoded, Written(weights_BxV.argmax(axis=-1), word_BxE))
 
         start = self.decoder.start(code), jnp.zeros_like(code.bag_BxE)
-        _, outputs = scan(step, start, jnp.arange(steps), self.config.remat)
-        return jax.tree.map(lambda array: array.swapaxes(0, 1), outputs)
+        matrices = [*self.decoder.matrices(), table_FxV, table_VxF]
+        return scan_with_matrices(step, matrices, start, jnp.arange(steps), c.dtype, c.remat)
 
     def begin(self, code: Code) -> tuple[jax.Array, DecoderState]:
         state, features_BxE = self.decoder.step(self.decoder.start(code), 0 * code.bag_BxE)

@@ -10,7 +10,9 @@ import jax
 import jax.numpy as jnp
 
 from pg_jax.mcwgan.critic import max_pool
-from pg_jax.mcwgan.recurrent import Dense, Gru, gru_cell, is_real, scan
+from pg_jax.mcwgan.gru import Gru, bidirectional, gru_cell
+from pg_jax.mcwgan.recurrent import Dense, is_real
+from pg_jax.mcwgan.scanning import scan
 from pg_jax.models.seq2seq import WordModel
 
 
@@ -27,8 +29,8 @@ class AttentionGru(WordModel):
     def setup(self) -> None:
         super().setup()
         widths = [self.embedding_width] + [2 * self.hidden] * (self.layers - 1)
-        self.forward = [Gru(width, self.hidden, self.bfloat16, self.remat) for width in widths]
-        self.backward = [Gru(width, self.hidden, self.bfloat16, self.remat) for width in widths]
+        self.forward = [Gru(width, self.hidden) for width in widths]
+        self.backward = [Gru(width, self.hidden) for width in widths]
         self.first_state, self.keys = Dense(self.hidden), Dense(self.hidden, self.bfloat16)
         self.word_gates = Dense(3 * self.hidden, self.bfloat16)
         self.gru = Gru(2 * self.hidden, self.hidden)  # Its input is the context.
@@ -40,12 +42,10 @@ class AttentionGru(WordModel):
     def encode(
         self, tokens_BxS: jax.Array, length_B: jax.Array, steps: int, z_BxZ: jax.Array
     ) -> AttentionState:
-        x_SxBxD, real_BxS = self.embed(tokens_BxS.T), is_real(tokens_BxS, length_B)
+        x_BxSxD, real_BxS = self.embed(tokens_BxS), is_real(tokens_BxS, length_B)
         for forward, backward in zip(self.forward, self.backward, strict=True):
-            forward_SxBxH = forward(x_SxBxD, real_BxS.T, reverse=False)
-            backward_SxBxH = backward(x_SxBxD, real_BxS.T, reverse=True)
-            x_SxBxD = jnp.concatenate([forward_SxBxH, backward_SxBxH], axis=-1)
-        first_BxH, x_BxSxD = jnp.tanh(self.first_state(backward_SxBxH[0])), x_SxBxD.swapaxes(0, 1)
+            x_BxSxD = bidirectional(forward, backward, x_BxSxD, real_BxS, self.bfloat16, self.remat)
+        first_BxH = jnp.tanh(self.first_state(x_BxSxD[:, 0, self.hidden :]))  # The backward state.
         return AttentionState(first_BxH, self.keys(x_BxSxD), x_BxSxD, real_BxS)
 
     def decode(
@@ -58,7 +58,8 @@ class AttentionGru(WordModel):
             scores_BxS = jnp.tanh(state.keys_BxSxH + query_Bx1xH) @ self.weigh
             weights_BxS = jax.nn.softmax(jnp.where(state.real_BxS, scores_BxS, -1e30))
             context_Bx2H = jnp.sum(weights_BxS[..., None] * state.annotations_BxSx2H, axis=1)
-            hidden_BxH = gru_cell(hidden_BxH, gates_Bx3H + context_Bx2H @ gru_input, recurrent)
+            gates_Bx3H += context_Bx2H @ gru_input
+            hidden_BxH = gru_cell(hidden_BxH, gates_Bx3H, hidden_BxH @ recurrent)
             return hidden_BxH, (hidden_BxH, context_Bx2H)
 
         words_TxBxE = self.embed(tokens_BxT.T)

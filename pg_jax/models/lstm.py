@@ -10,7 +10,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from pg_jax.mcwgan.recurrent import Dense, is_real, scan
+from pg_jax.mcwgan.recurrent import Dense, is_real
+from pg_jax.mcwgan.scanning import scan
 from pg_jax.models.seq2seq import WordModel
 
 

@@ -75,6 +75,11 @@ def _backward(bfloat16: bool, result: jnp.dtype, operands: Any, grad_NxF: jax.Ar
 _matmul.defvjp(_forward, _backward)
 
 
+def aligned(x: jax.Array, *axes: int) -> jax.Array:
+    """Pads `axes` with zeros to multiples of 8, which a GPU's fast products need."""
+    return jnp.pad(x, [(0, -size % 8 if axis in axes else 0) for axis, size in enumerate(x.shape)])
+
+
 def _widened_for(x: jax.Array, weights: jax.Array) -> jax.Array:
     """A float32 copy that waits for `x`, or XLA would make and hold every layer's at the start."""
     return weights.astype(jnp.float32) + 0 * x[0, 0]

@@ -1,0 +1,94 @@
+"""Loops over time, whose weights get their gradient after the loop.
+
+Shapes: T time, B batch, D inputs, F outputs.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from pg_jax.nn.precision import aligned, matmul
+from pg_jax.parallel import sharding
+
+Matmul = Callable[..., jax.Array]  # Called as `precision.matmul` is.
+
+
+def scan(step: Callable, start: Any, inputs: Any, remat: bool) -> Any:
+    """Returns the last carry and all outputs. With `remat`, a gradient keeps only the carries."""
+    step = jax.checkpoint(step, prevent_cse=False) if remat else step
+    return jax.lax.scan(step, start, inputs)
+
+
+def scan_with_matrices(
+    step: Callable, matrices: Sequence[jax.Array], start: Any, inputs: Any, dtype: Any, remat: bool
+) -> Any:
+    """Scans `step(times, carry, input)`, and returns its outputs as BxT arrays.
+
+    A step may call `times(x, matrix)` once for each of `matrices`, for a product in `dtype`.
+    Autodiff would add to each matrix's whole gradient at every step, and sum it over the devices
+    there too. Here that gradient is one product, of all steps' operands.
+    """
+    shape_TxB = len(jax.tree.leaves(inputs)[0]), len(jax.tree.leaves(start)[0])
+    padded = [aligned(matrix, 0, 1) for matrix in matrices]
+    constants = jax.lax.stop_gradient([(m.astype(dtype), m.astype(dtype).T) for m in padded])
+    tapes = [_blank_tape(matrix, shape_TxB, dtype) for matrix in padded]
+
+    def taped_step(carry: Any, own: Any) -> Any:
+        step_input, step_tapes = own
+        unused = {id(matrix): i for i, matrix in enumerate(matrices)}
+
+        def times(x: jax.Array, matrix: jax.Array, bfloat16: bool = False) -> jax.Array:
+            i, x_BxD = unused.pop(id(matrix)), x.reshape(len(x), -1).astype(dtype)
+            y_BxF = _taped_product(aligned(x_BxD, 1), *constants[i], step_tapes[i])
+            return y_BxF[:, : matrix.shape[1]].reshape(*x.shape[:-1], -1)
+
+        return sharding.constrain_rows(step(times, carry, step_input))
+
+    _, outputs = scan(taped_step, start, (inputs, tapes), remat)
+    return jax.tree.map(lambda array: array.swapaxes(0, 1), outputs)
+
+
+class _Tape(NamedTuple):
+    """Nothing reads its values. Its cotangent carries two factors out of the backward loop."""
+
+    operand: jax.Array
+    result_gradient: jax.Array
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(1, 2))
+def _blank_tape(matrix_DxF: jax.Array, shape_TxB: tuple[int, int], dtype: Any) -> _Tape:
+    return _Tape(*(jnp.zeros((*shape_TxB, width), dtype) for width in matrix_DxF.shape))
+
+
+def _read_tape(shape_TxB: tuple[int, int], dtype: Any, matrix_DxF: jax.Array, tape: _Tape) -> Any:
+    # With the rows first, `matmul` can merge them with time, and none leaves its device.
+    x_BxTxD, gradient_BxTxF = sharding.constrain_rows([array.swapaxes(0, 1) for array in tape])
+    _, to_matrix = jax.vjp(partial(matmul, x_BxTxD), matrix_DxF)
+    return to_matrix(gradient_BxTxF)
+
+
+_blank_tape.defvjp(lambda matrix, *rest: (_blank_tape(matrix, *rest), matrix), _read_tape)
+
+
+@jax.custom_vjp
+def _taped_product(
+    x_BxD: jax.Array, matrix_DxF: jax.Array, transposed_FxD: jax.Array, tape: _Tape
+) -> jax.Array:
+    return matmul(x_BxD, matrix_DxF)
+
+
+def _keep_operand(
+    x_BxD: jax.Array, matrix_DxF: jax.Array, transposed_FxD: jax.Array, tape: _Tape
+) -> Any:
+    return matmul(x_BxD, matrix_DxF), (x_BxD, transposed_FxD)
+
+
+def _write_tape(kept: Any, gradient_BxF: jax.Array) -> Any:
+    x_BxD, transposed_FxD = kept
+    return matmul(gradient_BxF, transposed_FxD), None, None, _Tape(x_BxD, gradient_BxF)
+
+
+_taped_product.defvjp(_keep_operand, _write_tape)
