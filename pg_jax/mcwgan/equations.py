@@ -34,7 +34,7 @@ def gumbel_softmax(
     soft_V = _softmax(noisy_V, jnp.result_type(logits_V))
     if not straight_through:
         return soft_V
-    hard_V = jax.nn.one_hot(noisy_V.argmax(), len(soft_V), dtype=soft_V.dtype)
+    hard_V = jax.nn.one_hot(argmax(noisy_V), len(soft_V), dtype=soft_V.dtype)
     return hard_V + (soft_V - jax.lax.stop_gradient(soft_V))
 
 
@@ -55,6 +55,12 @@ def gradient_penalty(
 def critic_loss(distances_N: jax.Array, penalties_NxB: jax.Array, weight: float) -> jax.Array:
     """An and Liu, Eq. 8, summed over the classes as in Algorithm 1."""
     return jnp.sum(weight * penalties_NxB.mean(axis=1) - distances_N)
+
+
+def argmax(x: jax.Array) -> jax.Array:
+    """Over the last axis. On a CPU, two plain reductions are much faster than `jnp.argmax`."""
+    x, places = jax.lax.stop_gradient(x).astype(jnp.float32), jnp.arange(x.shape[-1], dtype=float)
+    return jnp.where(x == x.max(axis=-1, keepdims=True), places, jnp.inf).min(axis=-1).astype(int)
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(1,))

@@ -11,6 +11,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from pg_jax.mcwgan.equations import argmax
 from pg_jax.mcwgan.gru import Gru, bidirectional, gru_cell, run_gru
 from pg_jax.mcwgan.pointer import Memory, Pointer
 from pg_jax.mcwgan.scanning import Matmul, scan_with_matrices
@@ -260,7 +261,7 @@ class Generator(nn.Module):
             weights_BxV = choose(times(features_BxF, table_FxV), i)
             word_BxE = times(weights_BxV, table_VxF)[:, : c.embedding_width].astype(jnp.float32)
             decoded = Decoded(state.hidden_BxH.astype(c.dtype), features_BxE)
-            return (state, word_BxE), (decoded, Written(weights_BxV.argmax(axis=-1), word_BxE))
+            return (state, word_BxE), (decoded, Written(argmax(weights_BxV), word_BxE))
 
         start = self.decoder.start(code), jnp.zeros_like(code.bag_BxE)
         matrices = [*self.decoder.matrices(), table_FxV, table_VxF]

@@ -60,7 +60,8 @@ class _Tape(NamedTuple):
 
 @partial(jax.custom_vjp, nondiff_argnums=(1, 2))
 def _blank_tape(matrix_DxF: jax.Array, shape_TxB: tuple[int, int], dtype: Any) -> _Tape:
-    return _Tape(*(jnp.zeros((*shape_TxB, width), dtype) for width in matrix_DxF.shape))
+    blank = 0 * matrix_DxF[0, 0]  # So that under `jax.vmap` each matrix has a tape of its own.
+    return _Tape(*(jnp.full((*shape_TxB, width), blank, dtype) for width in matrix_DxF.shape))
 
 
 def _read_tape(shape_TxB: tuple[int, int], dtype: Any, matrix_DxF: jax.Array, tape: _Tape) -> Any:

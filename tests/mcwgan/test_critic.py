@@ -1,8 +1,11 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
+import optax
 from flax import linen as nn
 
-from pg_jax.mcwgan.critic import Conv3x3, Critic, InteractionMap, max_pool
+from pg_jax.mcwgan import equations
+from pg_jax.mcwgan.critic import Critic, InteractionMap, dense_block, max_pool
 from tests.helpers import randomised
 
 
@@ -15,20 +18,55 @@ def test_the_factorised_map_equals_equation_9_and_a_convolution():
     np.testing.assert_allclose(module.apply(params, source, candidate)[0], expected, atol=1e-5)
 
 
-def test_one_product_equals_a_convolution_to_the_second_derivative():
-    x = np.random.default_rng(0).normal(size=(2, 5, 5, 7)).astype(np.float32)
-    params = randomised(Conv3x3(3).init(jax.random.key(0), x))
+def test_a_dense_block_equals_one_convolution_a_layer_to_the_second_derivative():
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((2, 5, 5, 7), np.float32)
+    filters = [
+        (rng.standard_normal((3, 3, inputs, 3), np.float32) / 8, rng.standard_normal(3, np.float32))
+        for inputs in (7, 10, 13)
+    ]
 
-    def results(module):
+    def layer_by_layer(x, filters):
+        for kernel, bias in filters:
+            grown = nn.Conv(3, (3, 3)).apply({"params": {"kernel": kernel, "bias": bias}}, x)
+            x = jnp.concatenate([x, nn.leaky_relu(grown, 0.2)], axis=-1)
+        return x
+
+    def results(block):
+        def penalty(filters):
+            return (jax.grad(lambda x: nn.tanh(block(x, filters)).sum())(x) ** 2).sum()
+
+        return jax.tree.leaves(jax.jit(lambda f: (block(x, f), jax.grad(penalty)(f)))(filters))
+
+    for ours, plain in zip(results(dense_block), results(layer_by_layer), strict=True):
+        np.testing.assert_allclose(ours, plain, rtol=1e-4, atol=1e-3)
+
+
+def test_the_penalty_and_its_gradient_in_bfloat16_are_close_to_those_in_float32():
+    rng = np.random.default_rng(0)
+    real_BxTx1 = (np.arange(8) < rng.integers(4, 9, (3, 64, 1)))[..., None]
+    sources, real, fake = np.tanh(rng.standard_normal((3, 64, 8, 32), np.float32)) * real_BxTx1
+    mix, sizes = rng.random(64, np.float32), (1, 0.3, 2, 2, 12, 32)
+    shapes = jax.eval_shape(Critic(*sizes).init, jax.random.key(0), sources, real)
+    params = randomised(jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes), 0.12)
+
+    def results(dtype):
         def penalty(params):
-            return (jax.grad(lambda x: nn.tanh(module.apply(params, x)).sum())(x) ** 2).sum()
+            score = lambda states: Critic(*sizes, dtype=dtype).apply(params, sources, states)
+            penalties, norms = equations.gradient_penalty(score, real, fake, mix)
+            return penalties.mean(), norms
 
-        return jax.tree.leaves(
-            jax.jit(lambda p: (module.apply(p, x), jax.grad(penalty)(p)))(params)
-        )
+        return jax.jit(jax.value_and_grad(penalty, has_aux=True))(params)
 
-    for ours, plain in zip(results(Conv3x3(3)), results(nn.Conv(3, (3, 3))), strict=True):
-        np.testing.assert_allclose(ours, plain, rtol=1e-4, atol=1e-4)
+    ((penalty, norms), gradient), ((true_penalty, true_norms), true_gradient) = map(
+        results, (jnp.bfloat16, jnp.float32)
+    )
+    error = optax.tree.norm(optax.tree.sub(gradient, true_gradient))
+    print(penalty, true_penalty, true_norms.mean(), (norms / true_norms).mean(), (norms / true_norms).std(), error / optax.tree.norm(true_gradient))
+    assert {x.dtype for x in jax.tree.leaves((norms, gradient))} == {np.dtype("float32")}
+    np.testing.assert_allclose(norms.mean(), true_norms.mean(), rtol=0.01)
+    np.testing.assert_allclose(penalty, true_penalty, rtol=0.03)
+    assert 0 < error < 0.05 * optax.tree.norm(true_gradient)
 
 
 def test_pooling_equals_a_2x2_window():

@@ -66,6 +66,21 @@ def test_gumbel_samples_have_the_models_frequencies(temperature):
     assert (soft.max(axis=1).mean() > 0.95) == (temperature < 1)
 
 
+@pytest.mark.parametrize("dtype", [jnp.float32, jnp.bfloat16])
+@pytest.mark.parametrize("peak", [0, 4])
+def test_a_samples_gradient_is_that_of_equation_6_even_where_it_is_nearly_one_hot(dtype, peak):
+    logits, key = jnp.array([peak, 0, -1], dtype), jax.random.key(0)
+    noise, values = jax.random.gumbel(key, (3,)), jnp.array([3.0, 1.0, 2.0])
+    ours = jax.grad(lambda x: equations.gumbel_softmax(x, key, 0.5, False) @ values)(logits)
+    plain = jax.grad(lambda x: jax.nn.softmax((x + noise) / 0.5) @ values)(logits.astype(float))
+    np.testing.assert_allclose(ours.astype(float), plain, rtol=0.02)
+
+
+def test_argmax_takes_the_first_of_equals():
+    x = np.random.default_rng(0).integers(-9, 0, (50, 7))
+    np.testing.assert_array_equal(equations.argmax(x), x.argmax(axis=1))
+
+
 def test_straight_through_samples_have_the_soft_gradient():
     jacobian = jax.jacobian(equations.gumbel_softmax)
     soft, hard = (jacobian(jnp.arange(3.0), jax.random.key(0), 2.0, s) for s in (False, True))

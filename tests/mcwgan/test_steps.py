@@ -4,7 +4,9 @@ from unittest import mock
 
 import jax
 import numpy as np
+import optax
 import pytest
+from jax._src.ad_checkpoint import saved_residuals
 from scipy.special import log_softmax
 
 from pg_jax import config
@@ -241,6 +243,35 @@ def test_with_attention_and_less_reconstruction_the_transcoders_loss_is_that_of_
     ]
     expected = sum(each) / (target.length_B + 1).sum()
     assert metrics["transcoder_loss"].compute() == pytest.approx(expected, rel=1e-5)
+
+
+def test_in_bfloat16_no_float32_logits_are_kept_and_decoding_gives_float32():
+    gan, _ = make(("train.precision", "bfloat16"))
+    params = jax.eval_shape(gan.init, KEY)
+    params = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), params)
+    kept = saved_residuals(lambda p: gan.generated_states(p, CLASSES, KEYS, 0.5), params)
+    logits = [x for x, _ in kept if x.ndim == 3 and x.shape[-1] >= TOKENIZER.vocab_size]
+    assert {x.dtype.name for x in logits} == {"bfloat16"}
+    first, _ = jax.eval_shape(lambda: gan.prefill(params, CLASSES[0], KEYS[:, None], 4))
+    assert first.dtype == np.float32
+
+
+@pytest.mark.slow
+def test_the_generators_gradient_in_bfloat16_is_close_to_that_in_float32():
+    aids = ("model.attention_width", 6), ("model.bag_of_words", True)
+    exact, _, state = build(*aids)
+    rounded, _ = make(*aids, ("train.precision", "bfloat16"))
+
+    def gradient(gan):
+        def loss(params):  # The transcoder's part runs free.
+            return gan.likelihood(params, CLASSES[:1], KEYS, 1, False, 0)[0]
+
+        return jax.jit(jax.grad(loss))(state.params)["generator"]
+
+    ours, true = gradient(rounded), gradient(exact)
+    for name in true:
+        error = optax.tree.norm(optax.tree.sub(ours[name], true[name]))
+        assert 0 < error < 0.03 * optax.tree.norm(true[name]), name
 
 
 def test_a_shuffled_fake_is_an_order_of_the_targets_own_words():
