@@ -29,13 +29,12 @@ class InteractionMap(nn.Module):
 
     @nn.compact
     def __call__(self, source_BxTxH: jax.Array, candidate_BxTxH: jax.Array) -> jax.Array:
-        hidden = source_BxTxH.shape[-1]
-        kernel = self.param("kernel", KERNEL_INIT, (4 * hidden, self.channels))
+        shape = (4 * source_BxTxH.shape[-1], self.channels)
+        kernels = jnp.split(self.param("kernel", KERNEL_INIT, shape), 4)
         bias = self.param("bias", nn.initializers.zeros, (self.channels,))
         rows, columns = source_BxTxH[:, :, None], candidate_BxTxH[:, None]
-        parts = rows, columns, jnp.concatenate([jnp.abs(rows - columns), rows * columns], axis=-1)
-        pairs = zip(parts, jnp.split(kernel, [hidden, 2 * hidden]), strict=True)
-        products = (matmul(part.astype(self.dtype), own) for part, own in pairs)
+        parts = rows, columns, jnp.abs(rows - columns), rows * columns
+        products = map(matmul, [part.astype(self.dtype) for part in parts], kernels)
         return sum((x.astype(jnp.float32) for x in products), bias).astype(self.dtype)
 
 
@@ -66,7 +65,7 @@ class Critic(nn.Module):
         block_and_pool = nn.remat(_block, static_argnums=(2,)) if self.remat else _block
         x = interaction(channels, self.dtype, name="interaction")(source_BxTxH, candidate_BxTxH)
         for block in range(self.blocks):
-            x = block_and_pool(self, sharding.constrain_rows(x), block)
+            x = block_and_pool(self, x, block)
         x = nn.leaky_relu(Dense(self.mlp_width, name="mlp")(x.reshape(len(x), -1)), _LEAK)
         return Dense(self.classes, name="scores")(x)
 
@@ -76,7 +75,7 @@ def _block(critic: Critic, x: jax.Array, block: int) -> jax.Array:
         Filter(name=f"block_{block}_{layer}")(x.shape[-1] + layer * critic.growth, critic.growth)
         for layer in range(critic.block_layers)
     ]
-    x = dense_block(x, filters)
+    x = sharding.on_own_rows(dense_block)(x, filters)
     return max_pool(Dense(x.shape[-1] // 2, name=f"transition_{block}")(x).astype(x.dtype))
 
 

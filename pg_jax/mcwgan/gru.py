@@ -38,22 +38,22 @@ def gru_cell(hidden: jax.Array, input_gates: jax.Array, hidden_gates: jax.Array)
 def run_gru(
     recurrent_Hx3H: jax.Array,
     start_BxH: jax.Array,
-    gates_BxTx3H: jax.Array,
-    real_BxT: jax.Array,
+    gates_TxBx3H: jax.Array,
+    real_TxB: jax.Array,
     remat: bool,
 ) -> jax.Array:
-    """Returns every step's state, in the gates' type. Padding leaves the state as it is."""
-    dtype = gates_BxTx3H.dtype
-
-    @partial(jax.checkpoint, prevent_cse=False)  # Cheaper than storing each gate's value.
-    def update(hidden_BxH: jax.Array, real_B: jax.Array, *gates_Bx3H: jax.Array) -> jax.Array:
-        return jnp.where(real_B[:, None], gru_cell(hidden_BxH, *gates_Bx3H), hidden_BxH)
+    """Returns every step's state, in the gates' type. Padding is skipped, and gives zeros."""
+    dtype = gates_TxBx3H.dtype
+    cell = jax.checkpoint(gru_cell, prevent_cse=False)  # Cheaper than storing each gate's value.
 
     def step(times: Matmul, hidden_BxH: jax.Array, inputs: Any) -> tuple[jax.Array, jax.Array]:
-        hidden_BxH = update(hidden_BxH, *inputs, times(hidden_BxH, recurrent_Hx3H))
-        return hidden_BxH, hidden_BxH.astype(dtype)
+        real_Bx1, gates_Bx3H = inputs
+        new_BxH = cell(hidden_BxH, gates_Bx3H, times(hidden_BxH, recurrent_Hx3H))
+        # A cell that only fed the carry would run in place, which a CPU does not vectorise.
+        output_BxH = jnp.where(real_Bx1, new_BxH, 0).astype(dtype)
+        return jnp.where(real_Bx1, new_BxH, hidden_BxH), output_BxH
 
-    inputs = real_BxT.T, gates_BxTx3H.swapaxes(0, 1)
+    inputs = real_TxB[..., None], gates_TxBx3H
     return scan_with_matrices(step, [recurrent_Hx3H], start_BxH, inputs, dtype, remat)
 
 
@@ -68,12 +68,15 @@ def bidirectional(
     """Returns both directions' states side by side, from zero. One scan runs the two."""
 
     def gates(gru: Gru) -> jax.Array:
-        return (matmul(x_BxTxD, gru.input, bfloat16) + gru.bias).astype(x_BxTxD.dtype)
+        gates_BxTx3H = matmul(x_BxTxD, gru.input, bfloat16) + gru.bias
+        return gates_BxTx3H.astype(x_BxTxD.dtype).swapaxes(0, 1)
 
-    ahead_BxTxH, back_BxTxH = jax.vmap(partial(run_gru, remat=remat))(
+    run_both = jax.vmap(partial(run_gru, remat=remat), in_axes=(0, 0, 1, 1), out_axes=1)
+    states_Tx2xBxH = run_both(
         jnp.stack([forward.recurrent, backward.recurrent]),
         jnp.zeros((2, len(x_BxTxD), forward.hidden)),
-        jnp.stack([gates(forward), gates(backward)[:, ::-1]]),
-        jnp.stack([real_BxT, real_BxT[:, ::-1]]),
+        jnp.stack([gates(forward), gates(backward)[::-1]], axis=1),
+        jnp.stack([real_BxT.T, real_BxT.T[::-1]], axis=1),
     )
-    return jnp.concatenate([ahead_BxTxH, back_BxTxH[:, ::-1]], axis=-1)
+    directions = states_Tx2xBxH[:, 0], states_Tx2xBxH[::-1, 1]
+    return jnp.concatenate([states.swapaxes(0, 1) for states in directions], axis=-1)

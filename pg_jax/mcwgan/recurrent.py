@@ -162,9 +162,10 @@ class Decoder(nn.Module):
         read_BxTxE = jnp.pad(words_BxTxE, [(0, 0), (1, 0), (0, 0)])
         unsaid_BxTxE = state.unsaid_BxE[:, None] - jnp.cumsum(read_BxTxE, axis=1)
         gates_BxTx3H = matmul(self._inputs(read_BxTxE, unsaid_BxTxE), self.gru.input, c.bfloat16)
-        gates_BxTx3H = (gates_BxTx3H + state.code_gates_Bx3H[:, None]).astype(c.dtype)
-        all_BxT = jnp.ones(read_BxTxE.shape[:2], bool)
-        hidden_BxTxH = run_gru(self.gru.recurrent, state.hidden_BxH, gates_BxTx3H, all_BxT, c.remat)
+        gates_TxBx3H = (gates_BxTx3H.swapaxes(0, 1) + state.code_gates_Bx3H).astype(c.dtype)
+        all_TxB = jnp.ones(gates_TxBx3H.shape[:2], bool)
+        hidden_TxBxH = run_gru(self.gru.recurrent, state.hidden_BxH, gates_TxBx3H, all_TxB, c.remat)
+        hidden_BxTxH = hidden_TxBxH.swapaxes(0, 1)
         features_BxTxE = self._features(matmul(hidden_BxTxH, self.output), unsaid_BxTxE)
         return self.attend(Decoded(hidden_BxTxH, features_BxTxE), code.memory)
 
@@ -265,7 +266,8 @@ class Generator(nn.Module):
 
         start = self.decoder.start(code), jnp.zeros_like(code.bag_BxE)
         matrices = [*self.decoder.matrices(), table_FxV, table_VxF]
-        return scan_with_matrices(step, matrices, start, jnp.arange(steps), c.dtype, c.remat)
+        outputs = scan_with_matrices(step, matrices, start, jnp.arange(steps), c.dtype, c.remat)
+        return jax.tree.map(lambda array: array.swapaxes(0, 1), outputs)
 
     def begin(self, code: Code) -> tuple[jax.Array, DecoderState]:
         state, features_BxE = self.decoder.step(self.decoder.start(code), 0 * code.bag_BxE)

@@ -25,9 +25,9 @@ def scan(step: Callable, start: Any, inputs: Any, remat: bool) -> Any:
 def scan_with_matrices(
     step: Callable, matrices: Sequence[jax.Array], start: Any, inputs: Any, dtype: Any, remat: bool
 ) -> Any:
-    """Scans `step(times, carry, input)`, and returns its outputs as BxT arrays.
+    """Scans `step(times, carry, input)`, and returns its outputs.
 
-    A step may call `times(x, matrix)` once for each of `matrices`, for a product in `dtype`.
+    A step must call `times(x, matrix)` once for each of `matrices`, for a product in `dtype`.
     Autodiff would add to each matrix's whole gradient at every step, and sum it over the devices
     there too. Here that gradient is one product, of all steps' operands.
     """
@@ -37,22 +37,25 @@ def scan_with_matrices(
     tapes = [_blank_tape(matrix, shape_TxB, dtype) for matrix in padded]
 
     def taped_step(carry: Any, own: Any) -> Any:
-        step_input, step_tapes = own
+        (step_input, gradient_slots), operands = own, {}
         unused = {id(matrix): i for i, matrix in enumerate(matrices)}
 
         def times(x: jax.Array, matrix: jax.Array, bfloat16: bool = False) -> jax.Array:
-            i, x_BxD = unused.pop(id(matrix)), x.reshape(len(x), -1).astype(dtype)
-            y_BxF = _taped_product(aligned(x_BxD, 1), *constants[i], step_tapes[i])
+            i = unused.pop(id(matrix))
+            operands[i] = aligned(x.reshape(len(x), -1).astype(dtype), 1)
+            y_BxF = _product(operands[i], *constants[i], gradient_slots[i])
             return y_BxF[:, : matrix.shape[1]].reshape(*x.shape[:-1], -1)
 
-        return sharding.constrain_rows(step(times, carry, step_input))
+        carry, output = sharding.constrain_rows(step(times, carry, step_input))
+        return carry, (output, jax.lax.stop_gradient([operands[i] for i in range(len(matrices))]))
 
-    _, outputs = scan(taped_step, start, (inputs, tapes), remat)
-    return jax.tree.map(lambda array: array.swapaxes(0, 1), outputs)
+    gradient_slots = [tape.result_gradient for tape in tapes]
+    _, (outputs, operands) = scan(taped_step, start, (inputs, gradient_slots), remat)
+    return _record(outputs, operands, [tape.operand for tape in tapes])
 
 
 class _Tape(NamedTuple):
-    """Nothing reads its values. Its cotangent carries two factors out of the backward loop."""
+    """Nothing reads its values. Its cotangent brings a matrix the two factors of its gradient."""
 
     operand: jax.Array
     result_gradient: jax.Array
@@ -75,21 +78,24 @@ _blank_tape.defvjp(lambda matrix, *rest: (_blank_tape(matrix, *rest), matrix), _
 
 
 @jax.custom_vjp
-def _taped_product(
-    x_BxD: jax.Array, matrix_DxF: jax.Array, transposed_FxD: jax.Array, tape: _Tape
-) -> jax.Array:
-    return matmul(x_BxD, matrix_DxF)
+def _product(x: jax.Array, matrix: jax.Array, transposed: jax.Array, slot: jax.Array) -> jax.Array:
+    """Returns `x @ matrix`. On the way back, it puts its result's gradient in `slot`."""
+    return matmul(x, matrix)
 
 
-def _keep_operand(
-    x_BxD: jax.Array, matrix_DxF: jax.Array, transposed_FxD: jax.Array, tape: _Tape
-) -> Any:
-    return matmul(x_BxD, matrix_DxF), (x_BxD, transposed_FxD)
+_product.defvjp(
+    lambda x, matrix, transposed, slot: (matmul(x, matrix), transposed),
+    lambda transposed, gradient: (matmul(gradient, transposed), None, None, gradient),
+)
 
 
-def _write_tape(kept: Any, gradient_BxF: jax.Array) -> Any:
-    x_BxD, transposed_FxD = kept
-    return matmul(gradient_BxF, transposed_FxD), None, None, _Tape(x_BxD, gradient_BxF)
+@jax.custom_vjp
+def _record(outputs: Any, operands: list[jax.Array], slots: list[jax.Array]) -> Any:
+    """Returns `outputs`. On the way back, it puts `operands` in `slots`."""
+    return outputs
 
 
-_taped_product.defvjp(_keep_operand, _write_tape)
+_record.defvjp(
+    lambda outputs, operands, slots: (outputs, operands),
+    lambda operands, gradient: (gradient, None, operands),
+)

@@ -14,11 +14,11 @@ def loss(scan, first, second, start, inputs):
         carry = jnp.tanh(times(jnp.sin(times(carry, first) + x), second))
         return carry, carry**2
 
-    return jnp.sum(scan(step, [first, second], start, inputs) * jnp.arange(4)[:, None])
+    return jnp.sum(scan(step, [first, second], start, inputs) * jnp.arange(4)[:, None, None])
 
 
 def plain(step, matrices, carry, inputs):
-    return jax.lax.scan(lambda c, x: step(jnp.matmul, c, x), carry, inputs)[1].swapaxes(0, 1)
+    return jax.lax.scan(lambda c, x: step(jnp.matmul, c, x), carry, inputs)[1]
 
 
 def gradient(scan):
