@@ -1,6 +1,7 @@
 """The flags that `generate` and `augment` share."""
 
 import argparse
+import contextlib
 import gc
 import os
 from pathlib import Path
@@ -26,6 +27,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     )
     add("--output", help="a file to write in place of standard output")
     add("--resume", action="store_true", help="go on from where a job into --output stopped")
+    add_overwrite(parser)
     add("--shard", metavar="I/N", help="do part I of N, counted from 0")
     add("--lang", help="the input's language (default: en, or the model's only one)")
     add("--to", help="translate into this language")
@@ -34,6 +36,10 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("--raw", action="store_true", help="the model's own samples, unchecked and unranked")
     add_temperature_and_beams(parser)
     add_for_decoding(parser)
+
+
+def add_overwrite(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--overwrite", action="store_true", help="replace what --output holds")
 
 
 def add_for_checks(parser: argparse.ArgumentParser, least: str) -> None:
@@ -93,7 +99,8 @@ def job(arguments: argparse.Namespace) -> "Job":
     model = arguments.model
     if model is None:
         model = ready.default(arguments.lang, arguments.to, arguments.via)
-    return Job(model, options, *output, arguments.precision, arguments.split_weights)
+    loading = arguments.precision, arguments.split_weights
+    return Job(model, options, *output, *loading, arguments.overwrite)
 
 
 def input_file(name: str) -> epath.Path:
@@ -104,14 +111,17 @@ def input_file(name: str) -> epath.Path:
 
 
 def keep_compiled_programs() -> None:
+    """Every host calls it. Only the first writes, so the folder is used only if all see it."""
     import jax
+
+    from pg_jax.parallel import hosts
 
     if os.environ.get("JAX_COMPILATION_CACHE_DIR"):
         return
     folder = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "pg-jax").expanduser()
-    try:
+    with contextlib.suppress(OSError):  # With a read-only home it only starts more slowly.
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    except OSError:
-        return  # With a read-only home it only starts more slowly.
+    if not hosts.all_can_use(folder):
+        return
     jax.config.update("jax_compilation_cache_dir", str(folder))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)

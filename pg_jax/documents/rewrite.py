@@ -27,6 +27,7 @@ _PARSERS = {"markdown": markdown.paragraphs, "text": plain.paragraphs, "json": m
 _KINDS = {
     ".md": "markdown",
     ".markdown": "markdown",
+    ".mdx": "markdown",
     ".txt": "text",
     ".json": "json",
     ".arb": "json",
@@ -47,22 +48,22 @@ class Document:
             data = stream.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise UserError(f"{path} is over the limit of {MAX_BYTES:,} bytes. Split it.")
-        self.encoding = _keeping_the_mark(files.encoding_of(path, encoding), data)
+        self.encoding = _keeping_the_mark(files.encoding_of(path, encoding) or "utf-8", data)
         try:
             self.text = self.decode(data)
             exact = self.encode(self.text) == data
         except UnicodeError:
-            exact = False
+            raise files.undecodable(str(path), self.encoding) from None
         if not exact:
             raise UserError(
                 f"{path} cannot be written back exactly as {self.encoding}. Save it as UTF-8."
             )
 
     def decode(self, data: bytes) -> str:
-        return data.decode(self.encoding, "surrogateescape")
+        return data.decode(self.encoding)
 
     def encode(self, text: str) -> bytes:
-        return text.encode(self.encoding, "surrogateescape")
+        return text.encode(self.encoding)
 
     def sentences(self, language: str) -> Iterator[Sentence]:
         try:
@@ -86,7 +87,10 @@ def rewrite(job: Job, document: Document, diff: bool) -> tuple[Counter[str], str
     """Writes the new document. Returns the counts of what happened, and a diff if asked for."""
     refuse_to_overwrite(job.output, [document.path])
     text, written = document.text, []
-    sentences = list(document.sentences(job.options["lang"] or "en"))
+    found = list(document.sentences(job.options["lang"] or "en"))
+    sentences = [sentence for sentence in found if sentence.is_prose]
+    if doubtful := len(found) - len(sentences):
+        log.info(f"Texts that stay, as they are not written as sentences: {doubtful:,}.")
     # Each input answers for the source up to the next, so a resumed job notices any edit.
     cuts = [0, *(sentence.place.start for sentence in sentences[1:]), len(text)]
 

@@ -4,20 +4,38 @@ Batches are split by row over both. The state is split along the weight axis, an
 data axis.
 """
 
+import logging
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jax.experimental import mesh_utils
-from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+from jax.sharding import AbstractMesh, AxisType, Mesh, NamedSharding, PartitionSpec
 
-from pg_jax.config import Config
+from pg_jax.config import Config, replace
 from pg_jax.errors import UserError, nearest_multiples
 from pg_jax.parallel.host_slice import HostSlice
 
-_AXES = _DATA, _WEIGHTS = "data", "weights"
+AXES = _DATA, WEIGHTS = "data", "weights"
+STACKED = "blocks"  # Arrays under this key have one more axis, which counts layers.
 _SMALLEST_TO_SPLIT = 4096  # Gathering a smaller array costs more than holding it whole.
+
+log = logging.getLogger(__name__)
+
+
+def with_rows_for(devices: int, config: Config) -> Config:
+    """On a pod that is some times larger than `train.row_multiple`, gives every device a row."""
+    train, parts = config.train, devices * config.train.accumulate
+    if parts == train.row_multiple or parts % train.row_multiple:
+        return config
+    changes = {"train.row_multiple": parts}
+    if "batch_size" in train:
+        changes["train.batch_size"] = train.batch_size + -train.batch_size % parts
+    listed = " and ".join(f"config.{key}={value}" for key, value in changes.items())
+    log.info(f"Using {listed}, so that each of the {devices} devices has rows.")
+    return replace(config, changes)
 
 
 def make_mesh(train: Config, devices: Sequence[Any] | None = None) -> Mesh:
@@ -36,8 +54,8 @@ def local_mesh(split_weights: bool = False) -> Mesh:
     return _mesh(jax.local_devices(), jax.local_device_count() if split_weights else 1)
 
 
-def splits_weights(mesh: Mesh) -> bool:
-    return mesh.shape[_WEIGHTS] > 1
+def splits_weights(mesh: Mesh | AbstractMesh) -> bool:
+    return mesh.shape.get(WEIGHTS, 1) > 1
 
 
 class RowLayout(NamedTuple):
@@ -66,31 +84,15 @@ def row_layout(weights_mesh: Mesh | None = None) -> RowLayout:
 
 
 def by_row(mesh: Mesh) -> NamedSharding:
-    return NamedSharding(mesh, PartitionSpec(_AXES))
+    return NamedSharding(mesh, PartitionSpec(AXES))
 
 
 def replicated(mesh: Mesh) -> NamedSharding:
     return NamedSharding(mesh, PartitionSpec())
 
 
-def constrain_rows(tree: Any, axis: int = 0) -> Any:
-    """Inside a step, keeps each array split by row. `axis` is the one that counts the rows.
-
-    With split weights, the compiler may otherwise move the whole batch to the weights.
-    """
-    return _constrain(tree, PartitionSpec(*[None] * axis, _AXES))
-
-
-def gather(tree: Any) -> Any:
-    """Inside a step, gives every device a whole copy of each array."""
-    return _constrain(tree, PartitionSpec())
-
-
-def _constrain(tree: Any, spec: PartitionSpec) -> Any:
-    """Only the steps of `training/steps.py` are traced with a mesh."""
-    if jax.sharding.get_abstract_mesh().size <= 1:
-        return tree
-    return jax.lax.with_sharding_constraint(tree, spec)
+def is_stacked(path: Sequence[Any]) -> bool:
+    return jax.tree_util.DictKey(STACKED) in path
 
 
 def on_own_rows(function: Any) -> Any:
@@ -146,16 +148,17 @@ def from_every_host(tree: Any, shardings: Any) -> Any:
 
 def state_shardings(shapes: Any, mesh: Mesh) -> Any:
     """Each large array is split along the weight axis, on its largest axis that divides evenly."""
-    parts = mesh.shape[_WEIGHTS]
+    parts = mesh.shape[WEIGHTS]
 
-    def place(array: jax.ShapeDtypeStruct) -> NamedSharding:
-        axes = [axis for axis, size in enumerate(array.shape) if size % parts == 0]
-        if parts == 1 or array.size < _SMALLEST_TO_SPLIT or not axes:
+    def place(path: Any, array: jax.ShapeDtypeStruct) -> NamedSharding:
+        first = int(is_stacked(path))  # A stack is split as each of its layers is.
+        axes = [axis for axis in range(first, array.ndim) if array.shape[axis] % parts == 0]
+        if parts == 1 or math.prod(array.shape[first:]) < _SMALLEST_TO_SPLIT or not axes:
             return replicated(mesh)
         largest = max(axes, key=array.shape.__getitem__)
-        return NamedSharding(mesh, PartitionSpec(*[None] * largest, _WEIGHTS))
+        return NamedSharding(mesh, PartitionSpec(*[None] * largest, WEIGHTS))
 
-    return jax.tree.map(place, shapes)
+    return jax.tree.map_with_path(place, shapes)
 
 
 def _weight_axis(train: Config, devices: int) -> int:
@@ -175,9 +178,9 @@ def _mesh(devices: Sequence[Any], weight_axis: int) -> Mesh:
     if len({getattr(device, "slice_index", 0) for device in devices}) > 1:
         # Each GPU machine counts as a slice, and `make_mesh` refuses more than one. Neighbours in
         # this order share a machine, and so the weight axis gets the fast links.
-        return Mesh(np.reshape(devices, shape), _AXES, axis_types=types)
+        return Mesh(np.reshape(devices, shape), AXES, axis_types=types)
     if 1 in shape:  # The order of one axis, which suits a ring of all the devices.
         ring = jax.make_mesh((len(devices),), (_DATA,), axis_types=types[:1], devices=devices)
-        return Mesh(ring.devices.reshape(shape), _AXES, axis_types=types)
+        return Mesh(ring.devices.reshape(shape), AXES, axis_types=types)
     grid = mesh_utils.create_device_mesh(shape, devices, allow_split_physical_axes=True)
-    return Mesh(grid, _AXES, axis_types=types)
+    return Mesh(grid, AXES, axis_types=types)

@@ -33,9 +33,11 @@ def interrupt_after(count, monkeypatch):
 
 
 def test_a_bad_line_gets_a_note_and_the_job_goes_on(pg_jax, generate, tmp_path):
-    lines = [b"\xef\xbb\xbfMy dad buys a boat.\r", b"caf\xe9", b"x" * 10**7, "a\u2028b".encode()]
+    lines = [b"My dad buys a boat.\r", b"caf\xe9", b"x" * 10**7, "a\u2028b".encode()]
     (tmp_path / "in.txt").write_bytes(b"\n".join([*lines, b"My dad buys a boat."]))
-    status, out, _ = pg_jax(*generate, "--format=jsonl")
+    status, out, err = pg_jax(*generate, "--format=jsonl")
+    assert (status, out) == (2, "") and "in.txt:2: its bytes are not UTF-8" in err
+    status, out, _ = pg_jax(*generate, "--format=jsonl", "--encoding=utf-8")
     first, broken, long, odd, last = map(json.loads, out.splitlines())
     assert status == 0 and first == last and first["paraphrases"] and odd["text"] == "a\u2028b"
     assert broken == {"text": "caf\ufffd", "paraphrases": [], "note": "it is not UTF-8"}
@@ -48,7 +50,8 @@ def test_an_input_saved_on_windows_gives_the_same_output(pg_jax, generate, tmp_p
     (tmp_path / "in.txt").write_bytes(text.encode())
     expected = pg_jax(*generate, "--format=jsonl")[1]
     (tmp_path / "in.txt").write_bytes(text.encode(encoding))
-    assert pg_jax(*generate, "--format=jsonl", "--lang=EN-us")[1] == expected and "café" in expected
+    flags = "--format=jsonl", "--lang=EN-us", "--encoding=cp1252"  # A byte-order mark overrules it.
+    assert pg_jax(*generate, *flags)[1] == expected and "café" in expected
 
 
 @pytest.mark.parametrize("kind", ["text", "jsonl"])
@@ -80,18 +83,6 @@ def test_no_part_of_the_model_can_be_the_output(pg_jax, generate, tiny_run, tmp_
     assert [path.read_bytes() for path in parts] == before
 
 
-def test_a_second_job_into_one_output_is_refused(pg_jax, generate, tmp_path):
-    first = "import sys; from pg_jax.documents.output import Output\n"
-    first += "o = Output(sys.argv[1], {}, False); o.open(); o.write('mine'); o.save()\n"
-    first += "print(flush=True); input()"
-    out, pipes = tmp_path / "out.txt", {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", first, out], **pipes) as running:
-        running.stdout.readline()
-        status, _, err = pg_jax(*generate, f"--output={out}")
-        running.communicate(b"\n")
-    assert status == 2 and "Another job" in err and out.read_text() == "mine"
-
-
 def test_resuming_gives_the_same_bytes_and_guards_the_work(pg_jax, generate, tmp_path, monkeypatch):
     whole, out, source = pg_jax(*generate)[1], tmp_path / "out.txt", tmp_path / "in.txt"
     job = [*generate, f"--output={out}"]
@@ -111,10 +102,10 @@ def test_resuming_gives_the_same_bytes_and_guards_the_work(pg_jax, generate, tmp
     assert "Resuming after 31" in pg_jax(*job, "--resume")[2] and out.read_text() == whole
     out.write_text("edited by hand\n")
     (tmp_path / f"{out.name}.progress").unlink()
-    assert "starting again" in pg_jax(*job, "--resume")[2] and out.read_text() == whole
-    assert (tmp_path / f"{out.name}.tail").read_text() == "edited by hand\n"
+    assert "no job to resume" in pg_jax(*job, "--resume")[2]
+    assert out.read_text() == "edited by hand\n"
     out.write_text("")
-    assert "starting again" in pg_jax(*job, "--resume")[2] and out.read_text() == whole
+    assert pg_jax(*job, "--resume")[0] == 0 and out.read_text() == whole
 
 
 @pytest.mark.slow

@@ -6,7 +6,7 @@ import pytest
 from jax._src.ad_checkpoint import saved_residuals
 
 from pg_jax import config
-from pg_jax.lm import LanguageModel
+from pg_jax.lm.model import LanguageModel
 from pg_jax.mcwgan.gan import Gan
 from tests.helpers import make_pairs, randomised, toy_tokenizer
 
@@ -16,7 +16,8 @@ KEY = jax.random.key(0)
 
 def lm_loss(settings):
     lm = LanguageModel(config.load("lm:tiny", settings | {"model.dropout": "0.3"}), toy_tokenizer())
-    return lambda key: lm.init(key).params, lambda params: lm.loss(True, params, PAIRS, KEY)[0]
+    row = lm.layout.rows(PAIRS, 12)
+    return lambda key: lm.init(key).params, lambda params: lm.loss(params, row, KEY)[0]
 
 
 def gan_loss(settings):

@@ -34,7 +34,7 @@ class Corpus:
         if not index.exists():
             folder.mkdir(parents=True, exist_ok=True)
             storage.write_whole(index, json.dumps(_write(folder, examples, filters)).encode())
-        saved = json.loads(index.read_text())
+        saved = storage.read_json(index)
         self.kinds = [Kind(*kind) for kind in saved["kinds"]]
         self.mined_only = saved.get("mined_only", False)  # Of its same-language pairs.
         self.paths = [folder / f"text-{i}.npz" for i in range(len(saved["sizes"]))]
@@ -144,7 +144,7 @@ def _runs(
     """Each shard's sentences, its kinds and its images' digests."""
     sentences: list[str] = []
     kind_N, images, size = [], [], 0
-    for source, target, a, b, label, image in examples:
+    for source, target, a, b, label, image, _ in examples:
         sentences += source, target
         kind_N.append(kinds[a, b, label])
         images.append(digest(image) if image else 0)

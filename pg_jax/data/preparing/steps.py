@@ -87,7 +87,7 @@ def _make(
             log.warning(
                 "There are no validation pairs, so TensorBoard's samples are of training data."
             )
-    columns = [name for name in Example._fields if name != "image_id"]
+    columns = [name for name in Example._fields if name not in ("image_id", "others")]
     held_out = (e for rows in validation.blocks() for e in validation.examples(rows))
     lines = (write_row(row, "\t") for row in (columns, *map(attrgetter(*columns), held_out)))
     storage.write_whole(into.folder / "validation.tsv", "".join(lines).encode())
@@ -176,7 +176,7 @@ def _store(
 
 
 def _remove_shards(folder: epath.Path, but: epath.Path | None = None) -> None:
-    for scratch in list(folder.glob("shards-*")):
+    for scratch in storage.matching(folder, "shards-*"):
         if scratch != but:
             scratch.rmtree()
 

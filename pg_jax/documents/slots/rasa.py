@@ -32,6 +32,17 @@ class _Example(NamedTuple):
     quoted: bool
 
 
+class _Loader(yaml.SafeLoader):
+    """Only an anchor's first alias repeats it, so the work grows no faster than the file."""
+
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
+        event = self.peek_event()
+        node = super().compose_node(parent, index)
+        if isinstance(event, yaml.AliasEvent) and event.anchor:
+            self.anchors[event.anchor] = yaml.ScalarNode("", "", node.start_mark, node.start_mark)
+        return node
+
+
 class RasaFile:
     """Offers its intents' examples as a `Table` offers its rows."""
 
@@ -39,7 +50,7 @@ class RasaFile:
 
     def __init__(self, path: epath.Path, encoding: str):
         self._path, lines, size = path, [], 0
-        for line in files.lines(path, files.encoding_of(path, encoding)):
+        for line in files.undamaged_lines(path, files.encoding_of(path, encoding)):
             lines.append(line)
             if (size := size + len(line)) > MAX_CHARACTERS:
                 raise UserError(f"{path} is over {MAX_CHARACTERS:,} characters. Split it.")
@@ -79,7 +90,7 @@ class RasaFile:
 
     def _parse(self) -> yaml.Node | None:
         try:
-            return yaml.compose(self._source, yaml.SafeLoader)
+            return yaml.compose(self._source, _Loader)
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             problem = error.problem
