@@ -12,7 +12,7 @@ import jax.numpy as jnp
 
 from pg_jax.mcwgan.recurrent import KERNEL_INIT, Dense
 from pg_jax.nn.precision import aligned, matmul
-from pg_jax.parallel import sharding
+from pg_jax.parallel import in_step
 
 _LEAK = 0.2
 
@@ -75,11 +75,12 @@ def _block(critic: Critic, x: jax.Array, block: int) -> jax.Array:
         Filter(name=f"block_{block}_{layer}")(x.shape[-1] + layer * critic.growth, critic.growth)
         for layer in range(critic.block_layers)
     ]
-    x = sharding.on_own_rows(dense_block)(x, filters)
+    # Otherwise the devices would sum the filters' gradients in bfloat16.
+    x = in_step.on_own_rows(dense_block, filters, x)
     return max_pool(Dense(x.shape[-1] // 2, name=f"transition_{block}")(x).astype(x.dtype))
 
 
-def dense_block(x_BxTxTxC: jax.Array, filters: Sequence[tuple[jax.Array, jax.Array]]) -> jax.Array:
+def dense_block(filters: Sequence[tuple[jax.Array, jax.Array]], x_BxTxTxC: jax.Array) -> jax.Array:
     """Each layer convolves the input and all earlier layers' outputs, and adds its own to them.
 
     A convolution is a sum over its channels. So each map is read once, for all later layers.

@@ -23,7 +23,7 @@ from pg_jax.mcwgan.recurrent import Code, Decoded, DecoderState, Generator, Recu
 from pg_jax.method import Metrics, Params, average, repeat_rows
 from pg_jax.nn.cross_entropy import labels_with_end, sum_log_probs, weighted_cross_entropy
 from pg_jax.nn.precision import activation_type, use_bfloat16
-from pg_jax.parallel import sharding
+from pg_jax.parallel import in_step
 from pg_jax.text.tokenizers import Tokenizer
 
 CRITIC_SIZES = "first_scale", "blocks", "block_layers", "growth", "mlp_width"
@@ -54,7 +54,7 @@ def unjoin(batch: Any, count: int) -> list[Any]:
 
 def draw_per_row(draw: Callable[[jax.Array], jax.Array], keys_B: jax.Array, use: Any) -> jax.Array:
     """Randomness belongs to a row, so it is the same however the batch is cut up."""
-    return jax.vmap(lambda key: draw(jax.random.fold_in(key, use)))(sharding.constrain_rows(keys_B))
+    return jax.vmap(lambda key: draw(jax.random.fold_in(key, use)))(in_step.constrain_rows(keys_B))
 
 
 PATTERN, HINTED_PATTERN, MIX, GUMBEL = range(4)  # Each step of `GUMBEL` counts on from it.

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from pg_jax.nn.precision import aligned, matmul
-from pg_jax.parallel import sharding
+from pg_jax.nn.precision import aligned, matmul, matmul_transposed, summed_outer_products
+from pg_jax.parallel import in_step
 
 Matmul = Callable[..., jax.Array]  # Called as `precision.matmul` is.
 
@@ -33,7 +33,7 @@ def scan_with_matrices(
     """
     shape_TxB = len(jax.tree.leaves(inputs)[0]), len(jax.tree.leaves(start)[0])
     padded = [aligned(matrix, 0, 1) for matrix in matrices]
-    constants = jax.lax.stop_gradient([(m.astype(dtype), m.astype(dtype).T) for m in padded])
+    constants = jax.lax.stop_gradient([matrix.astype(dtype) for matrix in padded])
     tapes = [_blank_tape(matrix, shape_TxB, dtype) for matrix in padded]
 
     def taped_step(carry: Any, own: Any) -> Any:
@@ -43,10 +43,10 @@ def scan_with_matrices(
         def times(x: jax.Array, matrix: jax.Array, bfloat16: bool = False) -> jax.Array:
             i = unused.pop(id(matrix))
             operands[i] = aligned(x.reshape(len(x), -1).astype(dtype), 1)
-            y_BxF = _product(operands[i], *constants[i], gradient_slots[i])
+            y_BxF = _product(operands[i], constants[i], gradient_slots[i])
             return y_BxF[:, : matrix.shape[1]].reshape(*x.shape[:-1], -1)
 
-        carry, output = sharding.constrain_rows(step(times, carry, step_input))
+        carry, output = in_step.constrain_rows(step(times, carry, step_input))
         return carry, (output, jax.lax.stop_gradient([operands[i] for i in range(len(matrices))]))
 
     gradient_slots = [tape.result_gradient for tape in tapes]
@@ -67,25 +67,25 @@ def _blank_tape(matrix_DxF: jax.Array, shape_TxB: tuple[int, int], dtype: Any) -
     return _Tape(*(jnp.full((*shape_TxB, width), blank, dtype) for width in matrix_DxF.shape))
 
 
-def _read_tape(shape_TxB: tuple[int, int], dtype: Any, matrix_DxF: jax.Array, tape: _Tape) -> Any:
-    # With the rows first, `matmul` can merge them with time, and none leaves its device.
-    x_BxTxD, gradient_BxTxF = sharding.constrain_rows([array.swapaxes(0, 1) for array in tape])
-    _, to_matrix = jax.vjp(partial(matmul, x_BxTxD), matrix_DxF)
-    return to_matrix(gradient_BxTxF)
+def _read_tape(shape_TxB: tuple[int, int], dtype: Any, _: None, tape: _Tape) -> tuple[jax.Array]:
+    operands, gradients = in_step.constrain_rows(tape, axis=1)
+    return (
+        summed_outer_products(operands, gradients, dtype == jnp.bfloat16, jnp.dtype("float32")),
+    )
 
 
-_blank_tape.defvjp(lambda matrix, *rest: (_blank_tape(matrix, *rest), matrix), _read_tape)
+_blank_tape.defvjp(lambda *arguments: (_blank_tape(*arguments), None), _read_tape)
 
 
 @jax.custom_vjp
-def _product(x: jax.Array, matrix: jax.Array, transposed: jax.Array, slot: jax.Array) -> jax.Array:
+def _product(x_BxD: jax.Array, matrix_DxF: jax.Array, slot_BxF: jax.Array) -> jax.Array:
     """Returns `x @ matrix`. On the way back, it puts its result's gradient in `slot`."""
-    return matmul(x, matrix)
+    return matmul(x_BxD, matrix_DxF)
 
 
 _product.defvjp(
-    lambda x, matrix, transposed, slot: (matmul(x, matrix), transposed),
-    lambda transposed, gradient: (matmul(gradient, transposed), None, None, gradient),
+    lambda x, matrix, slot: (matmul(x, matrix), matrix),
+    lambda matrix, gradient: (matmul_transposed(gradient, matrix), None, gradient),
 )
 
 

@@ -95,19 +95,6 @@ def is_stacked(path: Sequence[Any]) -> bool:
     return jax.tree_util.DictKey(STACKED) in path
 
 
-def on_own_rows(function: Any) -> Any:
-    """Inside a step, has each device run `function(rows, weights)` by itself.
-
-    The weights' gradient is then summed in their own type, whatever `function` rounds them to.
-    """
-    if jax.sharding.get_abstract_mesh().size <= 1:
-        return function
-    rows = PartitionSpec(_AXES)
-    return jax.shard_map(
-        function, in_specs=(rows, PartitionSpec()), out_specs=rows, check_vma=False
-    )
-
-
 def own_slice(mesh: Mesh) -> HostSlice:
     places = by_row(mesh).addressable_devices_indices_map((mesh.size,)).values()
     return HostSlice(tuple(sorted(place[0].start or 0 for place in places if place)), mesh.size)

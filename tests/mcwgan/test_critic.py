@@ -28,7 +28,7 @@ def test_a_dense_block_equals_one_convolution_a_layer_to_the_second_derivative()
         for inputs in (7, 10, 13)
     ]
 
-    def layer_by_layer(x, filters):
+    def layer_by_layer(filters, x):
         for kernel, bias in filters:
             grown = nn.Conv(3, (3, 3)).apply({"params": {"kernel": kernel, "bias": bias}}, x)
             x = jnp.concatenate([x, nn.leaky_relu(grown, 0.2)], axis=-1)
@@ -36,9 +36,9 @@ def test_a_dense_block_equals_one_convolution_a_layer_to_the_second_derivative()
 
     def results(block):
         def penalty(filters):
-            return (jax.grad(lambda x: nn.tanh(block(x, filters)).sum())(x) ** 2).sum()
+            return (jax.grad(lambda x: nn.tanh(block(filters, x)).sum())(x) ** 2).sum()
 
-        return jax.tree.leaves(jax.jit(lambda f: (block(x, f), jax.grad(penalty)(f)))(filters))
+        return jax.tree.leaves(jax.jit(lambda f: (block(f, x), jax.grad(penalty)(f)))(filters))
 
     for ours, plain in zip(results(dense_block), results(layer_by_layer), strict=True):
         np.testing.assert_allclose(ours, plain, rtol=1e-4, atol=1e-3)
@@ -64,9 +64,10 @@ def test_the_penalty_and_its_gradient_in_bfloat16_are_close_to_those_in_float32(
         results, (jnp.bfloat16, jnp.float32)
     )
     error = optax.tree.norm(optax.tree.sub(gradient, true_gradient))
+    assert 0.9 < true_norms.mean() < 1.2  # As in training, and where the penalty is most delicate.
     assert {x.dtype for x in jax.tree.leaves((norms, gradient))} == {np.dtype("float32")}
     np.testing.assert_allclose(norms.mean(), true_norms.mean(), rtol=0.01)
-    np.testing.assert_allclose(penalty, true_penalty, rtol=0.03)
+    np.testing.assert_allclose(penalty, true_penalty, atol=0.003)
     assert 0 < error < 0.08 * optax.tree.norm(true_gradient)
 
 

@@ -252,7 +252,7 @@ def test_in_bfloat16_no_float32_logits_are_kept_and_decoding_gives_float32():
     kept = saved_residuals(lambda p: gan.generated_states(p, CLASSES, KEYS, 0.5), params)
     logits = [x for x, _ in kept if x.ndim == 3 and x.shape[-1] >= TOKENIZER.vocab_size]
     assert {x.dtype.name for x in logits} == {"bfloat16"}
-    first, _ = jax.eval_shape(lambda: gan.prefill(params, CLASSES[0], KEYS[:, None], 4))
+    first, _ = jax.eval_shape(lambda p: gan.prefill(p, CLASSES[0], KEYS[:, None], 4), params)
     assert first.dtype == np.float32
 
 
