@@ -34,17 +34,17 @@ class InteractionMap(nn.Module):
         bias = self.param("bias", nn.initializers.zeros, (self.channels,))
         rows, columns = source_BxTxH[:, :, None], candidate_BxTxH[:, None]
         parts = rows, columns, jnp.abs(rows - columns), rows * columns
-        products = map(matmul, [part.astype(self.dtype) for part in parts], kernels)
+        products = map(convolve_1x1, [part.astype(self.dtype) for part in parts], kernels)
         return sum((x.astype(jnp.float32) for x in products), bias).astype(self.dtype)
 
 
 class Filter(nn.Module):
-    """The kernel and the bias of a 3x3 convolution."""
+    """The kernel and the bias of a convolution."""
 
     @nn.compact
-    def __call__(self, inputs: int, outputs: int) -> tuple[jax.Array, jax.Array]:
-        kernel = self.param("kernel", KERNEL_INIT, (3, 3, inputs, outputs))
-        return kernel, self.param("bias", nn.initializers.zeros, (outputs,))
+    def __call__(self, *shape: int) -> tuple[jax.Array, jax.Array]:
+        kernel = self.param("kernel", KERNEL_INIT, shape)
+        return kernel, self.param("bias", nn.initializers.zeros, shape[-1:])
 
 
 class Critic(nn.Module):
@@ -71,13 +71,15 @@ class Critic(nn.Module):
 
 
 def _block(critic: Critic, x: jax.Array, block: int) -> jax.Array:
+    channels, growth = x.shape[-1], critic.growth
     filters = [
-        Filter(name=f"block_{block}_{layer}")(x.shape[-1] + layer * critic.growth, critic.growth)
+        Filter(name=f"block_{block}_{layer}")(3, 3, channels + layer * growth, growth)
         for layer in range(critic.block_layers)
     ]
     # Otherwise the devices would sum the filters' gradients in bfloat16.
     x = in_step.on_own_rows(dense_block, filters, x)
-    return max_pool(Dense(x.shape[-1] // 2, name=f"transition_{block}")(x).astype(x.dtype))
+    kernel, bias = Filter(name=f"transition_{block}")(x.shape[-1], x.shape[-1] // 2)
+    return max_pool((convolve_1x1(x, kernel) + bias).astype(x.dtype))
 
 
 def dense_block(filters: Sequence[tuple[jax.Array, jax.Array]], x_BxTxTxC: jax.Array) -> jax.Array:
@@ -90,14 +92,18 @@ def dense_block(filters: Sequence[tuple[jax.Array, jax.Array]], x_BxTxTxC: jax.A
     for layer in range(len(filters)):
         end = start + maps[-1].shape[-1]
         later = jnp.concatenate([kernel[:, :, start:end] for kernel, _ in filters[layer:]], axis=-1)
-        shares = jnp.split(convolve(maps[-1], later), len(sums), axis=-1)
+        shares = jnp.split(convolve_3x3(maps[-1], later), len(sums), axis=-1)
         finished, *sums = (total + share for total, share in zip(sums, shares, strict=True))
         maps.append(nn.leaky_relu(finished, _LEAK).astype(x_BxTxTxC.dtype))
         start = end
     return jnp.concatenate(maps, axis=-1)
 
 
-def convolve(x_BxTxTxC: jax.Array, kernel: jax.Array) -> jax.Array:
+def convolve_1x1(x_BxTxTxC: jax.Array, kernel: jax.Array) -> jax.Array:
+    return matmul(aligned(x_BxTxTxC, 3), aligned(kernel, 0, 1))[..., : kernel.shape[-1]]
+
+
+def convolve_3x3(x_BxTxTxC: jax.Array, kernel: jax.Array) -> jax.Array:
     operands = aligned(x_BxTxTxC, 3), aligned(kernel.astype(x_BxTxTxC.dtype), 2, 3)
     axes = "NHWC", "HWIO", "NHWC"
     y = jax.lax.conv_general_dilated(*operands, (1, 1), "SAME", dimension_numbers=axes)
