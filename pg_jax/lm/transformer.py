@@ -19,7 +19,7 @@ from pg_jax.nn import lora, quantization
 from pg_jax.nn.dropout import dropout
 from pg_jax.nn.precision import activation_type
 from pg_jax.nn.scan import kept, scan_layers
-from pg_jax.parallel.in_step import constrain_rows
+from pg_jax.parallel import in_step
 from pg_jax.parallel.sharding import STACKED
 
 INIT = nn.initializers.normal(0.02)
@@ -71,11 +71,11 @@ class Transformer(nn.Module):
         next token is the target's, else -1. With stacked weights, as in training, it has no cache.
         """
         c = self.config
-        x_BxLxD = constrain_rows(quantization.look_up(self.token_embedding, tokens_BxL))
+        x_BxLxD = quantization.look_up(self.token_embedding, tokens_BxL)
         if c.traits.scaled_embedding:
             x_BxLxD *= c.width**0.5
         if not c.traits.rotary:
-            x_BxLxD += self.position_embedding[positions_BxL]
+            x_BxLxD += in_step.look_up(self.position_embedding, positions_BxL)
         if c.language_at_input:
             x_BxLxD += jax.nn.one_hot(writing_BxL, c.languages) @ self.target_embedding
         x_BxLxD = _dropped(self, x_BxLxD.astype(activation_type(c.bfloat16)), c.dropout * train)

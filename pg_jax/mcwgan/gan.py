@@ -244,7 +244,7 @@ class Gan:
             targets = join([pairs.target for pairs in classes[: len(sources)]])
             order_keys_B = draw_per_row(lambda key: key, keys_B, DECOYS_ORDER)
             embedding = stop_gradient(params["generator"]["embedding"])
-            decoys_BxTxE = embedding[variants.shuffled(targets, order_keys_B)]
+            decoys_BxTxE = in_step.look_up(embedding, variants.shuffled(targets, order_keys_B))
             decoy_B = draw_per_row(partial(jax.random.bernoulli, p=shuffled_share), keys_B, DECOY)
             words_BxTxE = jnp.where(decoy_B[:, None, None], decoys_BxTxE, words_BxTxE)
             length_B = jnp.where(decoy_B, targets.length_B, length_B)

@@ -4,7 +4,6 @@ Shapes: B batch, T time, E embedding, H hidden, C code, Z pattern, V vocabulary.
 """
 
 import dataclasses
-import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -242,7 +241,7 @@ class Generator(nn.Module):
 
     def teacher_force(self, code: Code, tokens_BxT: jax.Array) -> Decoded:
         """Computes An and Liu's dec(c) on the true words, for T + 1 steps."""
-        return self.decoder(code, self._look_up(tokens_BxT))
+        return self.decoder(code, in_step.look_up(self.embedding, tokens_BxT))
 
     def attend(self, decoded: Decoded, memory: Memory | None) -> Decoded:
         return self.decoder.attend(decoded, memory)
@@ -287,8 +286,4 @@ class Generator(nn.Module):
 
     def _embed(self, tokens_BxT: jax.Array, length_B: jax.Array) -> tuple[jax.Array, jax.Array]:
         real_BxT = is_real(tokens_BxT, length_B)
-        return self._look_up(tokens_BxT) * real_BxT[..., None], real_BxT
-
-    def _look_up(self, tokens_BxT: jax.Array) -> jax.Array:
-        """Left to itself, the compiler would gather the whole batch's words for the gradient."""
-        return in_step.on_own_rows(operator.getitem, self.embedding, tokens_BxT)
+        return in_step.look_up(self.embedding, tokens_BxT) * real_BxT[..., None], real_BxT

@@ -11,6 +11,7 @@ import flax.linen as nn
 import jax
 
 from pg_jax.mcwgan.recurrent import EMBEDDING_INIT, readout_with_bias
+from pg_jax.parallel import in_step
 
 
 class EncoderDecoder(nn.Module):
@@ -49,7 +50,7 @@ class WordModel(EncoderDecoder):
         self.drop = nn.Dropout(self.dropout, deterministic=False)
 
     def embed(self, tokens: jax.Array) -> jax.Array:
-        return self.drop(self.embedding[tokens])
+        return self.drop(in_step.look_up(self.embedding, tokens))
 
     def readout(self, features: jax.Array) -> tuple[jax.Array, jax.Array]:
         features *= 2 * self.embedding_width**-0.5

@@ -15,6 +15,7 @@ from pg_jax.lm.transformer_config import TransformerConfig
 from pg_jax.mcwgan.recurrent import is_real
 from pg_jax.models.seq2seq import EncoderDecoder
 from pg_jax.nn.precision import activation_type
+from pg_jax.parallel import in_step
 
 
 class TranslatorState(NamedTuple):
@@ -105,5 +106,7 @@ class Translator(EncoderDecoder):
         return features, self.embedding
 
     def _embed(self, tokens_BxT: jax.Array, positions_BxT: jax.Array) -> jax.Array:
-        x_BxTxD = self.embedding[tokens_BxT] + self.position_embedding[positions_BxT]
+        positions_BxT = jnp.broadcast_to(positions_BxT, tokens_BxT.shape)
+        x_BxTxD = in_step.look_up(self.embedding, tokens_BxT)
+        x_BxTxD += in_step.look_up(self.position_embedding, positions_BxT)
         return self.dropout(x_BxTxD.astype(activation_type(self.config.bfloat16)))

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from pg_jax.nn.precision import cpu_features, cpu_fix_layout, matmul_transposed, use_bfloat16
+from pg_jax.parallel import in_step
 
 PRECISIONS = ("auto", "float32", "bfloat16", "int8")
 LARGE = 20_000_000  # Weights. A smaller model stays in a processor's caches, and gains nothing.
@@ -89,7 +90,7 @@ def weight(module: nn.Module, name: str, init: Callable[..., Any], shape: tuple[
 
 def look_up(embedding_VxD: Any, ids: jax.Array) -> jax.Array:
     if not isinstance(embedding_VxD, Quantized):
-        return embedding_VxD[ids].astype(float)
+        return in_step.look_up(embedding_VxD, ids).astype(float)
     values, scales = jax.tree.map(lambda array: array[ids], embedding_VxD)
     return values.astype(float) if scales is None else _rotated(values * scales)
 

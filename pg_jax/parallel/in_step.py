@@ -3,6 +3,7 @@
 `training/steps.py` traces each step with its mesh.
 """
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -49,6 +50,11 @@ def on_own_rows(function: Callable[..., Any], whole: Any, *rows: Any) -> Any:
     own = PartitionSpec(AXES)
     specs = PartitionSpec(), *[own] * len(rows)
     return jax.shard_map(function, in_specs=specs, out_specs=own, check_vma=False)(whole, *rows)
+
+
+def look_up(table: jax.Array, ids: jax.Array) -> jax.Array:
+    """`table[ids]`. Left to itself, the compiler may gather the whole batch for its gradient."""
+    return on_own_rows(operator.getitem, table, ids)
 
 
 def shared_out(function: Callable[[jax.Array], jax.Array], items: jax.Array) -> jax.Array:
