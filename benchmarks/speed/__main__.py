@@ -22,11 +22,16 @@ def works(flags: argparse.Namespace) -> Works:
     given = {"pairs": flags.pairs, "rounds": flags.rounds}
     small_gan = partial(gan.measure, f"mcwgan:{variant('small')}", **given, rows=64)
     count, sample = 2 if flags.tiny else flags.sentences, "sample:paraphrases"
+    precision = "float32" if flags.float32 else "auto"
     return {
         "raw": partial(generation.measure, **given, count=count),
-        "lm": partial(lm.measure, f"lm:{variant('small')}", flags.translations, flags.rounds, 8),
-        "tuning": partial(lm.measure, "lm:quickstart", sample, flags.rounds, 2),
-        "lora": partial(lm.measure, "lm:quickstart", sample, flags.rounds, 2, lora_rank=16),
+        "lm": partial(
+            lm.measure, f"lm:{variant('small')}", flags.translations, flags.rounds, 8, precision
+        ),
+        "tuning": partial(lm.measure, "lm:quickstart", sample, flags.rounds, 2, precision),
+        "lora": partial(
+            lm.measure, "lm:quickstart", sample, flags.rounds, 2, precision, lora_rank=16
+        ),
         "gan-likelihood": partial(small_gan, stage="likelihood"),
         "gan-adversarial": small_gan,
     }
@@ -55,6 +60,7 @@ def main() -> None:
     add("--only", action="append", help="one work by name; may be repeated")
     add("--rounds", type=int, default=3)
     add("--sentences", type=int, default=128, help="in bulk generation")
+    add("--float32", action="store_true", help="train language models without bfloat16")
     add("--tiny", action="store_true", help="toy sizes, to try the benchmark itself")
     flags = parser.parse_args()
     known, rows = works(flags), list[Row]()

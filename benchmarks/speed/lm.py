@@ -15,16 +15,18 @@ from speed.race import Row, Run, compare, median, peer, race
 from speed.training import Setup, Trainer, set_up
 
 
-def measure(name: str, pairs: str, rounds: int, steps: int, lora_rank: int = 0) -> Iterator[Row]:
+def measure(
+    name: str, pairs: str, rounds: int, steps: int, precision: str, lora_rank: int = 0
+) -> Iterator[Row]:
     """With a `lora_rank`, the peer is PEFT."""
     # Where the processor has no fast bfloat16, PyTorch takes minutes for a step in it.
-    types = [False, True] if use_bfloat16("auto") else [False]
+    types = [False, True] if use_bfloat16(precision) else [False]
     ways = {
         ("bfloat16" if bfloat16 else "float32") + ", compiled" * compiled: (bfloat16, compiled)
         for bfloat16, compiled in itertools.product(types, [False, True])
     }
     with (
-        set_up(name, pairs, {"model.lora_rank": lora_rank}) as setup,
+        set_up(name, pairs, {"model.lora_rank": lora_rank, "train.precision": precision}) as setup,
         contextlib.ExitStack() as running,
     ):
         same = for_the_peer(setup, steps)

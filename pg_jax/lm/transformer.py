@@ -198,15 +198,16 @@ class Mlp(nn.Module):
     @nn.compact
     def __call__(self, x_BxLxD: jax.Array) -> jax.Array:
         c = self.config
-        activation = nn.gelu if c.traits.gelu else nn.silu
-        inner = Linear(c, c.inner_width, name="up")(x_BxLxD)
-        # An activation's parts are as large as its input, and cheaper to compute again than store.
-        if c.traits.gated:
-            gate = Linear(c, c.inner_width, name="gate")(x_BxLxD)
-            inner = jax.checkpoint(lambda inner, gate: inner * activation(gate))(inner, gate)
-        else:
-            inner = jax.checkpoint(activation)(inner)
-        return Linear(c, c.width, name="down")(inner)
+        names = ("up", "gate") if c.traits.gated else ("up",)
+        inner = [Linear(c, c.inner_width, name=name)(x_BxLxD) for name in names]
+
+        @jax.checkpoint  # Its parts are cheaper to compute again for the gradient than to store.
+        def activated(up: jax.Array, gate: jax.Array | None = None) -> jax.Array:
+            activation, up = nn.gelu if c.traits.gelu else nn.silu, up.astype(float)
+            y = activation(up) if gate is None else up * activation(gate.astype(float))
+            return y.astype(x_BxLxD.dtype)
+
+        return Linear(c, c.width, name="down")(activated(*inner))
 
 
 class Linear(nn.Module):

@@ -10,9 +10,9 @@ from jax.ad_checkpoint import checkpoint_name
 
 from pg_jax.parallel import in_step, sharding
 
-# A model of up to this many layers is unrolled. That is faster, as a loop must copy what it keeps
-# for the gradient into stacks and out again. docs/performance.md has the figures.
-_MOST_UNROLLED = {"gpu": 12, "cpu": 6}
+# On a GPU, a model of up to this many layers is unrolled, as a loop must copy what it keeps for the
+# gradient into stacks and out again. A CPU gains little. docs/performance.md has the figures.
+_MOST_UNROLLED = {"gpu": 12}
 _KEPT = "kept"
 
 
