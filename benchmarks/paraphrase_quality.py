@@ -26,9 +26,9 @@ import sacrebleu
 from pg_jax import Paraphraser, methods
 from pg_jax.data import readers
 from pg_jax.decoding.generator import Generator
-from pg_jax.judging.checks import overlap
-from pg_jax.judging.judge import Judge
-from pg_jax.saved.pretrained import weights
+from pg_jax.judge.checks import overlap
+from pg_jax.judge.judge import Judge
+from pg_jax.pretrained import weights
 from pg_jax.saved.workdir import Workdir
 from pg_jax.text.folding import fold
 from pg_jax.text.tokenizers import Pretrained

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from pg_jax.errors import UserError
 
 if TYPE_CHECKING:
-    from pg_jax.judging.checking import check
+    from pg_jax.judge.checking import check
     from pg_jax.paraphrasing.paraphraser import Paraphraser
 
 __all__ = ["Paraphraser", "UserError", "check"]
@@ -18,7 +18,7 @@ def __getattr__(name: str) -> Any:
 
         return Paraphraser
     if name == "check":
-        from pg_jax.judging.checking import check
+        from pg_jax.judge.checking import check
 
         return check
     raise AttributeError(f"module 'pg_jax' has no attribute {name!r}")

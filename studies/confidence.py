@@ -20,10 +20,10 @@ from scipy import optimize, special, stats
 from pg_jax.cli.job_flags import keep_compiled_programs
 from pg_jax.errors import UserError
 from pg_jax.evaluation.tables import table
-from pg_jax.judging import confidence
-from pg_jax.judging.checking import check
-from pg_jax.judging.confidence import Chances, Fit
-from pg_jax.judging.judge import MULTILINGUAL, Judge
+from pg_jax.judge import confidence
+from pg_jax.judge.checking import check
+from pg_jax.judge.confidence import Chances, Fit
+from pg_jax.judge.judge import MULTILINGUAL, Judge
 from pg_jax.nn import quantization
 from pg_jax.text.folding import fold
 from studies.labels import Labelled, read

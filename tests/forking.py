@@ -101,7 +101,7 @@ def _serve():
     # Importing starts no backend, and so none of the threads that a fork would lose.
     import jax
 
-    import pg_jax.experiment  # noqa: F401
+    import pg_jax.train  # noqa: F401
     from pg_jax.data.quiet_tensorflow import import_tensorflow
 
     import_tensorflow()

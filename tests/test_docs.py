@@ -6,9 +6,10 @@ import shlex
 import numpy as np
 import pytest
 
-from pg_jax import Paraphraser, cli, config, experiment, methods
+from pg_jax import Paraphraser, cli, config, methods
 from pg_jax.cli import config_flags
 from pg_jax.data import readers
+from pg_jax.train import train_run
 from tests.helpers import ROOT
 from tests.lm.test_lm_learns import meaning
 
@@ -59,7 +60,7 @@ def test_the_guides_method_learns_to_paraphrase(tmp_path, monkeypatch):
     (tmp_path / "gru.py").write_text(method)
     (tmp_path / "_config.py").write_text(settings)
     monkeypatch.setattr(methods, "__path__", [*methods.__path__, str(tmp_path)])
-    experiment.train(config.load(str(tmp_path / "_config.py")), str(tmp_path / "run"))
+    train_run(config.load(str(tmp_path / "_config.py")), str(tmp_path / "run"))
     inputs = sorted({e.source for e in readers.read(str(tmp_path / "run/data/validation.tsv"))})
     outputs = Paraphraser.load(tmp_path / "run").paraphrase(inputs, n=1, raw=True, temperature=0)
     kept = [meaning(o, "en") == meaning(i, "en") for i, (o,) in zip(inputs, outputs, strict=True)]

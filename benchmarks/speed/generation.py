@@ -12,9 +12,9 @@ from etils import epath
 
 from pg_jax import Paraphraser, config, methods
 from pg_jax.data import readers
+from pg_jax.pretrained import hub, settings, weights
 from pg_jax.saved import checkpoints
 from pg_jax.saved.model import SavedModel, export
-from pg_jax.saved.pretrained import hub, settings, weights
 from pg_jax.text.tokenizers import Pretrained, Tokenizer
 from speed.race import Row, Run, compare, peer, race
 

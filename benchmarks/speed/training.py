@@ -14,8 +14,8 @@ from pg_jax.data.preparing import prepared, steps
 from pg_jax.method import Batch, Method, Metrics, State
 from pg_jax.nn.stacking import stack
 from pg_jax.parallel import sharding
-from pg_jax.saved.pretrained import hub
-from pg_jax.saved.pretrained.settings import resolve
+from pg_jax.pretrained import hub
+from pg_jax.pretrained.settings import resolve
 from pg_jax.text.tokenizers import KINDS, Tokenizer
 from pg_jax.training.monitor import not_finite
 from pg_jax.training.steps import state_shapes, train_step

@@ -26,7 +26,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from pg_jax.data import files
-    from pg_jax.documents.augment import augment
+    from pg_jax.paraphrasing.documents.augment import augment
 
     path = job_flags.input_file(arguments.file)
     if not files.is_rereadable(path):

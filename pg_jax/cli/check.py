@@ -28,9 +28,9 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from pg_jax.data import files
     from pg_jax.data.formats.records import json_line
-    from pg_jax.documents import line_pairs
-    from pg_jax.judging.checking import check
-    from pg_jax.judging.judge import MULTILINGUAL
+    from pg_jax.judge.checking import check
+    from pg_jax.judge.judge import MULTILINGUAL
+    from pg_jax.paraphrasing.documents import line_pairs
 
     if arguments.n < 1:
         raise UserError(f"--n is {arguments.n}, but must be 1 or more.")

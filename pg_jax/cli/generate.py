@@ -25,7 +25,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from pg_jax.data.formats.records import json_line
-    from pg_jax.documents.job import Item
+    from pg_jax.paraphrasing.documents.job import Item
 
     def render(item: Item, result: Result, _: Counter[str]) -> str:
         if arguments.format == "jsonl":
@@ -47,7 +47,7 @@ def run(arguments: argparse.Namespace) -> None:
 def _texts(arguments: argparse.Namespace) -> tuple[Callable[[], Iterable[str]], bool]:
     """A way to read the inputs, and whether it works more than once."""
     from pg_jax.data import files
-    from pg_jax.documents.job import refuse_to_overwrite
+    from pg_jax.paraphrasing.documents.job import refuse_to_overwrite
 
     if bool(arguments.texts) == bool(arguments.input):
         raise UserError("Give either TEXT arguments or --input=FILE (- for standard input).")

@@ -13,7 +13,7 @@ from pg_jax import ready, storage
 from pg_jax.errors import UserError
 
 if TYPE_CHECKING:
-    from pg_jax.documents.job import Job
+    from pg_jax.paraphrasing.documents.job import Job
 
 _OPTIONS = "n lang seed difference to via raw temperature top_k top_p beams batch_size"
 
@@ -51,7 +51,7 @@ def add_for_checks(parser: argparse.ArgumentParser, least: str) -> None:
 
 def for_checks(arguments: argparse.Namespace) -> dict[str, Any]:
     """The last two are None unless given, as they are for a job that began before they existed."""
-    from pg_jax.judging.checks import skipped
+    from pg_jax.judge.checks import skipped
 
     return {
         "keep": ",".join(arguments.keep or []),
@@ -88,7 +88,7 @@ def add_precision(parser: argparse.ArgumentParser) -> None:
 
 
 def job(arguments: argparse.Namespace) -> "Job":
-    from pg_jax.documents.job import Job
+    from pg_jax.paraphrasing.documents.job import Job
 
     if (arguments.output or "").endswith(".gz"):
         raise UserError("--output is not compressed. Leave out .gz, or pipe the output to gzip.")

@@ -27,7 +27,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from pg_jax.data import files
-    from pg_jax.documents.rewrite import Document, rewrite
+    from pg_jax.paraphrasing.documents.rewrite import Document, rewrite
 
     for flag, reason in _NOT_FOR_DOCUMENTS.items():
         if getattr(arguments, flag):

@@ -16,10 +16,11 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     preemption.exit_at_sigterm()
-    from pg_jax import experiment, storage
+    from pg_jax import storage
     from pg_jax.config import shipped_configs_pinned
     from pg_jax.parallel import hosts
     from pg_jax.saved.workdir import Workdir
+    from pg_jax.train import train_run
 
     with storage.failures_reported((workdir := Workdir(arguments.workdir)).root):
         shipped_configs = workdir.shipped_configs()
@@ -29,4 +30,4 @@ def run(arguments: argparse.Namespace) -> None:
     with hosts.joined(cluster):
         preemption.exit_at_sigterm()  # Joining installs JAX's own handler.
         job_flags.keep_compiled_programs()
-        experiment.train(config, arguments.workdir, shipped_configs)
+        train_run(config, arguments.workdir, shipped_configs)

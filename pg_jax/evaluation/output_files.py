@@ -8,10 +8,10 @@ from typing import Any
 from pg_jax import storage
 from pg_jax.data import files
 from pg_jax.data.formats import Reading
-from pg_jax.documents.tables import Table, kind_of
 from pg_jax.errors import UserError
 from pg_jax.evaluation import systems
 from pg_jax.evaluation.systems import Case, System
+from pg_jax.paraphrasing.documents.tables import Table, kind_of
 
 _BLANK_RECORD = re.compile(r'\{"text": " *",')  # What `generate` writes for a blank line.
 

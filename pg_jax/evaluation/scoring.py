@@ -30,7 +30,7 @@ from pg_jax.evaluation.systems import (
     warn_if_tokenised,
     without_inputs_as_references,
 )
-from pg_jax.saved.pretrained import hub
+from pg_jax.pretrained import hub
 
 FORMAT_VERSION = 1
 _NEED_REFERENCES = ("bleu", "chrf", "rouge", "meteor")

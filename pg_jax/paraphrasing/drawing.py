@@ -10,7 +10,7 @@ from typing import NamedTuple
 from pg_jax.decoding.generator import Decoding, Draw, Generator
 from pg_jax.decoding.guides import Guides
 from pg_jax.decoding.steering import Guide
-from pg_jax.judging import checks
+from pg_jax.judge import checks
 from pg_jax.method import Params
 from pg_jax.paraphrasing.options import Options
 from pg_jax.text import spans

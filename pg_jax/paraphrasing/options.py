@@ -7,7 +7,7 @@ from typing import Any
 from pg_jax.config import Config, integer, number, split_list
 from pg_jax.decoding.sampling import Sampling
 from pg_jax.errors import UserError
-from pg_jax.judging import checks, judge
+from pg_jax.judge import checks, judge
 from pg_jax.text import languages
 
 MAX_BEAMS = 64

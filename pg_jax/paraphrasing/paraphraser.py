@@ -17,7 +17,7 @@ from pg_jax import methods, ready
 from pg_jax.config import Config, choice
 from pg_jax.decoding.generator import Generator
 from pg_jax.errors import UserError, nearest
-from pg_jax.judging.judge import Judge
+from pg_jax.judge.judge import Judge
 from pg_jax.method import Method, Params
 from pg_jax.nn import quantization
 from pg_jax.parallel import sharding

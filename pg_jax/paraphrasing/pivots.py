@@ -12,8 +12,8 @@ from collections.abc import Sequence
 import regex
 
 from pg_jax.decoding.generator import Draw, Generator
-from pg_jax.judging import edits
-from pg_jax.judging.checks import words
+from pg_jax.judge import edits
+from pg_jax.judge.checks import words
 from pg_jax.method import Params
 from pg_jax.paraphrasing.drawing import Attempt, Drawer, Source
 from pg_jax.paraphrasing.options import Options

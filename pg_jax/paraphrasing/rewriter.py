@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from pg_jax.config import Config
 from pg_jax.decoding.generator import Decoding, Draw, Generator
 from pg_jax.decoding.sampling import Sampling
-from pg_jax.judging import checks, confidence, edits
-from pg_jax.judging.judge import Judge
+from pg_jax.judge import checks, confidence, edits
+from pg_jax.judge.judge import Judge
 from pg_jax.method import Params
 from pg_jax.paraphrasing.drawing import SAMPLES_READ_ONCE, Attempt, Drawer, Source
 from pg_jax.paraphrasing.options import Options

@@ -27,8 +27,8 @@ from pg_jax.config import Config, as_json, replace, upgrades
 from pg_jax.errors import UserError, first_line
 from pg_jax.method import Method
 from pg_jax.nn import lora
-from pg_jax.saved import checkpoints, outputs, safetensors_files, sharing, stored_arrays
-from pg_jax.saved.pretrained import bert, hub, weights
+from pg_jax.pretrained import hub, safetensors_files, weights
+from pg_jax.saved import checkpoints, outputs, sharing, stored_arrays
 from pg_jax.saved.workdir import TOKENIZER, Workdir, read_tokenizer
 from pg_jax.text.tokenizers import Tokenizer
 
@@ -138,7 +138,7 @@ def export(
     if base_is_local := config.model.get("lora_rank") and not sharing.is_on_the_hub(base):
         config = replace(config, {"model.pretrained": sharing.BESIDE + sharing.last_name(base)})
     with outputs.drafted(folder, remedy=NEW_OUTPUT) as draft:
-        for name in bert.FILES if include_judge else ():
+        for name in hub.ENCODER_FILES if include_judge else ():
             (draft / _JUDGE).mkdir(exist_ok=True)
             with storage.local_copy(hub.find(model.judge, name)) as file:
                 shutil.copyfile(file, draft / _JUDGE / name)

@@ -15,9 +15,9 @@ from pg_jax.errors import UserError
 from pg_jax.method import FROZEN, Method, State
 from pg_jax.nn.lora import ADAPTER
 from pg_jax.parallel import hosts, sharding
+from pg_jax.pretrained import weights
 from pg_jax.saved import checkpoints, stored_arrays
 from pg_jax.saved.model import open_model
-from pg_jax.saved.pretrained import weights
 
 log = logging.getLogger(__name__)
 

@@ -14,9 +14,9 @@ from pg_jax.data.preparing import steps
 from pg_jax.data.preparing.prepared import Prepared, Recipe
 from pg_jax.data.store import TokenStore
 from pg_jax.errors import StorageError, UserError
+from pg_jax.pretrained import hub
 from pg_jax.saved import shared_store
 from pg_jax.saved.model import open_model
-from pg_jax.saved.pretrained import hub
 from pg_jax.saved.workdir import Workdir
 
 log = logging.getLogger(__name__)

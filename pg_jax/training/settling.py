@@ -8,11 +8,11 @@ from pg_jax import methods, storage
 from pg_jax.config import Config, flatten, replace, split_list
 from pg_jax.data.formats import Reading
 from pg_jax.errors import UserError
-from pg_jax.judging.judge import Judge
+from pg_jax.judge.judge import Judge
 from pg_jax.nn.precision import use_bfloat16
+from pg_jax.pretrained import hub, settings, weights
 from pg_jax.saved import sharing
 from pg_jax.saved.model import SavedModel, open_model
-from pg_jax.saved.pretrained import hub, settings, weights
 from pg_jax.saved.workdir import Workdir
 from pg_jax.text import languages
 from pg_jax.training import resuming

@@ -20,9 +20,9 @@ from pg_jax import methods
 from pg_jax.lm.model import LanguageModel
 from pg_jax.method import FROZEN
 from pg_jax.nn.lora import ADAPTER
+from pg_jax.pretrained import weights
 from pg_jax.saved import checkpoints
 from pg_jax.saved.model import SavedModel
-from pg_jax.saved.pretrained import weights
 from studies.labels import Labelled
 from studies.ready_english import trees
 

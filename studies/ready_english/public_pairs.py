@@ -8,10 +8,10 @@ from collections.abc import Collection, Iterator
 
 from pg_jax.data import readers
 from pg_jax.data.examples import POSITIVE, digest
-from pg_jax.judging import edits
-from pg_jax.judging.checking import check
-from pg_jax.judging.checks import words
-from pg_jax.judging.word_classes import is_content
+from pg_jax.judge import edits
+from pg_jax.judge.checking import check
+from pg_jax.judge.checks import words
+from pg_jax.judge.word_classes import is_content
 
 _MUST_BE_ZERO = ("dropped_words", "added_words", "lost_qualifiers", "gained_qualifiers")
 _ALSO_ZERO = ("changed_prepositions", "repeated_words", "repeated_phrases", "reordering")

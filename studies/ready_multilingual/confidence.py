@@ -16,8 +16,8 @@ from pg_jax import methods, ready
 from pg_jax.cli.job_flags import keep_compiled_programs
 from pg_jax.decoding.generator import Generator
 from pg_jax.evaluation.tables import table
-from pg_jax.judging import confidence
-from pg_jax.judging.judge import MULTILINGUAL
+from pg_jax.judge import confidence
+from pg_jax.judge.judge import MULTILINGUAL
 from pg_jax.nn import quantization
 from pg_jax.paraphrasing.drawing import Drawer
 from pg_jax.paraphrasing.options import Options

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from pg_jax import Paraphraser
-from pg_jax.documents import job
+from pg_jax.paraphrasing.documents import job
 from pg_jax.paraphrasing.results import Paraphrase, Result
 from tests.helpers import ROOT
 

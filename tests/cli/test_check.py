@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 import pg_jax as package
-from pg_jax.judging import checking
-from pg_jax.judging.judge import Verdict
+from pg_jax.judge import checking
+from pg_jax.judge.judge import Verdict
 
 SOURCES = ["Ship it on monday.", "Close the café.", "Send the bill.", "Call me.", "Pay the bill."]
 OUTPUTS = ["Send it on tuesday.", "Shut the café.", "Send the duck.", "", "Can you pay the bill?"]

@@ -6,9 +6,9 @@ from etils import epath
 from pg_jax import cli
 from pg_jax.data import readers
 from pg_jax.data.preparing.prepared import Prepared
-from pg_jax.mining import grouping
-from pg_jax.mining.candidates import Link
-from pg_jax.mining.round_trips import RoundTrips
+from pg_jax.paraphrasing.mining import grouping
+from pg_jax.paraphrasing.mining.candidates import Link
+from pg_jax.paraphrasing.mining.round_trips import RoundTrips
 from pg_jax.saved.description import supervision
 from tests.lm.test_lm_learns import meaning
 

@@ -9,9 +9,10 @@ import time
 
 import pytest
 
-from pg_jax import Paraphraser, UserError, experiment
+from pg_jax import Paraphraser, UserError
 from pg_jax.data.preparing import steps
 from pg_jax.saved.description import describe
+from pg_jax.train import train_run
 from pg_jax.training import run_data
 from tests.data.test_prepare import contents
 from tests.helpers import run_pg_jax, tiny_config, write_toy_files
@@ -43,21 +44,19 @@ def test_a_run_trains_from_a_store_without_the_files_and_generates_without_the_s
     tmp_path, monkeypatch
 ):
     settings = write_toy_files(tmp_path, 100) | {"train.steps": 2, "model.layers": 1}
-    experiment.train(tiny_config(settings), str(tmp_path / "own"))
+    train_run(tiny_config(settings), str(tmp_path / "own"))
     run_data.prepare_store(tiny_config(settings | {"data.store": tmp_path / "store"}))
     settings["data.train"].unlink()
     monkeypatch.delattr(steps, "prepare")
     run = str(tmp_path / "run")
-    experiment.train(tiny_config(settings | {"data.store": tmp_path / "store"}), run)
+    train_run(tiny_config(settings | {"data.store": tmp_path / "store"}), run)
     own, shared = describe(str(tmp_path / "own")), describe(run)
     assert own | {"config": 0} == shared | {"config": 0} and not (tmp_path / "run/data").exists()
 
     (tmp_path / "store").rename(tmp_path / "moved")
     with pytest.raises(UserError, match="No file matches"):
-        experiment.train(tiny_config(settings | {"data.store": tmp_path / "store"}), run)
-    experiment.train(
-        tiny_config(settings | {"data.store": tmp_path / "moved", "train.steps": 3}), run
-    )
+        train_run(tiny_config(settings | {"data.store": tmp_path / "store"}), run)
+    train_run(tiny_config(settings | {"data.store": tmp_path / "moved", "train.steps": 3}), run)
     shutil.rmtree(tmp_path / "moved")
     assert describe(run)["step"] == 3
     assert len(Paraphraser.load(run).paraphrase(["My dad runs."], raw=True)[0]) == 3

@@ -1,5 +1,5 @@
-from pg_jax.mining.candidates import Candidate, Link
-from pg_jax.mining.substitutions import with_swaps
+from pg_jax.paraphrasing.mining.candidates import Candidate, Link
+from pg_jax.paraphrasing.mining.substitutions import with_swaps
 
 PAIRS = [
     Candidate("Veo el auto.", "Veo el coche.", "es", 1),

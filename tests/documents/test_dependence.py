@@ -7,8 +7,8 @@ import pytest
 
 from pg_jax import UserError
 from pg_jax.data import readers
-from pg_jax.documents.slots.alignment import LOST, SlotError
-from pg_jax.documents.slots.columns import AnnotatedRow, find_slot_columns
+from pg_jax.paraphrasing.documents.slots.alignment import LOST, SlotError
+from pg_jax.paraphrasing.documents.slots.columns import AnnotatedRow, find_slot_columns
 
 TEXT = "book a flight from Paris to Berlin"
 WORDS = TEXT.split()

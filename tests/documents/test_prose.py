@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from pg_jax.documents.prose import messages
+from pg_jax.paraphrasing.documents.prose import messages
 
 CASES = Path(__file__).parents[1] / "cases"
 SITES = sorted(Path(__file__).with_name("sites").iterdir())

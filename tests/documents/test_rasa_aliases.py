@@ -2,7 +2,7 @@ from unittest import mock
 
 from etils import epath
 
-from pg_jax.documents.slots import rasa
+from pg_jax.paraphrasing.documents.slots import rasa
 
 
 def test_aliases_of_aliases_cost_no_more_than_the_files_lines(tmp_path):

@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from pg_jax.documents import rewrite as rewriting
+from pg_jax.paraphrasing.documents import rewrite as rewriting
 
 HELP, MESSAGES = (Path(__file__).with_name(n).read_text() for n in ("help.md", "messages.json"))
 NEW = {

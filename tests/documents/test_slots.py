@@ -6,11 +6,11 @@ from etils import epath
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pg_jax.documents.slots import inline
-from pg_jax.documents.slots.alignment import LOST, SWAPPED, SlotError
-from pg_jax.documents.slots.columns import AnnotatedRow, find_slot_columns
-from pg_jax.documents.slots.rasa import RasaFile
 from pg_jax.errors import UserError
+from pg_jax.paraphrasing.documents.slots import inline
+from pg_jax.paraphrasing.documents.slots.alignment import LOST, SWAPPED, SlotError
+from pg_jax.paraphrasing.documents.slots.columns import AnnotatedRow, find_slot_columns
+from pg_jax.paraphrasing.documents.slots.rasa import RasaFile
 
 FLIGHT = "fly from [Paris](origin) to [Berlin](goal)"
 TEXT, NEW = "fly from New York to Oslo", "to Oslo, from New York."

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from pg_jax import UserError
 from pg_jax.data import files, readers
 from pg_jax.data.formats import Reading
-from pg_jax.documents.tables import Table
+from pg_jax.paraphrasing.documents.tables import Table
 
 
 @pytest.fixture

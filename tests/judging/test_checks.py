@@ -4,7 +4,7 @@ import pytest
 
 from pg_jax import UserError, check
 from pg_jax.data import readers
-from pg_jax.judging.checks import Checks, overlap, skipped
+from pg_jax.judge.checks import Checks, overlap, skipped
 
 REFUND = "Refund $418.50 by 3 May."
 POLICY = "Policy 77-AB-1042 covers calls to +44 20 7946 0000."

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy import special
 
-from pg_jax.judging import confidence, edits
-from pg_jax.judging.confidence import Chances
+from pg_jax.judge import confidence, edits
+from pg_jax.judge.confidence import Chances
 from pg_jax.paraphrasing.results import Paraphrase
 from studies import confidence as study
 

@@ -6,7 +6,7 @@ import pytest
 from safetensors.numpy import save_file
 
 from pg_jax import UserError
-from pg_jax.judging.judge import Judge
+from pg_jax.judge.judge import Judge
 from tests.helpers import ROOT, write_byte_tokenizer
 
 DEBERTA = {

@@ -7,13 +7,14 @@ import pytest
 from etils import epath
 from safetensors.numpy import load_file, save_file
 
-from pg_jax import Paraphraser, UserError, config, experiment, methods
-from pg_jax.judging import confidence
-from pg_jax.judging.encoder import embed
-from pg_jax.judging.judge import MULTILINGUAL, Judge
+from pg_jax import Paraphraser, UserError, config, methods
+from pg_jax.judge import confidence
+from pg_jax.judge.encoder import embed
+from pg_jax.judge.judge import MULTILINGUAL, Judge
+from pg_jax.pretrained import hub
 from pg_jax.saved.model import export, open_model
-from pg_jax.saved.pretrained import hub
 from pg_jax.saved.workdir import Workdir
+from pg_jax.train import train_run
 from tests.helpers import ROOT, write_byte_tokenizer
 
 TEXT = "My dad buys a boat again."
@@ -120,7 +121,7 @@ def test_another_kind_of_model_is_refused_before_any_work(folder, tmp_path, chan
     (folder / "config.json").write_text(json.dumps(ROBERTA | change))
     with pytest.raises(UserError, match=message):
         judged = config.load("lm:tiny", {"decode.judge": str(folder)})
-        experiment.train(judged, str(tmp_path / "run"))
+        train_run(judged, str(tmp_path / "run"))
     assert not (tmp_path / "run").exists()
 
 
@@ -135,7 +136,7 @@ def test_a_run_names_its_judge_and_an_export_holds_a_local_one(
     assert not is_judged(copy)
     monkeypatch.chdir(folder.parent)
     strict = config.load("lm:tiny", {"decode.judge": folder.name, "decode.min_agreement": "1"})
-    experiment.train(strict, str(copy))
+    train_run(strict, str(copy))
     monkeypatch.chdir(copy)
     assert is_judged(copy) and not (copy / "judge").exists()
     export(open_model(copy), epath.Path(tmp_path / "offline"), include_judge=False)
@@ -149,7 +150,7 @@ def test_a_run_names_its_judge_and_an_export_holds_a_local_one(
     model = Paraphraser.load(copy)  # Translations and raw samples need no judge.
     assert model.paraphrase([TEXT], n=1, to="fr")[0] and model.paraphrase([TEXT], raw=True)[0]
     monkeypatch.chdir(folder.parent)
-    experiment.train(strict, str(copy))  # Nor does training, once the judge has been checked.
+    train_run(strict, str(copy))  # Nor does training, once the judge has been checked.
 
 
 def test_the_judge_rejects_and_ranks(tiny_run):

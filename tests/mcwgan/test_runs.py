@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 
-from pg_jax import Paraphraser, UserError, config, experiment
+from pg_jax import Paraphraser, UserError, config
 from pg_jax.data import readers
 from pg_jax.saved.description import describe
 from pg_jax.saved.workdir import Workdir
+from pg_jax.train import train_run
 from studies.adversarial.classes import critic_area
 from tests.helpers import read_events, run_pg_jax, train_fully
 from tests.lm.test_lm_learns import meaning
@@ -40,9 +41,7 @@ def test_a_trained_reencoding_critic_marks_down_shuffled_words_but_not_the_refer
     """It learns word order from the generator's mistakes, so the generator must still make some."""
     keys = {"train.likelihood_steps": 150, "critic.warmup_steps": 99, "train.steps": 100}
     keys |= {"critic.reencode": True, "train.eval_sentences": 0, "train.sample_sentences": 0}
-    experiment.train(
-        config.load("mcwgan:tiny", {k: str(v) for k, v in keys.items()}), str(tmp_path)
-    )
+    train_run(config.load("mcwgan:tiny", {k: str(v) for k, v in keys.items()}), str(tmp_path))
     events = read_events(tmp_path)
     reference, shuffled = (
         events[f"validation/gap/{name}"][250] for name in ("reference", "shuffled")
@@ -103,4 +102,4 @@ def test_1_and_8_devices_agree_hinge_included(tmp_path):
 )
 def test_settings_that_cannot_work_are_refused(tmp_path, overrides, message):
     with pytest.raises(UserError, match=message):
-        experiment.train(config.load("mcwgan:tiny", overrides), str(tmp_path))
+        train_run(config.load("mcwgan:tiny", overrides), str(tmp_path))

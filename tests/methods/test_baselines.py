@@ -10,10 +10,10 @@ from flax import linen as nn
 from scipy import integrate, stats
 
 from pg_jax import Paraphraser, UserError, config, methods
+from pg_jax.baselines.adversarial_nmt import AdversarialNmt, advantages
+from pg_jax.baselines.residual_lstm import Lstm
+from pg_jax.baselines.vae_svg import kl_from_prior
 from pg_jax.data import readers
-from pg_jax.methods.adversarial_nmt import AdversarialNmt, advantages
-from pg_jax.methods.vae_svg import kl_from_prior
-from pg_jax.models.lstm import Lstm
 from tests.helpers import make_pairs, randomised, read_events, toy_tokenizer, train_fully
 from tests.lm.test_lm_learns import meaning
 

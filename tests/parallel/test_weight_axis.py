@@ -15,7 +15,7 @@ pytestmark = pytest.mark.slow
 WATCH = """
 import atexit, collections, gc, json, sys, jax
 from pg_jax.decoding.generator import Generator
-from pg_jax.saved.pretrained.weights import Weights
+from pg_jax.pretrained.weights import Weights
 from pg_jax.training import first_state, loop
 
 seen = collections.Counter()

@@ -5,7 +5,7 @@ import pytest
 from pg_jax import Paraphraser, methods
 from pg_jax.config import replace
 from pg_jax.data import toy
-from pg_jax.judging import confidence
+from pg_jax.judge import confidence
 from pg_jax.saved.model import open_model
 
 TEXT = "My dad buys a boat again."

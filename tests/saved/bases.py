@@ -9,7 +9,7 @@ from safetensors.numpy import save_file
 
 from pg_jax import config
 from pg_jax.lm.model import LanguageModel
-from pg_jax.saved.pretrained import hub, settings, weights
+from pg_jax.pretrained import hub, settings, weights
 from pg_jax.text.pretrained_tokenizer import Pretrained
 from tests.helpers import write_byte_tokenizer
 

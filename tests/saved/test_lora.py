@@ -8,7 +8,7 @@ import pytest
 from etils import epath
 from safetensors.numpy import load_file
 
-from pg_jax import Paraphraser, UserError, cli, config, experiment, methods
+from pg_jax import Paraphraser, UserError, cli, config, methods
 from pg_jax.lm.model import LanguageModel
 from pg_jax.parallel import sharding
 from pg_jax.saved import stored_arrays
@@ -16,6 +16,7 @@ from pg_jax.saved.description import describe
 from pg_jax.saved.huggingface import folder as huggingface
 from pg_jax.saved.model import SavedModel, open_model
 from pg_jax.saved.workdir import Workdir
+from pg_jax.train import train_run
 from pg_jax.training import first_state, settling
 from tests.helpers import make_pairs, tiny_config, toy_tokenizer
 from tests.saved.bases import write_llama
@@ -40,7 +41,7 @@ PAIRS = make_pairs([([5, 6, 7], 0, [8, 9], 0), ([10, 11], 0, [12, 13, 14], 0)] *
 
 def train(workdir, base, changes=None):
     settings = SETTINGS | {"model.pretrained": base} | (changes or {})
-    experiment.train(config.load("lm:lora", {k: str(v) for k, v in settings.items()}), str(workdir))
+    train_run(config.load("lm:lora", {k: str(v) for k, v in settings.items()}), str(workdir))
     return workdir
 
 

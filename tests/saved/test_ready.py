@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from pg_jax import Paraphraser, UserError, config, ready
-from pg_jax.judging import confidence
+from pg_jax.judge import confidence
 from pg_jax.saved.description import describe
 from pg_jax.saved.model import open_model
 from pg_jax.text.folding import fold

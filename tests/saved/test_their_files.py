@@ -9,9 +9,9 @@ from etils import epath
 from safetensors.numpy import load_file, save_file
 
 from pg_jax import UserError, config
+from pg_jax.judge import bert_weights, sentence_encoders
 from pg_jax.saved import sharing
 from pg_jax.saved.model import open_model
-from pg_jax.saved.pretrained import bert, sentence_encoders
 from pg_jax.text.pretrained_tokenizer import Pretrained
 from tests.saved.bases import warm_model, write_llama
 
@@ -26,7 +26,7 @@ def test_saved_padding_and_truncation_are_off(tmp_path, text):
     saved = json.loads(file.read_text()) | {"padding": PADDING, "truncation": TRUNCATION}
     file.write_text(json.dumps(saved))
     ids = [saved["model"]["vocab"][letter] for letter in text]
-    assert bert.encode(bert.read_tokenizer(str(tmp_path)), text) == ids
+    assert bert_weights.encode(bert_weights.read_tokenizer(str(tmp_path)), text) == ids
     assert Pretrained.adopt(epath.Path(file), ["en"], 300).encode([text])[0][1:] == ids
 
 

@@ -9,7 +9,8 @@ import threading
 import numpy as np
 import pytest
 
-from pg_jax import Paraphraser, UserError, config, experiment
+from pg_jax import Paraphraser, UserError, config
+from pg_jax.train import train_run
 from tests.helpers import ROOT
 from tests.saved.bases import LLAMA, logits, warm_model, write_llama
 
@@ -56,11 +57,9 @@ def test_a_run_starts_from_the_weights_and_then_needs_them_no_more(folder, tmp_p
     first = warm_model(folder)[1]["token_embedding"]
     overrides = {"model.pretrained": str(folder), "train.real_token_share": "0"}
     overrides |= {"train.steps": "2", "data.holdout": "0", "decode.judge": ""}
-    experiment.train(config.load("lm:quickstart", overrides), str(tmp_path / "run"))
+    train_run(config.load("lm:quickstart", overrides), str(tmp_path / "run"))
     shutil.rmtree(folder)
-    experiment.train(
-        config.load("lm:quickstart", overrides | {"train.steps": "3"}), str(tmp_path / "run")
-    )
+    train_run(config.load("lm:quickstart", overrides | {"train.steps": "3"}), str(tmp_path / "run"))
     tuned = Paraphraser.load(tmp_path / "run").params["token_embedding"]
     assert 0 < np.abs(tuned - first).max() < 1e-2
 

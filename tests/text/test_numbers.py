@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from pg_jax.data.filters import Filters
 from pg_jax.evaluation.measures.faults import faults
 from pg_jax.evaluation.systems import Case, Output
-from pg_jax.judging.checks import Checks
+from pg_jax.judge.checks import Checks
 from pg_jax.text import numbers
 
 SAME = [

@@ -41,10 +41,10 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _mine(arguments: argparse.Namespace, path: epath.Path) -> Counter[str]:
     from pg_jax.data import readers
-    from pg_jax.judging.judge import MULTILINGUAL, Judge
-    from pg_jax.mining import candidates, selection, substitutions
-    from pg_jax.mining.round_trips import RoundTrips
+    from pg_jax.judge.judge import MULTILINGUAL, Judge
     from pg_jax.nn import quantization
+    from pg_jax.paraphrasing.mining import candidates, selection, substitutions
+    from pg_jax.paraphrasing.mining.round_trips import RoundTrips
     from pg_jax.text import languages
 
     wanted = [languages.required(name, "--languages") for name in split_list(arguments.languages)]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pg_jax.evaluation.measures import Measured, means
 from pg_jax.evaluation.systems import Output
-from pg_jax.judging.checking import check
+from pg_jax.judge.checking import check
 
 
 def confidence(outputs: Sequence[Output], judge: str, language: str) -> Measured:

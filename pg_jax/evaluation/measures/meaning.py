@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pg_jax.evaluation.measures import Measured, cosine, means
 from pg_jax.evaluation.systems import Output
-from pg_jax.judging.encoder import embed
+from pg_jax.judge.encoder import embed
 
 
 def meaning(outputs: Sequence[Output], name: str) -> Measured:

@@ -13,11 +13,11 @@ from pg_jax import methods
 from pg_jax.config import Config, upgrades
 from pg_jax.errors import UserError
 from pg_jax.lm import difference
+from pg_jax.pretrained import hub, settings
+from pg_jax.pretrained.families import FAMILIES, OUTPUT_LAYER, Family, stored_as
 from pg_jax.saved import outputs
 from pg_jax.saved.huggingface import card, vocabulary
 from pg_jax.saved.model import NEW_OUTPUT, SavedModel
-from pg_jax.saved.pretrained import hub, settings
-from pg_jax.saved.pretrained.families import FAMILIES, OUTPUT_LAYER, Family, stored_as
 from pg_jax.text.tokenizers import WORD_KINDS
 
 SHARD_BYTES = 2**31  # Only one shard is in memory at a time.

@@ -13,7 +13,7 @@ from pg_jax.config import Config
 from pg_jax.errors import UserError
 from pg_jax.method import Stage, State
 from pg_jax.parallel import sharding
-from pg_jax.saved.pretrained import settings
+from pg_jax.pretrained import settings
 from pg_jax.training import stand_ins, steps
 from pg_jax.training.monitor import peak_tflops
 from pg_jax.training.planning import hlo, roofline, slices

@@ -1,1 +1,0 @@
-"""Flax Linen modules: no losses and no I/O."""
