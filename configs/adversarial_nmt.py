@@ -8,12 +8,12 @@ from pg_jax import config as pg_config
 def paper() -> ConfigDict:
     """An and Liu give no settings for it. A star marks a value of ours."""
     config = pg_config.baseline("adversarial_nmt", "mcwgan:paper")
-    config.model = {"layers": 1, "embedding_width": 300, "hidden": 512}  # *
-    config.model.update(dropout=0.3, vectors="")  # *
-    config.adversary = {"channels": 20, "mlp_width": 20}  # *
-    config.loss = {"likelihood_share": 0.5}
-    config.generator_optimizer = config.optimizer.to_dict() | {"learning_rate": 1e-4}  # *
-    config.adversary_optimizer = config.optimizer.to_dict()  # *
+    config.model.update(layers=1, embedding_width=300, hidden=512)  # *
+    config.model.update(dropout=0.3)  # *
+    config.adversary.update(channels=20, mlp_width=20)  # *
+    config.loss.update(likelihood_share=0.5)
+    config.generator_optimizer.update(config.optimizer.to_dict() | {"learning_rate": 1e-4})  # *
+    config.adversary_optimizer.update(config.optimizer.to_dict())  # *
     config.train.update(likelihood_steps=30_000, adversary_steps=2000, steps=10_000)  # *
     config.train.update(batch_tokens=2688, real_token_share=0.0)  # * 64 pairs
     config.train.sorted_batches = 8

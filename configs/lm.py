@@ -27,52 +27,32 @@ def paper() -> ConfigDict:
     config.data.max_tokens = 126  # * Two sentences and their markers then fill a row of 256.
     config.tokenizer.vocab_size = 50_000
     config.tokenizer.sample = 5_000_000  # *
-    config.model = {
-        "pretrained": "",
-        "blocks": "gpt2",
-        "layers": 12,
-        "width": 768,
-        "heads": 12,
-        "kv_heads": 0,
-        "head_width": 0,
-        "attention_scale": 0.0,
-        "tied_output": True,
-        "window": 0,
-        "global_every": 0,
-        "inner_width": 3072,
-        "max_length": 512,  # *
-        "norm_epsilon": 1e-5,
-        "rotary_base": 10_000.0,
-        "rotary_scaling": 1.0,
-        "rotary_trained_length": 0,
-        "window_rotary_base": 0.0,
-        "lora_rank": 0,
-        "base_sha256": "",
-        "dropout": 0.1,  # *
-        "language_width": 64,  # *
-        "language_at_input": False,
-        "visible_source": False,
-        "learned_difference": False,
-    }
-    config.loss = {"source_weight": 1.0}
-    config.noise = {"deletion": 0.01, "insertion": 0.0, "reordering": 0.01, "distance": 5}
-    config.noise.rare_words = 0.0
-    config.optimizer = {
-        "name": "adamw",
-        "learning_rate": 1e-4,
-        "warmup_steps": 10_000,  # *
-        "decay": "linear",  # *
-        "b1": 0.9,
-        "b2": 0.999,
-        "weight_decay": 0.01,
-        "clip_norm": 1.0,  # *
-    }
+    config.model.update(
+        blocks="gpt2",
+        layers=12,
+        width=768,
+        heads=12,
+        inner_width=3072,
+        max_length=512,  # *
+        dropout=0.1,  # *
+        language_width=64,  # *
+    )
+    config.loss.update(source_weight=1.0)
+    config.noise.update(deletion=0.01, insertion=0.0, reordering=0.01, distance=5)
+    config.optimizer.update(
+        name="adamw",
+        learning_rate=1e-4,
+        warmup_steps=10_000,  # *
+        decay="linear",  # *
+        b1=0.9,
+        b2=0.999,
+        weight_decay=0.01,
+        clip_norm=1.0,  # *
+    )
     config.train.monolingual_steps = 50_000  # *
     config.train.steps = 200_000  # *
     config.train.batch_tokens = 131_072  # *
     config.train.real_token_share = 0.98
-    config.train.paraphrase_share = 0.0
-    config.train.fused_attention = False
     config.train.row_multiple = 256
     config.train.log_every = 100
     config.train.eval_every = 5000

@@ -11,41 +11,28 @@ def paper() -> ConfigDict:
     config.data.train = "tfds:glue/qqp"  # Or, for its other table, tfds:coco_captions.
     config.data.update(max_tokens=20, holdout=4500, both_directions=False)  # * of all labels
     config.tokenizer.update(kind="words", vocab_size=30_000, sample=5_000_000)  # * the size
-    config.model = {
-        "embedding_width": 300,
-        "hidden": 512,
-        "encoder_layers": 2,
-        "pattern_width": 128,
-        "bag_of_words": False,
-        "attention_width": 0,
-        "vectors": "",  # The paper used 300-wide GloVe; give its file.
-    }
-    config.critic = {
-        "labels": "1,0",
-        "first_scale": 0.3,
-        "blocks": 3,
-        "block_layers": 8,
-        "growth": 20,
-        "mlp_width": 256,  # *
-        "steps": 1,
-        "warmup_steps": 0,
-        "own_source": False,
-        "reencode": False,
-        "shuffled_share": 0.0,
-        "hardest_of": 1,
-    }
-    config.gumbel = {"temperature": 0.5, "final_temperature": 0.0, "straight_through": False}  # *
-    config.loss = {
-        "alpha": 1.0,  # *
-        "beta": 0.5,  # *
-        "penalty_weight": 10.0,  # *
-        "adversarial_weight": 1.0,
-        "likelihood_weight": 0.0,
-        "teacher_forcing": False,
-        "pattern_hint": 0.0,
-        "reconstruction_share": 1.0,
-        "code_matching": 0.0,
-    }
+    config.model.update(
+        embedding_width=300,
+        hidden=512,
+        encoder_layers=2,
+        pattern_width=128,
+        vectors="",  # The paper used 300-wide GloVe; give its file.
+    )
+    config.critic.update(
+        labels="1,0",
+        first_scale=0.3,
+        blocks=3,
+        block_layers=8,
+        growth=20,
+        mlp_width=256,  # *
+        steps=1,
+    )
+    config.gumbel.update(temperature=0.5, final_temperature=0.0, straight_through=False)  # *
+    config.loss.update(
+        alpha=1.0,  # *
+        beta=0.5,  # *
+        penalty_weight=10.0,  # *
+    )
     adam = {  # * all of it
         "name": "adamw",
         "learning_rate": 1e-4,
@@ -56,17 +43,16 @@ def paper() -> ConfigDict:
         "weight_decay": 0.0,
         "clip_norm": 0.0,
     }
-    config.optimizer = adam | {"learning_rate": 1e-3, "b1": 0.9, "b2": 0.999, "clip_norm": 5.0}
-    config.generator_optimizer = adam
-    config.critic_optimizer = adam
+    config.optimizer.update(
+        adam | {"learning_rate": 1e-3, "b1": 0.9, "b2": 0.999, "clip_norm": 5.0}
+    )
+    config.generator_optimizer.update(adam)
+    config.critic_optimizer.update(adam)
     config.train.likelihood_steps = 40_000  # *
-    config.train.transcoder_from_encoder = False
     config.train.steps = 40_000  # *
     config.train.batch_size = 64  # *
-    config.train.sorted_batches = 0
     config.train.row_multiple = 64  # On a larger pod, the batch grows to one row a chip.
     config.decode.temperature = 0.0  # Variety comes from z.
-    config.decode.pattern_scale = 1.0
     return config.lock()
 
 

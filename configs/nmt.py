@@ -9,10 +9,8 @@ def paper() -> ConfigDict:
     """Guo et al. say only that it is a Transformer. This is the base one, through Chinese."""
     config = pg_config.baseline("nmt", "lm:paper")
     config.data.update(monolingual="", languages="en,zh")
-    config.model = {"blocks": "gpt2", "layers": 6, "width": 512, "heads": 8}
+    config.model.update(blocks="gpt2", layers=6, width=512, heads=8)
     config.model.update(inner_width=2048, dropout=0.1)
-    config.noise = {"deletion": 0.0, "insertion": 0.0, "reordering": 0.0, "distance": 5}
-    config.noise.rare_words = 0.0
     config.optimizer.update(learning_rate=7e-4, warmup_steps=4000, b2=0.98)
     config.train.update(steps=200_000, batch_tokens=131_072, real_token_share=0.88)
     config.decode.via = "auto"

@@ -8,8 +8,8 @@ from pg_jax import config as pg_config
 def paper() -> ConfigDict:
     """As An and Liu ran it. A star marks a value that they do not give."""
     config = pg_config.baseline("residual_lstm", "mcwgan:paper")
-    config.model = {"layers": 2, "embedding_width": 300, "hidden": 512}  # * the widths
-    config.model.update(dropout=0.3, vectors="")  # *
+    config.model.update(layers=2, embedding_width=300, hidden=512)  # * the widths
+    config.model.update(dropout=0.3)  # *
     config.train.update(steps=40_000, batch_tokens=2688, real_token_share=0.0)  # * 64 pairs
     config.train.sorted_batches = 8
     config.decode.update(beams=10, temperature=1.0)  # *

@@ -8,9 +8,9 @@ from pg_jax import config as pg_config
 def paper() -> ConfigDict:
     """Gupta et al.'s sizes. A star marks a value of ours."""
     config = pg_config.baseline("vae_svg", "mcwgan:paper")
-    config.model = {"layers": 2, "embedding_width": 300, "hidden": 600, "latent_width": 1100}
-    config.model.update(dropout=0.3, vectors="")  # *
-    config.loss = {"annealing_steps": 10_000, "word_dropout": 0.25}  # *
+    config.model.update(layers=2, embedding_width=300, hidden=600, latent_width=1100)
+    config.model.update(dropout=0.3)  # *
+    config.loss.update(annealing_steps=10_000, word_dropout=0.25)  # *
     config.train.update(steps=40_000, batch_tokens=2688, real_token_share=0.0)  # * 64 pairs
     config.train.sorted_batches = 8
     config.decode.temperature = 0.0  # Variety comes from z.

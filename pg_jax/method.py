@@ -65,7 +65,8 @@ class Method:
     shared_prompt: SharedPrompt | None = None
     # Patterns for the matrices that decoding and `log_prob` also take in bfloat16 or int8.
     quantized_weights: tuple[str, ...] = ()
-    # The parts of `params` whose sizes `later_keys` can change. Decoding must not need them.
+    # The parts of `params` whose sizes may change until their stage starts.
+    # Decoding must not need them.
     later_networks: tuple[str, ...] = ()
     # The tokens that ask for a paraphrase of that `--difference`. Sources get them as their target.
     difference_tag: Callable[[float], Sequence[int]] = lambda difference: ()

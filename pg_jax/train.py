@@ -3,13 +3,12 @@
 import contextlib
 import functools
 import logging
-from collections.abc import Mapping
 from typing import Any
 
 import jax
 
 from pg_jax import methods, storage
-from pg_jax.config import Config, as_json, upgrades
+from pg_jax.config import Config, Request, as_json
 from pg_jax.data import pipeline
 from pg_jax.errors import UserError
 from pg_jax.evaluation.during_training import Validation
@@ -18,32 +17,31 @@ from pg_jax.paraphrasing.paraphraser import Paraphraser
 from pg_jax.saved import description, lock
 from pg_jax.saved.model import open_model
 from pg_jax.saved.workdir import Workdir
-from pg_jax.training import first_state, run_data, settling, tensorboard
+from pg_jax.training import first_state, resuming, run_data, settling, tensorboard
 from pg_jax.training.loop import Loop
 
 log = logging.getLogger(__name__)
 
 
-def train_run(
-    config: Config, path: str, shipped_configs: Mapping[str, upgrades.Values] | None = None
-) -> None:
-    """Trains into a work directory, or goes on from its newest checkpoint. Every host calls it.
-
-    `shipped_configs` are those that `config` was made from, which a new run keeps.
-    """
+def train_run(request: Config | Request, path: str) -> None:
+    """Trains into a work directory, or goes on from its newest checkpoint. Every host calls it."""
+    request = request if isinstance(request, Request) else Request(request)
+    config, workdir = request.config, Workdir(path)
     methods.validate(config)
-    config = sharding.with_rows_for(jax.device_count(), config)
-    mesh, workdir = sharding.make_mesh(config.train), Workdir(path)
     if hosts.any_host(hosts.on_first_host(config.to_json) != config.to_json()):
         raise UserError("The hosts were given different configs. Run the same command on each.")
     with storage.failures_reported(workdir.root), contextlib.ExitStack() as locked:
+        config = sharding.with_rows_for(
+            jax.device_count(), resuming.resumed_config(request, workdir)
+        )
+        mesh = sharding.make_mesh(config.train)
 
         def set_up() -> dict[str, Any]:
             with storage.failures_reported(workdir.root):
                 workdir.require_ours_or_empty()
                 locked.enter_context(lock.held(workdir.root))
                 settled = settling.settle(config, workdir)
-                run_data.prepare(settled, workdir, shipped_configs or {})
+                run_data.prepare(settled, workdir, request.based_on)
                 if not workdir.newest_step():
                     start = settled.train.init_from
                     workdir.note_start(open_model(start).lineage if start else [])
@@ -59,8 +57,8 @@ def _run(config: Config, workdir: Workdir, mesh: jax.sharding.Mesh, path: str) -
     tokenizer, seed = workdir.tokenizer(), config.seed
     method = methods.build(config, tokenizer)
     shardings = sharding.state_shardings(method.state_shapes, mesh)
-    unused_keys = functools.partial(methods.later_keys, config, config)
-    state = first_state.restore(workdir.checkpoints, method, shardings, seed, unused_keys)
+    has_unused_keys = functools.partial(resuming.has_unused_keys, config)
+    state = first_state.restore(workdir.checkpoints, method, shardings, seed, has_unused_keys)
     state = first_state.completed(state, config, method, shardings)
     if (step := int(state.step)) >= method.last_step:
         # A finished run takes new `decode` keys and its base's new place, and keeps the rest.

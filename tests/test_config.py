@@ -1,7 +1,10 @@
 import re
+import runpy
 from pathlib import Path
 
 import pytest
+from absl import flags
+from ml_collections import config_flags
 
 from pg_jax import UserError, config, methods
 
@@ -50,7 +53,8 @@ def test_overrides_take_what_people_type():
         ("train.stpes", "5", "did you mean config.train.steps?"),
         ("train.learning_rate", "1", "did you mean config.optimizer.learning_rate?"),
         ("model", "5", "not a config key"),
-        ("optimizer.name", "adam", "did you mean adamw?"),
+        ("optimizer.name", "adammw", "did you mean adamw?"),
+        ("optimizer.lr", "1", "did you mean config.optimizer.learning_rate?"),
         ("method", "lmm", "did you mean lm?"),
         ("train.steps", "2.5", "whole number"),
         ("train.steps", "inf", "whole number"),
@@ -103,10 +107,40 @@ def test_a_misspelt_key_in_a_users_file_is_refused(tmp_path):
         checked(str(tmp_path / "mine.py"))
 
 
-@pytest.mark.parametrize("name", [path.stem for path in (ROOT / "configs").glob("*.py")])
-def test_the_docs_name_every_key(name):
-    page = (ROOT / "docs/configs.md").read_text()
-    keys = [
-        re.sub(r"\w*optimizer\.", "optimizer.", key) for key in config.flatten(config.load(name))
-    ]
-    assert [key for key in keys if f"`{key}`" not in page] == []
+def test_the_manuals_tables_are_those_of_the_declared_keys():
+    writer = runpy.run_path(str(ROOT / "docs/write_keys.py"))
+    assert writer["page"]() == writer["PAGE"].read_text(), "Run python docs/write_keys.py."
+
+
+WITH_REFERENCES = """
+from pg_jax import config
+
+def get_config():
+    c = config.load("lm:small").as_configdict()
+    c.model.inner_width = c.model.get_ref("width") * 4
+    c.train.eval_every = c.train.get_ref("steps") // 10
+    c.train.checkpoint_every = c.train.get_ref("eval_every")
+    return c
+"""
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        {},
+        {"model.width": "128", "train.steps": "500"},
+        {"model.inner_width": "7", "model.width": "128"},
+        {"train.eval_every": "3", "model.dropout": "1e-1", "train.remat": "true", "seed": "4"},
+        {"data.train": "a b.tsv,c=d.tsv", "data.both_directions": "0", "noise.deletion": "0"},
+    ],
+)
+def test_overrides_and_references_give_what_ml_collections_own_flags_give(tmp_path, overrides):
+    (file := tmp_path / "mine.py").write_text(WITH_REFERENCES)
+    argv = ["train", f"--config={file}", *(f"--config.{k}={v}" for k, v in overrides.items())]
+    theirs = flags.FlagValues()
+    config_flags.DEFINE_config_file("config", flag_values=theirs, sys_argv=argv)
+    theirs(argv)
+    ours = config.load(str(file), overrides)
+    assert ours.to_dict() == theirs.config.to_dict()
+    if "model.inner_width" not in overrides:
+        assert ours.model.inner_width == 4 * int(overrides.get("model.width", 192))

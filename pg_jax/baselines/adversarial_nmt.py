@@ -14,7 +14,9 @@ import jax.numpy as jnp
 
 from pg_jax.baselines import seq2seq
 from pg_jax.baselines.encoder_decoder import WordModel
-from pg_jax.config import Config, integer, number
+from pg_jax.config import Config, common_keys
+from pg_jax.config.keys import Key, integer, number, used_after
+from pg_jax.config.registry import register
 from pg_jax.data.store import Pairs
 from pg_jax.decoding.sampling import Sampling, sample
 from pg_jax.decoding.search import Search
@@ -28,18 +30,30 @@ from pg_jax.nn import optimization
 from pg_jax.nn.optimization import Optimizer, mean_gradient
 from pg_jax.text.tokenizers import Tokenizer
 
-RULES = {
-    **seq2seq.WORD_MODEL_RULES,
-    **seq2seq.SORTING_RULES,
-    "adversary.channels": integer(1),
-    "adversary.mlp_width": integer(1),
-    "loss.likelihood_share": number(0, 1),
-    "train.likelihood_steps": integer(0),
-    "train.adversary_steps": integer(0),
-    **optimization.rules("generator_optimizer"),
-    **optimization.rules("adversary_optimizer"),
+_SECOND_STAGE = used_after(lambda config: config.train.likelihood_steps)
+_THIRD_STAGE = used_after(lambda c: c.train.likelihood_steps + c.train.adversary_steps)
+KEYS = {
+    "adversary.channels": Key(20, integer(1), "Of the CNN.", _SECOND_STAGE, shapes_weights=True),
+    "adversary.mlp_width": Key(
+        20, integer(1), "Of the CNN's MLP.", _SECOND_STAGE, shapes_weights=True
+    ),
+    "loss.likelihood_share": Key(
+        0.5,
+        number(0, 1),
+        "The share of adversarial steps that train the generator on real targets.",
+        _THIRD_STAGE,
+    ),
+    "train.likelihood_steps": Key(
+        30_000, integer(0), "Of the stage that trains the generator alone."
+    ),
+    "train.adversary_steps": Key(
+        2000, integer(0), "Of the next stage, which trains the adversary alone.", _SECOND_STAGE
+    ),
+    **seq2seq.WORD_MODEL_KEYS,
+    **common_keys.LENGTH_SHAPES_WEIGHTS,
+    **optimization.keys("generator_optimizer", _THIRD_STAGE),
+    **optimization.keys("adversary_optimizer", _SECOND_STAGE),
 }
-SIZE_KEYS = ("adversary.*", "data.max_tokens")
 
 
 class AttentionState(NamedTuple):
@@ -116,13 +130,6 @@ def check(config: Config) -> None:
     seq2seq.check(config)
     if config.data.max_tokens < 4:
         raise UserError("The adversary halves its grid twice: config.data.max_tokens must be 4+.")
-
-
-def later_keys(saved: Config, config: Config, step: int) -> tuple[str, ...]:
-    train, keys = saved.train, ["generator_optimizer.*", "loss.likelihood_share"]
-    if step <= train.likelihood_steps:
-        keys += "adversary.*", "adversary_optimizer.*", "train.adversary_steps"
-    return tuple(keys) if step <= train.likelihood_steps + train.adversary_steps else ()
 
 
 def build(config: Config, tokenizer: Tokenizer) -> Method:
@@ -264,3 +271,6 @@ class AdversarialNmt:
         return jax.tree.map(
             lambda x: jnp.pad(x, [(0, 0), (0, width)])[:, :width] if x.ndim == 2 else x, pairs
         )
+
+
+register("adversarial_nmt", KEYS, build, check)

@@ -12,9 +12,12 @@ import jax.numpy as jnp
 
 from pg_jax.baselines import seq2seq
 from pg_jax.baselines.encoder_decoder import EncoderDecoder
-from pg_jax.config import Config, choice, integer, number
+from pg_jax.config import Config, common_keys
+from pg_jax.config.keys import Key, choice
+from pg_jax.config.registry import register
 from pg_jax.data import feeding
 from pg_jax.lm.attention import Context, LayerCache, attend, empty_cache, split_heads
+from pg_jax.lm.keys import ARCHITECTURE_KEYS
 from pg_jax.lm.transformer import INIT, Attention, Block, Linear, Mlp, norm
 from pg_jax.lm.transformer_config import TransformerConfig, check_heads
 from pg_jax.mcwgan.recurrent import is_real
@@ -23,17 +26,13 @@ from pg_jax.nn.precision import activation_type, use_bfloat16
 from pg_jax.parallel import in_step
 from pg_jax.text.tokenizers import Tokenizer
 
-RULES = {
-    "model.blocks": choice("gpt2", "llama"),
-    "model.layers": integer(1),
-    "model.width": integer(1),
-    "model.heads": integer(1),
-    "model.inner_width": integer(1),
-    "model.dropout": number(0, 1, below=True),
-    **feeding.NOISE_RULES,
-    **seq2seq.RULES,
+KEYS = {
+    "model.blocks": Key("gpt2", choice("gpt2", "llama"), "`gpt2` or `llama`."),
+    **{key: ARCHITECTURE_KEYS[key] for key in ("model.width", "model.heads", "model.inner_width")},
+    **feeding.NOISE_KEYS,
+    **seq2seq.KEYS,
+    **common_keys.LENGTH_SHAPES_WEIGHTS,
 }
-SIZE_KEYS = ("data.max_tokens",)  # Each position has an embedding.
 
 
 class TranslatorState(NamedTuple):
@@ -75,7 +74,9 @@ class DecoderBlock(nn.Module):
         )
         x_BxTxD += self.dropout(attended)
         query = split_heads(self.query(self.norms[1](x_BxTxD)), self.config.heads)
-        x_BxTxD += self.dropout(self.output(attend(query, *source, real_BxS[:, None])))
+        x_BxTxD += self.dropout(
+            self.output(attend(query, *source, Context(real_BxS[:, None], None)))
+        )
         return x_BxTxD + self.dropout(self.mlp(self.norms[2](x_BxTxD))), written
 
 
@@ -142,3 +143,6 @@ def build(config: Config, tokenizer: Tokenizer) -> Method:
     model = Translator(replace(sizes, dropout=0.0))
     training_model = Translator(replace(sizes, bfloat16=bfloat16, remat=config.train.remat))
     return seq2seq.Seq2Seq(config, tokenizer, model, training_model).method()
+
+
+register("nmt", KEYS, build, check)

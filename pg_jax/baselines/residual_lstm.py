@@ -13,13 +13,11 @@ import jax.numpy as jnp
 from pg_jax.baselines import seq2seq
 from pg_jax.baselines.encoder_decoder import WordModel
 from pg_jax.config import Config
+from pg_jax.config.registry import register
 from pg_jax.mcwgan.recurrent import Dense, is_real
 from pg_jax.mcwgan.scanning import scan
 from pg_jax.method import Method
 from pg_jax.text.tokenizers import Tokenizer
-
-RULES = seq2seq.WORD_MODEL_RULES | seq2seq.SORTING_RULES
-check = seq2seq.check
 
 
 class Carry(NamedTuple):
@@ -93,3 +91,6 @@ class ResidualLstm(WordModel):
 def build(config: Config, tokenizer: Tokenizer) -> Method:
     models = seq2seq.word_models(ResidualLstm, config, tokenizer)
     return seq2seq.Seq2Seq(config, tokenizer, *models).method()
+
+
+register("residual_lstm", seq2seq.WORD_MODEL_KEYS, build, seq2seq.check)

@@ -7,8 +7,9 @@ import jax
 import jax.numpy as jnp
 
 from pg_jax.baselines.encoder_decoder import EncoderDecoder, WordModel
-from pg_jax.config import Config, integer, number, text
-from pg_jax.data import feeding, vectors
+from pg_jax.config import Config
+from pg_jax.config.keys import Key, integer, number
+from pg_jax.data import feeding, sorting, vectors
 from pg_jax.data.batches import BatchShape
 from pg_jax.data.store import Pairs, Sentences
 from pg_jax.errors import UserError
@@ -29,17 +30,19 @@ from pg_jax.nn.optimization import Optimizer
 from pg_jax.nn.precision import use_bfloat16
 from pg_jax.text.tokenizers import Tokenizer
 
-RULES = {**feeding.RULES, **optimization.rules("optimizer")}
-WORD_MODEL_RULES = {
-    "model.embedding_width": integer(1),
-    "model.hidden": integer(1),
-    "model.layers": integer(1),
-    "model.dropout": number(0, 1, below=True),
-    "model.vectors": text,
-    **RULES,
+KEYS = {
+    "model.layers": Key(1, integer(1), "The encoder and the decoder each have this many."),
+    "model.dropout": Key(0.0, number(0, 1, below=True), "In training.", shapes_weights=False),
+    **feeding.KEYS,
+    **optimization.keys(),
 }
-# A method may add these. Users' methods build on the rules above, and their configs lack them.
-SORTING_RULES = {"train.sorted_batches": integer(0, 64)}
+WORD_MODEL_KEYS = {
+    "model.embedding_width": Key(300, integer(1), "Of a word."),
+    "model.hidden": Key(512, integer(1), "Of the recurrent layers."),
+    **vectors.KEYS,
+    **sorting.KEYS,
+    **KEYS,
+}
 
 
 def check(config: Config) -> None:

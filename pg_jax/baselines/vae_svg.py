@@ -12,20 +12,24 @@ import jax.numpy as jnp
 from pg_jax.baselines import seq2seq
 from pg_jax.baselines.encoder_decoder import WordModel
 from pg_jax.baselines.residual_lstm import Carry, Lstm
-from pg_jax.config import Config, integer, number
+from pg_jax.config import Config
+from pg_jax.config.keys import Key, integer, number
+from pg_jax.config.registry import register
 from pg_jax.data.store import Pairs
 from pg_jax.mcwgan.recurrent import Dense, is_real
 from pg_jax.method import Method, Metrics, Params, State, average, count_work
 from pg_jax.text.tokenizers import UNKNOWN, Tokenizer
 
-RULES = {
-    **seq2seq.WORD_MODEL_RULES,
-    **seq2seq.SORTING_RULES,
-    "model.latent_width": integer(1),
-    "loss.annealing_steps": integer(0),
-    "loss.word_dropout": number(0, 1, below=True),
+KEYS = {
+    "model.latent_width": Key(1100, integer(1), "Of z."),
+    "loss.annealing_steps": Key(
+        10_000, integer(0), "The KL term's weight rises from 0 to 1 over these."
+    ),
+    "loss.word_dropout": Key(
+        0.25, number(0, 1, below=True), "The share of the decoder's input words that are hidden."
+    ),
+    **seq2seq.WORD_MODEL_KEYS,
 }
-check = seq2seq.check
 
 
 class LatentState(NamedTuple):
@@ -124,3 +128,6 @@ class VaeSvg(seq2seq.Seq2Seq):
         loss, parts = partial(self.loss, kl_weight=weight), self.config.train.accumulate
         state, metrics = self.optimizer.train_step(loss, state, pairs, key, parts)
         return state, metrics | count_work(pairs) | {"kl_weight": average(weight)}
+
+
+register("vae_svg", KEYS, build, seq2seq.check)

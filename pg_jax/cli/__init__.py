@@ -7,10 +7,12 @@ import os
 import re
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NoReturn
 
 from tqdm import tqdm
 
+from pg_jax import config
 from pg_jax.cli import (
     augment,
     check,
@@ -139,6 +141,8 @@ def _run(argv: list[str]) -> None:
     command = _COMMANDS[name]
     parser = _Parser(f"pg-jax {name}", description=command.__doc__, allow_abbrev=False)
     command.add_flags(parser)
+    own_code = "a Python file that registers a method of your own"
+    parser.add_argument("--import", dest="own_code", metavar="FILE.py", type=Path, help=own_code)
     if command in _NEEDS_A_CONFIG:
         config_flags.add_flags(parser, flags, _NEEDS_A_CONFIG[command])
     arguments, unknown = parser.parse_known_intermixed_args(flags)
@@ -149,4 +153,6 @@ def _run(argv: list[str]) -> None:
         meant = " or ".join(keys) or nearest(flag, valid)
         hint = f"; did you mean {meant}?" if flag.startswith("-") else "."
         raise UserError(f"{parser.prog} does not take {flag}{hint}")
+    if arguments.own_code:
+        config.run_users_file(arguments.own_code, "file")
     command.run(arguments)

@@ -18,8 +18,17 @@ def add_flags(parser: argparse.ArgumentParser, given: Sequence[str], required: b
         parser.add_argument(flag, dest=flag[2:], help=argparse.SUPPRESS)
 
 
+def request(arguments: argparse.Namespace, more: Mapping[str, str] | None = None) -> config.Request:
+    asked = config.request(arguments.config, _overrides(arguments) | dict(more or {}))
+    values, keys = config.flatten(asked.config), config.registry.find(asked.config.method).keys
+    for name in _overrides(arguments):
+        if (decider := keys[name].dictated_by) and values[decider]:
+            raise UserError(f"config.{decider} decides config.{name}. Leave out --config.{name}.")
+    return asked
+
+
 def load(arguments: argparse.Namespace, more: Mapping[str, str] | None = None) -> Config:
-    return config.load(arguments.config, _overrides(arguments) | dict(more or {}))
+    return request(arguments, more).config
 
 
 def load_if_given(

@@ -16,18 +16,12 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     preemption.exit_at_sigterm()
-    from pg_jax import storage
-    from pg_jax.config import shipped_configs_pinned
     from pg_jax.parallel import hosts
-    from pg_jax.saved.workdir import Workdir
     from pg_jax.train import train_run
 
-    with storage.failures_reported((workdir := Workdir(arguments.workdir)).root):
-        shipped_configs = workdir.shipped_configs()
-    with shipped_configs_pinned(shipped_configs):
-        config = config_flags.load(arguments)
+    request = config_flags.request(arguments)
     cluster = hosts.Cluster(arguments.coordinator, arguments.num_processes, arguments.process_id)
     with hosts.joined(cluster):
         preemption.exit_at_sigterm()  # Joining installs JAX's own handler.
         job_flags.keep_compiled_programs()
-        train_run(config, arguments.workdir, shipped_configs)
+        train_run(request, arguments.workdir)

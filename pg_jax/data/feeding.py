@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pg_jax.config import Config, integer, number
+from pg_jax.config import Config
+from pg_jax.config.keys import Key, integer, number
 from pg_jax.data import batches, packing
 from pg_jax.data.batches import BatchShape
 from pg_jax.data.examples import POSITIVE
@@ -20,13 +21,35 @@ from pg_jax.errors import UserError
 from pg_jax.parallel.host_slice import HostSlice
 from pg_jax.text.tokenizers import Tokenizer
 
-RULES = {"train.batch_tokens": integer(1), "train.real_token_share": number(0, 0.99)}
-NOISE_RULES = {
-    "noise.deletion": number(0, 1, below=True),
-    "noise.insertion": number(0, 1),
-    "noise.reordering": number(0, 1),
-    "noise.distance": integer(1),
-    "noise.rare_words": number(0, 1),
+KEYS = {
+    "train.batch_tokens": Key(
+        4096, integer(1), "In a global batch, padding included. It is rounded to whole rows."
+    ),
+    "train.real_token_share": Key(
+        0.88,
+        number(0, 0.99),
+        "How much of a batch should be real tokens. `lm` takes the shortest [packed "
+        "rows](architecture.md#packed-rows) that reach it. Other methods take the fewest batch "
+        "shapes that do, and compile each.",
+    ),
+}
+NOISE_KEYS = {
+    "noise.deletion": Key(
+        0.0, number(0, 1, below=True), "The chance that a source token is deleted (Eq. 6)."
+    ),
+    "noise.insertion": Key(
+        0.0,
+        number(0, 1),
+        "The chance of a random token before a source token. It is skipped if the row is full.",
+    ),
+    "noise.reordering": Key(0.0, number(0, 1), "The chance that a source token starts a swap."),
+    "noise.distance": Key(5, integer(1), "The farthest apart that two swapped tokens are."),
+    "noise.rare_words": Key(
+        0.0,
+        number(0, 1),
+        "In this share of pairs, a word that both sides have becomes one made-up word on both. "
+        "That teaches copying. A pair with no such word, or in a full row, stays as it is.",
+    ),
 }
 
 log = logging.getLogger(__name__)

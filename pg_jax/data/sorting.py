@@ -4,8 +4,17 @@ import math
 
 import numpy as np
 
+from pg_jax.config.keys import Key, integer
 from pg_jax.data.store import TokenStore
 
+KEYS = {
+    "train.sorted_batches": Key(
+        0,
+        integer(0, 64),
+        "Where only the likelihood is trained, draw this many batches at once and sort them by "
+        "length, to save padding. That makes up to five shapes to compile. 0 is off.",
+    ),
+}
 _WIDTHS = 5  # Each costs a compilation.
 
 

@@ -7,12 +7,22 @@ from collections.abc import Container, Mapping
 import numpy as np
 
 from pg_jax import storage
+from pg_jax.config.keys import Key, text
 from pg_jax.data import files
 from pg_jax.errors import UserError
 from pg_jax.text.tokenizers import Tokenizer, Words
 
 _NUMBER = re.compile(r"[-+]?\.?\d[\d.eE+-]*")
 
+KEYS = {
+    "model.vectors": Key(
+        "",
+        text,
+        "GloVe or `.vec` text to start the embeddings from. Narrower vectors fill the first "
+        "columns.",
+        shapes_weights=False,
+    ),
+}
 log = logging.getLogger(__name__)
 
 

@@ -6,7 +6,8 @@ import logging
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from pg_jax.config import choice, number, split_list
+from pg_jax.config import split_list
+from pg_jax.config.keys import choice, number
 from pg_jax.data.files import is_text
 from pg_jax.errors import UserError
 from pg_jax.judge import checks

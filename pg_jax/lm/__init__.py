@@ -1,19 +1,20 @@
 """The multilingual language model of Guo et al. 2019 (arXiv 1911.03597)."""
 
 from pg_jax.config import Config
+from pg_jax.config.registry import register
 from pg_jax.decoding.search import SharedPrompt
 from pg_jax.lm import difference
 from pg_jax.lm.decoding import Decoder
-from pg_jax.lm.keys import RULES, check, later_keys
+from pg_jax.lm.keys import KEYS, check
 from pg_jax.lm.model import QUANTIZED, LanguageModel
 from pg_jax.method import Method
 from pg_jax.text.tokenizers import Tokenizer
 
-__all__ = ["RULES", "build", "check", "later_keys"]  # What `methods` looks for in a method.
 
-
-def build(config: Config, tokenizer: Tokenizer) -> Method:
-    lm = LanguageModel(config, tokenizer)
+def build(
+    config: Config, tokenizer: Tokenizer, kind: type[LanguageModel] = LanguageModel
+) -> Method:
+    lm = kind(config, tokenizer)
     decoder = Decoder(lm)
     return Method(
         lm.init,
@@ -31,3 +32,6 @@ def build(config: Config, tokenizer: Tokenizer) -> Method:
         difference_tag=lambda asked: lm.layout.tags[difference.asked_level(asked)],
         scans_layers=True,
     )
+
+
+register("lm", KEYS, build, check)

@@ -28,6 +28,7 @@ class Context(NamedTuple):
 
     mask_BxLxK: jax.Array
     rotation: tuple[jax.Array, jax.Array] | None  # The cosines and sines of rotary positions.
+    bias_BxHxLxK: jax.Array | None = None  # Is added to the scores.
 
     @classmethod
     def of(cls, c: TransformerConfig, positions_BxL: jax.Array, mask_BxLxK: jax.Array) -> "Context":
@@ -38,55 +39,66 @@ class Context(NamedTuple):
 
 
 def attend(
-    query_BxHxLxE: jax.Array, key_BxGxKxE: Any, value_BxGxKxE: Any, mask_BxLxK: jax.Array
+    query_BxHxLxE: jax.Array, key_BxGxKxE: Any, value_BxGxKxE: Any, context: Context
 ) -> jax.Array:
     """With a quantized cache, both products are taken in its own type."""
     rows, _, length, width = query_BxHxLxE.shape
     # The queries of the heads that share a key-value head go into one product.
     query = query_BxHxLxE.reshape(rows, jax.tree.leaves(key_BxGxKxE)[0].shape[1], -1, width)
+    seen = context.mask_BxLxK, context.bias_BxHxLxK
     if isinstance(key_BxGxKxE, quantization.Quantized):
-        weights = _softmax(quantization.row_products(query, key_BxGxKxE), mask_BxLxK, width)
+        weights = _softmax(quantization.row_products(query, key_BxGxKxE), *seen, width)
         attended = quantization.row_sums(weights, value_BxGxKxE)
     else:
-        attended = _attend(query, key_BxGxKxE, value_BxGxKxE, mask_BxLxK)
+        attended = _attend(query, key_BxGxKxE, value_BxGxKxE, *seen)
     return attended.reshape(query_BxHxLxE.shape).swapaxes(1, 2).reshape(rows, length, -1)
 
 
-def attend_fused(
-    query: jax.Array, key: jax.Array, value: jax.Array, mask_BxLxK: jax.Array
-) -> jax.Array:
+def attend_fused(query: jax.Array, key: jax.Array, value: jax.Array, context: Context) -> jax.Array:
     """On a GPU, cuDNN's kernel never stores the scores. It takes only bfloat16."""
     on_cudnn = query.dtype == jnp.bfloat16 and jax.default_backend() == "gpu"
+    kernel: Any = "cudnn" if on_cudnn else "xla"
+    bias = jax.tree.map(lambda x: x.astype(query.dtype), context.bias_BxHxLxK)
     query, key, value = (x.swapaxes(1, 2) for x in (query, key, value))
     attended_BxLxHxE = jax.nn.dot_product_attention(
-        query, key, value, mask=mask_BxLxK[:, None], implementation="cudnn" if on_cudnn else "xla"
+        query, key, value, bias, context.mask_BxLxK[:, None], implementation=kernel
     )
     return attended_BxLxHxE.reshape(*attended_BxLxHxE.shape[:2], -1)
 
 
-def _softmax(scores: jax.Array, mask_BxLxK: jax.Array, width: int) -> jax.Array:
+def _softmax(scores: jax.Array, mask_BxLxK: jax.Array, bias: Any, width: int) -> jax.Array:
     """Its sums are in float32, and its result has the scores' type."""
     by_head = scores.reshape(len(scores), -1, *mask_BxLxK.shape[1:])
-    masked = jnp.where(mask_BxLxK[:, None], by_head.astype(float) * width**-0.5, -1e30)
+    by_head = by_head.astype(float) * width**-0.5
+    masked = jnp.where(mask_BxLxK[:, None], by_head if bias is None else by_head + bias, -1e30)
     return jax.nn.softmax(masked).astype(scores.dtype).reshape(scores.shape)
 
 
-def _attend_forward(query: jax.Array, key: jax.Array, value: jax.Array, mask: jax.Array) -> Any:
-    weights = _softmax(matmul_transposed(query, key), mask, query.shape[-1])
+def _attend_forward(
+    query: jax.Array, key: jax.Array, value: jax.Array, mask: jax.Array, bias: Any
+) -> Any:
+    weights = _softmax(matmul_transposed(query, key), mask, bias, query.shape[-1])
     attended = matmul(weights, value)
-    return attended, (query, key, value, weights, attended)
+    return attended, (query, key, value, bias, weights, attended)
 
 
 def _attend_backward(saved: Any, gradient: jax.Array) -> Any:
     """Autodiff would keep the weights in float32, and read them once more for the softmax's sum."""
-    query, key, value, weights, attended = saved
+    query, key, value, bias, weights, attended = saved
     outer = functools.partial(
         summed_outer_products, bfloat16=key.dtype == jnp.bfloat16, result=key.dtype, batch_axes=2
     )
     mean = jnp.sum(attended.astype(float) * gradient, axis=-1, keepdims=True)
-    by_scores = weights * (matmul_transposed(gradient, value) - mean) * query.shape[-1] ** -0.5
-    by_scores = by_scores.astype(query.dtype)
-    return matmul(by_scores, key), outer(by_scores, query), outer(weights, gradient), None
+    by_scores = weights * (matmul_transposed(gradient, value) - mean)
+    by_bias = jax.tree.map(lambda x: by_scores.reshape(x.shape).astype(x.dtype), bias)
+    by_product = (by_scores * query.shape[-1] ** -0.5).astype(query.dtype)
+    return (
+        matmul(by_product, key),
+        outer(by_product, query),
+        outer(weights, gradient),
+        None,
+        by_bias,
+    )
 
 
 _attend = jax.custom_vjp(lambda *arrays: _attend_forward(*arrays)[0])

@@ -16,7 +16,12 @@ from pg_jax.lm.transformer import Transformer
 from pg_jax.lm.transformer_config import TransformerConfig
 from pg_jax.method import Metrics, Params, Stage, State, average, pair_shapes
 from pg_jax.nn import lora, quantization, stacking
-from pg_jax.nn.cross_entropy import sum_log_probs, weighted_cross_entropy
+from pg_jax.nn.cross_entropy import (
+    TokenLogits,
+    cross_entropy,
+    sum_log_probs,
+    weighted_cross_entropy,
+)
 from pg_jax.nn.optimization import Optimizer
 from pg_jax.nn.precision import use_bfloat16
 from pg_jax.parallel import in_step
@@ -37,17 +42,18 @@ def token_weights(row: Row, source_weight: float) -> jax.Array:
 class LanguageModel:
     """Holds only settings, so every method is a pure function of its arguments."""
 
+    network: type[Transformer] = Transformer
+
     def __init__(self, config: Config, tokenizer: Tokenizer):
         self.config, self.tokenizer = config, tokenizer
-        sizes = config.model.to_dict()
-        for key in ("visible_source", "learned_difference", "pretrained", "base_sha256"):
-            del sizes[key]
+        fields = {field.name for field in dataclasses.fields(TransformerConfig)}
+        sizes = {key: value for key, value in config.model.items() if key in fields}
         self.sizes = TransformerConfig(tokenizer.vocab_size, len(tokenizer.languages), **sizes)
         # This one decodes and ranks, in the precision of the weights that it is given.
-        self.model = Transformer(self.sizes)
+        self.model = self.network(self.sizes)
         bfloat16 = use_bfloat16(config.train.precision)
         options = {name: config.train[name] for name in ("remat", "fused_attention")}
-        self.training_model = Transformer(
+        self.training_model = self.network(
             dataclasses.replace(self.sizes, bfloat16=bfloat16, **options)
         )
         self.layout = Layout(tokenizer, config.model.learned_difference)
@@ -80,6 +86,10 @@ class LanguageModel:
             on_pairs=parallel,
         )
 
+    def token_loss(self, logits: TokenLogits) -> jax.Array:
+        """What training minimises. The losses that it logs are plain cross-entropies."""
+        return cross_entropy(logits, self.config.loss.label_smoothing)
+
     def loss(
         self, params: Params, row: Row, dropout_key: jax.Array | None = None
     ) -> tuple[jax.Array, Metrics]:
@@ -90,13 +100,13 @@ class LanguageModel:
         weights_BxL = token_weights(row, self.config.loss.source_weight)
         bfloat16 = self.training_model.config.bfloat16
         total, losses_BxL = weighted_cross_entropy(
-            features_BxLxF, output_VxF, row.labels_BxL, weights_BxL, bfloat16
+            features_BxLxF, output_VxF, row.labels_BxL, weights_BxL, bfloat16, self.token_loss
         )
 
         def mean(weights_BxL: jax.Array) -> Any:
             return average(jnp.sum(weights_BxL * losses_BxL), weights_BxL.sum())
 
-        metrics = {"loss": average(total, weights_BxL.sum())}
+        metrics = {"loss": mean(weights_BxL)}
         if self.config.loss.source_weight:
             metrics["source_loss"] = mean(row.in_source_BxL)
         for index, language in enumerate(self.tokenizer.languages):
@@ -153,10 +163,10 @@ class LanguageModel:
 
     def readout(self, params: Params, states: jax.Array, language: jax.Array) -> Any:
         variables = self.variables(params, decoding=False)
-        return self.model.apply(variables, states, language, method=Transformer.readout)
+        return self.model.apply(variables, states, language, method="readout")
 
     def logits(self, params: Params, states: jax.Array, language: jax.Array) -> Any:
-        return self.model.apply(self.variables(params), states, language, method=Transformer.logits)
+        return self.model.apply(self.variables(params), states, language, method="logits")
 
     def variables(self, params: Params, decoding: bool = True) -> dict[str, Any]:
         """Decoding takes frozen matrices as quantized, so that its loop holds no float32 copies."""

@@ -79,7 +79,7 @@ class Transformer(nn.Module):
         if c.language_at_input:
             x_BxLxD += jax.nn.one_hot(writing_BxL, c.languages) @ self.target_embedding
         x_BxLxD = _dropped(self, x_BxLxD.astype(activation_type(c.bfloat16)), c.dropout * train)
-        contexts = [Context.of(kind, positions_BxL, mask_BxLxK) for kind in c.layer_kinds]
+        contexts = [self.context(kind, positions_BxL, mask_BxLxK) for kind in c.layer_kinds]
         if self.has_variable("params", STACKED):
             return self.final_norm(self._scan(x_BxLxD, contexts, train)), []
         new_cache = []
@@ -92,6 +92,12 @@ class Transformer(nn.Module):
             x_BxLxD, present = run(x_BxLxD, contexts[c.kind_of(layer)], past, cache_index)
             new_cache.append(present)
         return self.final_norm(x_BxLxD), new_cache
+
+    def context(
+        self, kind: TransformerConfig, positions_BxL: jax.Array, mask_BxLxK: jax.Array
+    ) -> Context:
+        """What the layers of one kind know of positions. A subclass can change it."""
+        return Context.of(kind, positions_BxL, mask_BxLxK)
 
     def _scan(self, x_BxLxD: jax.Array, contexts: Sequence[Context], train: bool) -> jax.Array:
         c = self.config
@@ -188,7 +194,7 @@ class Attention(nn.Module):
             key = attention.written(cache[0], key, cache_index)
             value = attention.written(cache[1], value, cache_index)
         attend = attention.attend_fused if c.fused_attention else attention.attend
-        attended_BxLxD = attend(query, key, value, context.mask_BxLxK)
+        attended_BxLxD = attend(query, key, value, context)
         return Linear(c, c.width, name="output")(attended_BxLxD), (key, value)
 
 

@@ -1,5 +1,7 @@
 """The one optimiser update that all methods share, with schedules and gradient accumulation."""
 
+import inspect
+import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,26 +10,68 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from pg_jax.config import Config, Rule, choice, integer, number
+from pg_jax.config import Config, split_list
+from pg_jax.config.keys import Key, Unused, choice, integer, number, text
+from pg_jax.errors import UserError, first_line, nearest
 from pg_jax.method import Batch, Metrics, Params, State, average
 from pg_jax.nn.muon import muon
+from pg_jax.nn.stacking import stack, unstack
 from pg_jax.parallel import in_step, sharding
 
 # (params, batch, key) -> the summed loss, and metrics, of which "loss" counts what it is a mean of
 Loss = Callable[[Params, Batch, jax.Array], tuple[jax.Array, Metrics]]
 
 
-def rules(section: str) -> dict[str, Rule]:
-    """Returns the rules for one optimiser's section of the config."""
+_OPTAX = {
+    name: make
+    for name, make in (vars(optax.contrib) | vars(optax)).items()
+    if inspect.isfunction(make) and "learning_rate" in inspect.signature(make).parameters
+}
+
+
+def _optimiser(name: Any) -> str | None:
+    return (
+        None if name in _OPTAX else f"one of Optax's (did you mean {nearest(str(name), _OPTAX)}?)"
+    )
+
+
+_KEYS = {
+    "name": Key(
+        "adamw",
+        _optimiser,
+        "`adamw`; `muon`, which leaves embeddings and norms to AdamW; or any other optimiser of "
+        "`optax` or `optax.contrib`, such as `lion`.",
+    ),
+    "learning_rate": Key(
+        1e-3,
+        number(0, above=True),
+        "The peak. Muon's updates are scaled to suit AdamW's rate.",
+        may_change=True,
+    ),
+    "warmup_steps": Key(
+        0,
+        integer(0),
+        "Linear, at the start of each stage, for at most half of it.",
+        may_change=True,
+    ),
+    "decay": Key(
+        "constant",
+        choice("linear", "cosine", "constant"),
+        "`linear` or `cosine`, to zero at each stage's end; or `constant`.",
+    ),
+    "b1": Key(0.9, number(0, 1, below=True), "For an optimiser that has it."),
+    "b2": Key(0.999, number(0, 1, below=True), "For an optimiser that has it."),
+    "weight_decay": Key(0.0, number(0), "On matrices only, where Optax can mask it."),
+    "clip_norm": Key(0.0, number(0), "Of the whole gradient. 0 is off.", may_change=True),
+    "options": Key("", text, "Other arguments for Optax, as in `eps=1e-6,nesterov=true`."),
+}
+
+
+def keys(section: str = "optimizer", unused: Unused | bool = False) -> dict[str, Key]:
+    """The keys of one optimiser's section. While it is `unused`, all of them may change."""
     return {
-        f"{section}.name": choice("adamw", "muon"),
-        f"{section}.learning_rate": number(0, above=True),
-        f"{section}.warmup_steps": integer(0),
-        f"{section}.decay": choice("linear", "cosine", "constant"),
-        f"{section}.b1": number(0, 1, below=True),
-        f"{section}.b2": number(0, 1, below=True),
-        f"{section}.weight_decay": number(0),
-        f"{section}.clip_norm": number(0),
+        f"{section}.{name}": key.but(may_change=key.may_change or unused)
+        for name, key in _KEYS.items()
     }
 
 
@@ -90,18 +134,51 @@ def schedule(settings: Config, stage_steps: Sequence[int]) -> optax.Schedule:
 def transformation(
     settings: Config, learning_rate: optax.Schedule, bfloat16: bool = False
 ) -> optax.GradientTransformation:
-    """Clips, then applies AdamW or Muon. Muon leaves all but matrices named `*kernel` to AdamW."""
-    update = optax.adamw(
-        learning_rate,
-        settings.b1,
-        settings.b2,
-        weight_decay=settings.weight_decay,
-        mask=lambda params: jax.tree.map_with_path(lambda *leaf: _own_axes(*leaf) > 1, params),
-    )
+    """Clips, then applies the optimiser. Muon leaves all but matrices named `*kernel` to AdamW."""
     if settings.name == "muon":
-        parts = {"muon": muon(learning_rate, settings.weight_decay, bfloat16), "adamw": update}
+        parts = {
+            "muon": muon(learning_rate, settings.weight_decay, bfloat16),
+            "adamw": _from_optax("adamw", settings, learning_rate),
+        }
         update = optax.partition(parts, _muon_or_adamw)
+    else:
+        update = _from_optax(settings.name, settings, learning_rate)
+    if settings.name not in ("adamw", "muon"):
+        update = _with_layers_apart(update)
     return optax.chain(optax.clip_by_global_norm(settings.clip_norm or np.inf), update)
+
+
+def _from_optax(name: str, settings: Config, learning_rate: optax.Schedule) -> Any:
+    accepted = inspect.signature(_OPTAX[name]).parameters
+    if settings.weight_decay and "weight_decay" not in accepted:
+        raise UserError(f"optax.{name} has no weight_decay. Set the optimiser's weight_decay to 0.")
+
+    def matrices(params: Params) -> Any:
+        return jax.tree.map_with_path(lambda *leaf: _own_axes(*leaf) > 1, params)
+
+    arguments = {key: settings[key] for key in ("b1", "b2", "weight_decay")} | {"mask": matrices}
+    arguments = {key: value for key, value in arguments.items() if key in accepted}
+    try:
+        options = (option.split("=") for option in split_list(settings.options))
+        arguments |= {key: json.loads(value) for key, value in options}
+        made, trial = _OPTAX[name](learning_rate=learning_rate, **arguments), jnp.ones((2, 2))
+        jax.eval_shape(lambda: made.update(trial, made.init(trial), trial))
+    except (TypeError, ValueError) as error:
+        raise UserError(
+            f"optax.{name} cannot be used with options={settings.options!r}: {first_line(error)}"
+        ) from error
+    return made
+
+
+def _with_layers_apart(inner: optax.GradientTransformation) -> optax.GradientTransformation:
+    """An optimiser may read a whole array, as LAMB does, so a stack must not count as one."""
+
+    def update(gradient: Params, state: Any, params: Params = None) -> tuple[Params, Any]:
+        if not any(sharding.is_stacked(path) for path, _ in jax.tree.leaves_with_path(gradient)):
+            return inner.update(gradient, state, params)
+        return stack(inner.update(*unstack((gradient, state, params))))
+
+    return optax.GradientTransformation(inner.init, update)
 
 
 def mean_gradient(

@@ -23,7 +23,11 @@ def stack(tree: Any, join: Callable[[list[Any]], Any] = jnp.stack) -> Any:
     return _at_each_dict_with("block_0", stacked, tree)
 
 
-def unstack(tree: Any, layers: int, split: Callable[[Any], list[Any]] = list) -> Any:
+def unstack(tree: Any, split: Callable[[Any], list[Any]] = list) -> Any:
+    layers = max(
+        (len(x) for path, x in jax.tree.leaves_with_path(tree) if is_stacked(path)), default=0
+    )
+
     def apart(node: dict[str, Any]) -> dict[str, Any]:
         arrays, structure = jax.tree.flatten(node[STACKED])
         parts = list(map(split, arrays))
@@ -58,8 +62,7 @@ def unstack_in_place(tree: Any) -> Any:
         whole.delete()
         return arrays
 
-    stacks = [x for path, x in jax.tree.leaves_with_path(tree) if is_stacked(path)]
-    return unstack(tree, len(stacks[0]), split) if stacks else tree
+    return unstack(tree, split)
 
 
 def _at_each_dict_with(key: str, change: Callable[[Any], Any], tree: Any) -> Any:

@@ -4,7 +4,8 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-from pg_jax.config import Config, integer, number, split_list
+from pg_jax.config import Config, split_list
+from pg_jax.config.keys import integer, number
 from pg_jax.decoding.sampling import Sampling
 from pg_jax.errors import UserError
 from pg_jax.judge import checks, judge

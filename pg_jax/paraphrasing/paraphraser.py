@@ -14,7 +14,8 @@ import regex
 from flax import traverse_util
 
 from pg_jax import methods, ready
-from pg_jax.config import Config, choice
+from pg_jax.config import Config
+from pg_jax.config.keys import choice
 from pg_jax.decoding.generator import Generator
 from pg_jax.errors import UserError, nearest
 from pg_jax.judge.judge import Judge

@@ -23,7 +23,7 @@ import safetensors.numpy
 from etils import epath
 
 from pg_jax import methods, ready, storage
-from pg_jax.config import Config, as_json, replace, upgrades
+from pg_jax.config import Config, as_json, from_stored, replace
 from pg_jax.errors import UserError, first_line
 from pg_jax.method import Method
 from pg_jax.nn import lora
@@ -193,7 +193,7 @@ def _lineage(config: Config, earlier: list[dict[str, Any]] | None) -> list[dict[
 def _open_exported(folder: epath.Path) -> SavedModel:
     fields = "config", "judge_copy_of", "tokenizer_sha256", "checksums"
     record = storage.read_record(folder / _RECORD, FORMAT_VERSION, fields)
-    config = Config(upgrades.upgraded(record["config"]))
+    config = from_stored(record["config"])
     methods.validate(config)  # People edit its `decode` keys.
     judge, base = config.decode.judge, config.model.get("pretrained", "")
     if config.model.get("lora_rank") and base.startswith(sharing.BESIDE):

@@ -4,13 +4,13 @@ import hashlib
 import logging
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from etils import epath
 
 from pg_jax import storage
-from pg_jax.config import Config, as_json, flatten, upgrades
+from pg_jax.config import Config, as_json, flatten, from_stored
 from pg_jax.data.preparing.prepared import Prepared
 from pg_jax.data.store import TokenStore
 from pg_jax.errors import UserError, first_line
@@ -63,14 +63,17 @@ class Workdir:
             max(checkpoints.saved_steps(self.checkpoints), default=0) if self.is_prepared() else 0
         )
 
-    def claim(self, config: Config, shipped_configs: Mapping[str, upgrades.Values]) -> None:
+    def claim(self, config: Config, based_on: str) -> None:
         """Begins a run whose data is yet to be prepared."""
         judge_copy_of = self._upgraded_record()["judge_copy_of"] if self.exists() else None
         if self.best.exists():  # An earlier try left these weights, perhaps for another model.
             self.best.rename(self.root / f"earlier-best-{time.strftime('%Y%m%d-%H%M%S')}")
         record = {"format_version": FORMAT_VERSION, "config": as_json(config)}
         record |= dict.fromkeys(["data_sha256", "data_key", "tokenizer_sha256"])
-        record |= {"judge_copy_of": judge_copy_of, "shipped_configs": shipped_configs}
+        record |= {
+            "judge_copy_of": judge_copy_of,
+            "shipped_configs": [based_on] if based_on else [],
+        }
         storage.write_json(self._record, record)
 
     def adopt(self, data: Prepared) -> None:
@@ -82,7 +85,7 @@ class Workdir:
         self._note_store(self.config().data.store)
 
     def config(self) -> Config:
-        return Config(upgrades.upgraded(self.record()["config"]))
+        return from_stored(self.record()["config"])
 
     def note_start(self, lineage: Sequence[dict[str, Any]]) -> None:
         """Keeps the lineage of the model that it starts from, as that model may be deleted."""
@@ -111,12 +114,10 @@ class Workdir:
         """Each `key` that has changed, with the `value` that it had `until` a step, in order."""
         return self.record().get("earlier_values", [])
 
-    def shipped_configs(self) -> dict[str, upgrades.Values]:
-        """The values that shipped configs had when this run began. A new run has none."""
-        if not self.is_prepared():
-            return {}
-        found = self._upgraded_record()["shipped_configs"]
-        return upgrades.first_released_configs() if found is None else found
+    def may_be_based_on(self, shipped_config: str) -> bool:
+        """A run of format 1 does not say which one it began with."""
+        names = self._upgraded_record()["shipped_configs"]
+        return names is None or shipped_config in names
 
     def tokenizer(self) -> Tokenizer:
         if not self.is_prepared():
@@ -125,7 +126,7 @@ class Workdir:
         return read_tokenizer(self.root, self.config().tokenizer.kind, sha256)
 
     def judge(self, config: Config) -> str:
-        """The config's judge, or the copy of it that the first release left in `judge/`."""
+        """The config's judge, or the copy of it that a run of format 1 has in `judge/`."""
         name, copy = config.decode.judge, self.root / "judge"
         copied = name and self.exists() and name == self._upgraded_record()["judge_copy_of"]
         return str(copy) if copied and copy.exists() else name
@@ -162,7 +163,7 @@ class Workdir:
 
 
 def read_tokenizer(folder: epath.Path, kind: str, sha256: str | None) -> Tokenizer:
-    """The first release kept no digest, so there only a file that does not parse is noticed."""
+    """Format 1 kept no digest, so there only a file that does not parse is noticed."""
     file, remedy = folder / TOKENIZER, "Put back a copy of it, such as the prepared data's."
     if not file.exists():
         raise UserError(f"The tokenizer {file} is missing. {remedy}")

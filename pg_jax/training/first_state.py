@@ -27,7 +27,7 @@ def restore(
     method: Method,
     shardings: State,
     seed: int,
-    unused_keys: Callable[[int], tuple[str, ...]] = lambda step: (),
+    has_unused_keys: Callable[[int], bool] = lambda step: False,
 ) -> State | None:
     """The newest good checkpoint, if there is one. It has no frozen weights.
 
@@ -38,7 +38,7 @@ def restore(
     def read(checkpoint: epath.Path) -> State:
         step, shapes = int(checkpoint.name), method.state_shapes.without_frozen()
         with hosts.failing_together(stored_arrays.DamagedError):
-            fits = not unused_keys(step) or checkpoints.fits(checkpoint, shapes)
+            fits = not has_unused_keys(step) or checkpoints.fits(checkpoint, shapes)
         if fits:
             return checkpoints.restore(checkpoint, shapes, shardings.without_frozen())
         trees = checkpoints.items(fresh(method, shardings, seed).without_frozen())

@@ -1,58 +1,60 @@
 """What may and may not change when a run goes on."""
 
-import fnmatch
 import logging
 
-from pg_jax import methods
-from pg_jax.config import Config, flatten
+from pg_jax.config import Config, Request, flatten, registry, replace
 from pg_jax.data import readers
 from pg_jax.data.preparing.prepared import FILE_KEYS
 from pg_jax.errors import UserError
 from pg_jax.saved.workdir import Workdir
 
-# Keys that shape neither the state nor the token store. Files are compared by content.
-_MAY_CHANGE = (
-    *(f"data.{key}" for key in FILE_KEYS),
-    "data.store",
-    "train.steps",
-    "train.*_every",
-    "train.keep_*",
-    "train.*_sentences",
-    "train.accumulate",
-    "train.row_multiple",  # More devices may need it, though it changes the batches.
-    "train.sharding",
-    "train.weight_axis",
-    "train.remat",
-    "train.precision",
-    "train.peak_tflops",
-    "train.profile_step",
-    "train.fused_attention",
-    "loss.alpha",
-    "loss.beta",
-    "*.learning_rate",
-    "*optimizer.warmup_steps",
-    "*.clip_norm",
-    "decode.*",
-)
-
 log = logging.getLogger(__name__)
+
+
+def resumed_config(request: Request, workdir: Workdir) -> Config:
+    """A begun run goes on from its own config, plus the keys that the user has set.
+
+    So its command means the same after the shipped config has changed.
+    """
+    if request.own_keys is None or not workdir.newest_step():
+        return request.config
+    saved, asked = workdir.config(), flatten(request.config)
+    if saved.method != request.config.method or not workdir.may_be_based_on(request.based_on):
+        return request.config  # It is another run, and `require_same_run` will say how.
+    config = replace(saved, {key: asked[key] for key in request.own_keys})
+    # A run fills in its precision and what its base dictates, so those always differ.
+    filled_in = ("train.precision", *("model.", "tokenizer.") * bool(saved.model.get("pretrained")))
+    if kept := [
+        f"config.{key}={value!r}"
+        for key, value in flatten(config).items()
+        if value != asked[key] and not key.startswith(filled_in)
+    ]:
+        log.info(f"The run keeps {', '.join(kept)}. To change a value, override it.")
+    return config
+
+
+def has_unused_keys(config: Config, step: int) -> bool:
+    rules = (key.may_change for key in registry.find(config.method).keys.values())
+    return any(callable(rule) and rule(config, config, step) for rule in rules)
 
 
 def require_same_run(config: Config, workdir: Workdir, step: int) -> None:
     """Refuses, all at once, the changes that the checkpoint of `step` cannot go on with."""
     saved, saved_sha256 = workdir.config(), workdir.record()["data_sha256"]
-    new, old = flatten(config), flatten(saved)
-    later = methods.later_keys(saved, config, step) if config.method == saved.method else ()
-    if saved.model.get("base_sha256"):  # The digest tells the base, wherever it is now.
-        later += ("model.pretrained",)
-    found = [
-        f"config.{key}={old.get(key)!r}, not {new.get(key)!r}"
-        for key in sorted(new.keys() | old.keys())
-        if new.get(key) != old.get(key)
-        and not any(fnmatch.fnmatch(key, pattern) for pattern in (*_MAY_CHANGE, *later))
-    ]
+    new, old, keys = flatten(config), flatten(saved), registry.find(saved.method).keys
+    # Files and an adapter's base are compared by their content, wherever they are now.
+    by_content = [f"data.{key}" for key in FILE_KEYS]
+    by_content += ["model.pretrained"] if saved.model.get("base_sha256") else []
+
+    def may_change(key: str) -> bool:
+        rule = keys[key].may_change
+        return key in by_content or (rule(saved, config, step) if callable(rule) else rule)
+
     if config.method != saved.method:  # The keys that only one of them has would bury this.
         found = [f"config.method={saved.method!r}, not {config.method!r}"]
+    else:
+        changed = (key for key in sorted(new) if new[key] != old[key] and not may_change(key))
+        found = [f"config.{key}={old[key]!r}, not {new[key]!r}" for key in changed]
     for key in FILE_KEYS:
         try:
             if readers.fingerprint(config.data[key]) != saved_sha256[key]:

@@ -3,12 +3,11 @@
 import logging
 import shutil
 import tempfile
-from collections.abc import Mapping
 
 from etils import epath
 
 from pg_jax import storage
-from pg_jax.config import Config, split_list, upgrades
+from pg_jax.config import Config, split_list
 from pg_jax.data.files import MissingError
 from pg_jax.data.preparing import steps
 from pg_jax.data.preparing.prepared import Prepared, Recipe
@@ -22,9 +21,7 @@ from pg_jax.saved.workdir import Workdir
 log = logging.getLogger(__name__)
 
 
-def prepare(
-    config: Config, workdir: Workdir, shipped_configs: Mapping[str, upgrades.Values]
-) -> None:
+def prepare(config: Config, workdir: Workdir, based_on: str) -> None:
     """Leaves a tokenizer in the work directory, and token stores there or in `data.store`."""
     started, store = workdir.newest_step(), config.data.store
     tokenizer = workdir.tokenizer().model if started else None
@@ -35,7 +32,7 @@ def prepare(
         return
     data_sha256 = {} if store else recipe.fingerprints()  # A missing file leaves no folder behind.
     if not started:
-        workdir.claim(config, shipped_configs)
+        workdir.claim(config, based_on)
     if store:
         data = shared_store.find_or_prepare(storage.path(store), recipe)
     else:

@@ -1,11 +1,11 @@
 """Settles a config before any data is read: fills in what it leaves open, or refuses it."""
 
-import fnmatch
 import logging
 import os
 
 from pg_jax import methods, storage
-from pg_jax.config import Config, flatten, replace, split_list
+from pg_jax.config import Config, flatten, registry, replace, split_list
+from pg_jax.config.keys import Key
 from pg_jax.data.formats import Reading
 from pg_jax.errors import UserError
 from pg_jax.judge.judge import Judge
@@ -16,9 +16,6 @@ from pg_jax.saved.model import SavedModel, open_model
 from pg_jax.saved.workdir import Workdir
 from pg_jax.text import languages
 from pg_jax.training import resuming
-
-# The keys of `config.model` that say how to train the weights, and not what they are.
-_FREE_AT_A_NEW_START = ("model.dropout", "model.vectors", "model.base_sha256")
 
 log = logging.getLogger(__name__)
 
@@ -87,7 +84,7 @@ def _with_precision(config: Config, saved: Config | None) -> Config:
     precision = config.train.precision
     if saved and precision == "auto":
         precision = saved.train.precision
-    # Only the first release saved "auto", and it did not use AMX.
+    # Only a run of format 1 saved "auto", which then did not use AMX.
     bfloat16 = use_bfloat16(precision, with_amx=saved is None)
     return replace(config, {"train.precision": "bfloat16" if bfloat16 else "float32"})
 
@@ -102,19 +99,21 @@ def _require_same_model(config: Config, start: SavedModel) -> None:
     bases = (sharing.last_name(keys.get("model.pretrained", "")) for keys in (ours, theirs))
     if len(set(bases)) == 1:  # An export keeps only the last name of a base's folder.
         ours.pop("model.pretrained", None)
-    patterns = ["method"]
-    if config.method == start.config.method:
-        patterns += "model.*", "tokenizer.kind", *methods.size_keys(config)
-    keys = (key for p in patterns for key in fnmatch.filter(ours, p))
+    declared = registry.find(config.method).keys
+    keys = [name for name, key in declared.items() if _shapes_weights(name, key)]
     if differences := [
         f"config.{key}={theirs[key]!r}, not {ours[key]!r}"
-        for key in keys
-        if ours[key] != theirs[key] and key not in _FREE_AT_A_NEW_START
+        for key in (keys if config.method == start.config.method else ["method"])
+        if ours[key] != theirs[key]
     ]:
         raise UserError(
             f"config.train.init_from: {config.train.init_from} has {'; '.join(differences)}.\n"
             "Give these keys the model's values."
         )
+
+
+def _shapes_weights(name: str, key: Key) -> bool:
+    return name.startswith("model.") if key.shapes_weights is None else key.shapes_weights
 
 
 def _require_known_languages(config: Config, start: SavedModel | None) -> None:

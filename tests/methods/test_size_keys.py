@@ -1,4 +1,4 @@
-"""`size_keys` must name every key that a saved model's weights depend on."""
+"""`shapes_weights` must mark every key that a saved model's weights depend on."""
 
 from fnmatch import fnmatch
 
@@ -35,7 +35,8 @@ def shapes(name, changes):
 def test_no_key_that_is_left_out_changes_a_shape(name):
     """All are changed at once, as tracing takes about a second. Only a failure tries each."""
     settings = config.load(f"{name}:tiny")
-    named = (*EXEMPT, *methods.size_keys(settings))
+    keys = config.registry.find(name).keys
+    named = (*EXEMPT, *(name for name, key in keys.items() if key.shapes_weights))
     changes = {
         key: other_value(key, value)
         for key, value in config.flatten(settings).items()

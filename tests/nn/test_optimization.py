@@ -5,6 +5,7 @@ import numpy as np
 import optax
 import pytest
 
+from pg_jax import UserError
 from pg_jax.nn import optimization
 from pg_jax.nn.muon import muon
 from pg_jax.nn.stacking import stack, unstack
@@ -78,8 +79,28 @@ def test_muon_has_the_updates_and_the_state_of_optaxs():
     jax.tree.map(partial(np.testing.assert_allclose, atol=0.04), rounded, ours[0])
 
 
-@pytest.mark.parametrize("name", ["adamw", "muon"])
+@pytest.mark.parametrize("name", ["adamw", "muon", "lamb"])
 def test_stacked_layers_move_as_they_would_apart(name):
     optimizer = optimization.transformation(settings(name=name, weight_decay=0.5), lambda _: 1.0)
     apart, stacked = (three_updates(optimizer, tree) for tree in (layers(), stack(layers())))
-    jax.tree.map(partial(np.testing.assert_allclose, atol=1e-4), unstack(stacked, 2), apart)
+    jax.tree.map(partial(np.testing.assert_allclose, atol=1e-4), unstack(stacked), apart)
+
+
+def test_any_optimiser_of_optax_takes_its_options():
+    chosen = settings(name="sgd", weight_decay=0, clip_norm=0, options="momentum=0.5,nesterov=true")
+    ours, _ = three_updates(optimization.transformation(chosen, lambda _: 0.1), layers())
+    theirs, _ = three_updates(optax.sgd(0.1, 0.5, nesterov=True), layers())
+    jax.tree.map(np.testing.assert_allclose, ours, theirs)
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"name": "sgd"}, "no weight_decay"),
+        ({"options": "epss=1"}, "epss"),
+        ({"options": "eps"}, "eps"),
+    ],
+)
+def test_a_setting_that_an_optimiser_would_not_use_is_refused(values, message):
+    with pytest.raises(UserError, match=message):
+        optimization.transformation(settings(**values), lambda _: 0.1)

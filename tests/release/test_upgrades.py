@@ -7,39 +7,22 @@ from pathlib import Path
 import pytest
 
 from pg_jax import config, methods
-from pg_jax.config import upgrades
 from pg_jax.nn import precision
 from tests.helpers import ROOT
 
-RELEASED = upgrades.first_released_configs()
-
-
-def keys(values):
-    return set(config.flatten(config.Config(values)))
+RELEASED = json.loads((ROOT / "tests/release/509a4a2/configs.json").read_text())
+# Keys that were added since, with the values that turn them off where that is not 0 or empty.
+OFF = {"train.sample_sentences": 24, "model.tied_output": True, "model.rotary_scaling": 1}
+OFF |= {"loss.adversarial_weight": 1, "critic.hardest_of": 1, "loss.reconstruction_share": 1}
+OFF |= {"decode.pattern_scale": 1}
 
 
 @pytest.mark.parametrize("name", RELEASED)
-def test_every_key_added_since_the_release_has_its_old_behaviour_listed(name):
-    old = upgrades.upgraded(RELEASED[name])
-    assert keys(old) == keys(config.load(name).to_dict()), "Add it to upgrades.ADDED_KEYS."
-    methods.validate(config.Config(old))
-
-
-def test_the_released_configs_are_those_that_the_released_runs_were_made_from(answers):
-    for run in answers["runs"].values():
-        _, spec, _, *flags = run["command"]
-        overrides = dict(flag.removeprefix("--config.").split("=") for flag in flags)
-        with config.shipped_configs_pinned(upgrades.first_released_configs()):
-            made = config.load(spec.removeprefix("--config="), overrides)
-        assert made.to_dict() == upgrades.upgraded(run["inspect"]["config"])
-
-
-def test_a_users_file_with_only_the_released_keys_takes_the_new_ones(tmp_path):
-    text = "from ml_collections import ConfigDict\n"
-    text += f"get_config = lambda: ConfigDict({RELEASED['lm:tiny']})"
-    (tmp_path / "mine.py").write_text(text)
-    methods.validate(loaded := config.load(str(tmp_path / "mine.py"), {"train.init_from": "a"}))
-    assert loaded.train.init_from == "a"
+def test_a_stored_config_keeps_its_values_and_has_every_later_key_off(name):
+    methods.validate(opened := config.from_stored(RELEASED[name]))
+    stored = config.flatten(config.Config(RELEASED[name]))
+    for key, value in config.flatten(opened).items():
+        assert value == (OFF | stored)[key] if key in OFF | stored else not value, key
 
 
 @pytest.fixture
@@ -72,12 +55,12 @@ def test_a_released_run_keeps_its_values_when_its_shipped_config_changes(
     before = optimizer_of("residual_lstm")
     change_shipped(0.123)
     log = succeed(*command, "--config.train.steps=402").err
-    assert "keeps optimizer.name='muon'" in log.replace("optimizer.learning_rate=0.01, ", "")
+    assert "config.optimizer.name='muon'" in log
     assert "Resuming from step 400" in log and optimizer_of("residual_lstm") == before
     assert "already at step 402" in succeed(*command, "--config.train.steps=402").err
 
 
-def test_a_new_run_pins_the_values_of_its_own_day(answers, succeed, refusal, change_shipped):
+def test_a_new_run_keeps_the_values_of_its_own_day(answers, succeed, refusal, change_shipped):
     command = [*answers["runs"]["residual_lstm"]["command"], "--workdir=new"]
     change_shipped(0.002)
     succeed(*command, "--config.train.steps=1")
@@ -87,6 +70,21 @@ def test_a_new_run_pins_the_values_of_its_own_day(answers, succeed, refusal, cha
     assert "config.optimizer.name='adamw', not 'muon'" in refusal(
         *command, "--config.optimizer.name=muon"
     )
+
+
+def test_a_resumed_run_takes_what_its_file_now_sets_and_refuses_another_config(
+    answers, succeed, refusal
+):
+    def with_rate(rate):
+        lines = ["c = config.load('residual_lstm:tiny').as_configdict()", "get_config = lambda: c"]
+        lines = ["from pg_jax import config", *lines, f"c.optimizer.learning_rate = {rate}"]
+        Path("mine.py").write_text("\n".join(lines))
+        return *answers["runs"]["residual_lstm"]["command"], "--config=mine.py", "--workdir=new"
+
+    succeed(*with_rate(0.002), "--config.train.steps=1", "--config.optimizer.clip_norm=2")
+    succeed(*with_rate(0.003), "--config.train.steps=2")
+    assert [optimizer_of("new")[key] for key in ("learning_rate", "clip_norm")] == [0.003, 2]
+    assert "was trained with" in refusal(*with_rate(0.003), "--config=residual_lstm:small")
 
 
 def test_a_released_runs_copy_of_its_judge_serves_only_under_that_name(answers, succeed):

@@ -1,7 +1,6 @@
 """Every method's steps and decoder lower for TPUs and GPUs, which needs neither's libraries."""
 
 import functools
-import pkgutil
 
 import jax
 import jax.numpy as jnp
@@ -35,8 +34,7 @@ SETTINGS = {
     },
     "mcwgan": {"critic.blocks": 1},
 }
-NAMES = [module.name for module in pkgutil.iter_modules(methods.__path__) if module.name[0] != "_"]
-NAMES += ["lm", "mcwgan", "lm with an adapter"]
+NAMES = [*SETTINGS, "nmt", "residual_lstm", "vae_svg", "adversarial_nmt"]
 each_method = pytest.mark.parametrize(
     "name", [pytest.param(name, marks=[pytest.mark.slow] * (name != "lm")) for name in NAMES]
 )

@@ -10,7 +10,8 @@ from etils import epath
 
 from pg_jax import storage
 from pg_jax.cli import job_flags, reading_flags
-from pg_jax.config import integer, number, split_list
+from pg_jax.config import split_list
+from pg_jax.config.keys import integer, number
 from pg_jax.errors import UserError
 from pg_jax.saved import outputs
 

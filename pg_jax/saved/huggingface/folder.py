@@ -10,7 +10,7 @@ import safetensors.numpy
 from etils import epath
 
 from pg_jax import methods
-from pg_jax.config import Config, upgrades
+from pg_jax.config import Config, defaults
 from pg_jax.errors import UserError
 from pg_jax.lm import difference
 from pg_jax.pretrained import hub, settings
@@ -23,8 +23,6 @@ from pg_jax.text.tokenizers import WORD_KINDS
 SHARD_BYTES = 2**31  # Only one shard is in memory at a time.
 # Keys of `config.model` that the weights or the chat template carry, or that only training reads.
 _CARRIED = ("pretrained", "base_sha256", "lora_rank", "learned_difference", "dropout")
-# The first release's options that transformers lacks, with the values that turn them off.
-_OFF = {"language_width": 0, "language_at_input": False, "visible_source": False}
 
 
 def export(saved: SavedModel, folder: epath.Path, dtype: str) -> None:
@@ -65,8 +63,8 @@ def export(saved: SavedModel, folder: epath.Path, dtype: str) -> None:
 def _require_an_equivalent(config: Config) -> None:
     if config.method != "lm":
         raise UserError(f"config.method={config.method!r} has no equivalent in transformers.")
-    # Any other option must be off, so one that is added later is refused until it is listed here.
-    off = _OFF | upgrades.upgraded({"method": "lm"})["model"]
+    # Any other option must be off, as it is by default. So a new one is refused until it is listed.
+    off = defaults("lm").model
     lacking = [
         f"config.model.{key}={value}"
         for key, value in config.model.items()
