@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from pg_jax.config import Config, ratio
+from pg_jax.config import Config
+from pg_jax.config.keys import ratio
 from pg_jax.data.examples import Example
 from pg_jax.data.filters import Filters
 from pg_jax.data.formats import Reading

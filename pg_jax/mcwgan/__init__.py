@@ -1,26 +1,12 @@
 """The multi-class Wasserstein GAN of An and Liu 2019 (arXiv 1909.13827)."""
 
 from pg_jax.config import Config
-from pg_jax.config import common_keys as common_keys
-from pg_jax.config import split_list as split_list
-from pg_jax.config.keys import Key as Key
-from pg_jax.config.keys import Keys as Keys
-from pg_jax.config.keys import Unused as Unused
-from pg_jax.config.keys import boolean as boolean
-from pg_jax.config.keys import choice as choice
-from pg_jax.config.keys import integer as integer
-from pg_jax.config.keys import number as number
-from pg_jax.config.keys import text as text
-from pg_jax.config.keys import used_after as used_after
 from pg_jax.config.registry import register
 from pg_jax.errors import UserError
-from pg_jax.errors import nearest_multiples as nearest_multiples
-from pg_jax.mcwgan.gan import CRITIC_SIZES as CRITIC_SIZES
 from pg_jax.mcwgan.gan import Gan
 from pg_jax.mcwgan.keys import KEYS, check
 from pg_jax.mcwgan.steps import Steps
 from pg_jax.method import Method
-from pg_jax.nn import optimization as optimization
 from pg_jax.text.tokenizers import Tokenizer
 
 

@@ -6,12 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 
 from pg_jax.config import Config
-from pg_jax.config.keys import Rule as Rule
-from pg_jax.config.keys import boolean as boolean
-from pg_jax.config.keys import choice as choice
-from pg_jax.config.keys import integer as integer
 from pg_jax.config.keys import number
-from pg_jax.config.keys import text as text
 from pg_jax.data.examples import Example
 from pg_jax.errors import UserError
 from pg_jax.text import languages
