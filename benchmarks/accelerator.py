@@ -24,14 +24,17 @@ WORKS = {  # Each one's unit, and its PyTorch script.
     "gan": ("examples", "torch_gan.py"),
     "decoding": ("tokens", "torch_generate.py"),
 }
-# Ours come first, and PyTorch's slowest starts last, so that too little time costs the least.
+_COMPILED, _EAGER = {"bfloat16": True, "compiled": True}, {"bfloat16": True}
+# The rows that matter most come first, so that too little time costs the least.
 SYSTEMS: list[tuple[str, tuple[str, ...], dict[str, Any]]] = [
-    ("pg-jax", tuple(WORKS), {}),
-    ("PyTorch, bfloat16", tuple(WORKS), {"bfloat16": True}),
-    ("pg-jax, fused attention", ("long-rows",), {"fused": True}),
-    ("PyTorch, compiled", ("sentences", "long-rows", "lora"), {"bfloat16": True, "compiled": True}),
+    ("pg-jax", ("sentences",), {}),
+    ("PyTorch, compiled", ("sentences",), _COMPILED),
+    ("pg-jax", ("long-rows", "lora", "gan", "decoding"), {}),
+    ("PyTorch, bfloat16", ("gan", "decoding"), _EAGER),
+    ("PyTorch, compiled", ("lora", "long-rows"), _COMPILED),
+    ("pg-jax, fused attention", ("long-rows", "sentences"), {"fused": True}),
     ("PyTorch, float32", ("gan",), {"bfloat16": False}),
-    ("pg-jax, fused attention", ("sentences",), {"fused": True}),
+    ("PyTorch, bfloat16", ("sentences", "long-rows", "lora"), _EAGER),
 ]
 _MOST_SECONDS_A_ROW = 120
 
@@ -81,8 +84,8 @@ def _measure(
     with peer(script, python, path, seconds, **options) as run:
         rates = race({system: run}, rounds=3)[system]
     row: Row = {"unit": f"{unit}/s", "rate": statistics.median(rate[unit] for rate in rates)}
-    if "seconds_at_peak" in rates[0]:
-        row["mfu"] = statistics.median(rate["seconds_at_peak"] for rate in rates)
+    if "busy_seconds" in rates[0]:  # Those that the chip would need at its peak rate.
+        row["mfu"] = statistics.median(rate["busy_seconds"] for rate in rates)
     return row | {"rounds": [rate[unit] for rate in rates], "seconds": time.monotonic() - start}
 
 

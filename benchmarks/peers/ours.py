@@ -19,7 +19,8 @@ from pg_jax.nn import quantization
 from pg_jax.training.monitor import peak_tflops
 
 _PAIRS = "sample:english"
-_ONE_OF_EIGHT = {
+# The share of one chip, where eight train lm:paper.
+_ONE_CHIP = {
     "train.monolingual_steps": 0,
     "train.batch_tokens": 16_384,
     "train.row_multiple": 8,
@@ -45,11 +46,11 @@ def prepare(work: str, notes: str, tiny: bool, fused: bool = False) -> Run:
             note(**gan.for_the_peer(setup, trainer, f"{notes}.npz"))
             return trainer
     pretrained: dict[str, Any] = {"model.pretrained": RANDOM_BASE, **_SMOLLM2}
-    half_a_row = 30 if tiny else 510  # The four markers make up the rest.
+    half_a_row = 510  # The four markers make up the rest.
     overrides: dict[str, Any]
     name, overrides = {
-        "sentences": ("lm:paper", _ONE_OF_EIGHT),
-        "long-rows": ("lm:paper", _ONE_OF_EIGHT | {"model.max_length": 1024, "model.dropout": 0}),
+        "sentences": ("lm:paper", _ONE_CHIP),
+        "long-rows": ("lm:paper", _ONE_CHIP | {"model.max_length": 1024, "model.dropout": 0}),
         "lora": ("lm:lora", pretrained | _1_7B | {"train.batch_tokens": 8192}),
         "decoding": (
             "lm:quickstart",
@@ -77,11 +78,11 @@ def _with_full_rows(setup: Setup, half: int) -> Setup:
 
 
 def _with_peak(trainer: Trainer) -> Run:
-    """The rate of `seconds_at_peak` is the MFU."""
+    """Adds the seconds that the work takes at the peak rate. Their share of the time is the MFU."""
 
     def run() -> dict[str, float]:
         done, peak = trainer(), peak_tflops(jax.devices()[0].device_kind)
-        return done | ({"seconds_at_peak": done["flops"] / (1e12 * peak)} if peak else {})
+        return done | ({"busy_seconds": done["flops"] / (1e12 * peak)} if peak else {})
 
     return run
 

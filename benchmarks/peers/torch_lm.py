@@ -38,12 +38,14 @@ def prepare(
     def run() -> dict[str, float]:
         for rows in batches:
             width = max(len(ids) for ids, _ in rows)
-            # Padding comes last and attention is causal, so no mask is needed.
-            tokens = [ids + [0] * (width - len(ids)) for ids, _ in rows]
-            labels = [[-100] * at + ids[at:] + [-100] * (width - len(ids)) for ids, at in rows]
+            # Padding comes last and attention is causal, so no mask is needed. No end is read.
+            tokens = [ids[:-1] + [0] * (width - len(ids)) for ids, _ in rows]
+            labels = [
+                [-100] * (at - 1) + ids[at:] + [-100] * (width - len(ids)) for ids, at in rows
+            ]
             inputs, wanted = (torch.tensor(table, device=DEVICE) for table in (tokens, labels))
             with torch.autocast(DEVICE, torch.bfloat16, enabled=bfloat16):
-                loss = model(input_ids=inputs, labels=wanted).loss
+                loss = model(input_ids=inputs, labels=wanted, shift_labels=wanted).loss
             loss.backward()
             torch.nn.utils.clip_grad_norm_(trained, 1.0)
             optimizer.step()

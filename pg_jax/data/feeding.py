@@ -65,8 +65,15 @@ def feed(
         )
     share = config.train.real_token_share
     if isinstance(shape, PackedShape):
+        packed = packing.PackedBatches(train, shape, mixture, share)
+        log.info(f"A batch has {packed.rows:,} rows of {packed.length:,} tokens.")
+        if packed.rows * packed.length > 1.25 * shape.tokens:
+            log.warning(
+                f"That is more than config.train.batch_tokens={shape.tokens}, as a row must hold "
+                "the longest pair. Lower config.train.row_multiple or config.data.max_tokens."
+            )
         return Feed(
-            partial(packing.PackedBatches(train, shape, mixture, share), host_slice=host_slice),
+            partial(packed, host_slice=host_slice),
             partial(packing.evaluation_batches, validation, POSITIVE, shape, host_slice),
         )
     return Feed(

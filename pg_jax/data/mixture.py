@@ -57,10 +57,11 @@ class Mixture(NamedTuple):
         """The example at each turn, of the run of examples with that start and size."""
         return start_N + shuffle(turn_N, size_N, (self.seed << 32) ^ start_N)
 
-    def growth(self, tokens: int) -> int:
-        """The room to leave for changes, in a row whose pairs have that many tokens."""
+    def growth(self, tokens: int, pairs: float = 1) -> int:
+        """The room to leave for changes, in a row with that many tokens and pairs."""
         inserted = math.ceil(self.noise.insertion * tokens / 2) if self.noise else 0
-        return inserted + _ROOM_FOR_A_RARE_WORD * bool(self.rare_words)
+        renamed = max(self.rare_words.rate * pairs, 1) if self.rare_words else 0
+        return inserted + math.ceil(_ROOM_FOR_A_RARE_WORD * renamed)
 
     def changed(self, pairs: Pairs, step: int, places: Places, max_tokens: int) -> Pairs:
         """The pairs with their made-up words and noise."""

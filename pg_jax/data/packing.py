@@ -111,7 +111,8 @@ class PackedBatches:
 
         size_K, weight_K, best = lengths + shape.markers, self._weight_KxD.sum(axis=1), 0.0
         for rows, length in shape.choices(size_K[-1]):
-            room = max(length - mixture.growth(length), 1)  # A longer pair has a row to itself.
+            pairs = length / np.average(size_K, weights=weight_K)
+            room = max(length - mixture.growth(length, pairs), 1)  # A longer pair has its own row.
             patterns = find_patterns(np.minimum(size_K, room), weight_K, room)
             if (share := size_K @ weight_K / (room * patterns.weight_M.sum())) > best:
                 best, self.rows, self.length, self._patterns = share, rows, int(length), patterns

@@ -87,7 +87,7 @@ class Decoder:
         row = self.lm.layout.prompts(sources)
         states_BxLxD, layers = self.lm.states(self.lm.model, params, row)
         precision = quantization.precision_of_tree(self.lm.variables(params))
-        if self.lm.sizes.traits.exact_cache:
+        if self.lm.sizes.traits.large_biases:
             precision = "float32"
         layers = jax.tree.map(lambda x: quantization.quantize(x, precision), layers)
         length_B = jnp.sum(row.pair_BxL >= 0, axis=1)

@@ -188,7 +188,7 @@ class Attention(nn.Module):
             key = attention.written(cache[0], key, cache_index)
             value = attention.written(cache[1], value, cache_index)
         attend = attention.attend_fused if c.fused_attention else attention.attend
-        attended_BxLxD = attend(query, key, value, context.mask_BxLxK)
+        attended_BxLxD = attend(query, key, value, context.mask_BxLxK).astype(x_BxLxD.dtype)
         return Linear(c, c.width, name="output")(attended_BxLxD), (key, value)
 
 
@@ -223,7 +223,8 @@ class Linear(nn.Module):
             y += lora.correction(self, x, self.features, self.config.lora_rank)
         y = kept(y)
         if self.name in self.config.traits.biased:
-            y += self.param("bias", nn.initializers.zeros, (self.features,)).astype(y.dtype)
+            bias = self.param("bias", nn.initializers.zeros, (self.features,))
+            y += bias if self.config.traits.large_biases else bias.astype(y.dtype)
         return y
 
 

@@ -17,7 +17,8 @@ class Traits(NamedTuple):
     query_key_norm: bool = False  # Each head's queries and keys are normalised.
     output_norms: bool = False  # So is what attention and the MLP add to the state.
     scaled_embedding: bool = False  # Tokens are multiplied by the root of the width.
-    exact_cache: bool = False  # Keys have such large biases that rounding would lose the rest.
+    # Rounding a key would lose all but its bias, so attention and its cache stay in float32.
+    large_biases: bool = False
 
 
 _QKV = ("query", "key", "value")
@@ -27,7 +28,7 @@ BLOCKS = {
     ),
     "llama": Traits(),
     "mistral": Traits(),
-    "qwen2": Traits(biased=_QKV, exact_cache=True),
+    "qwen2": Traits(biased=_QKV, large_biases=True),
     "qwen3": Traits(query_key_norm=True),
     "gemma3": Traits(gelu=True, query_key_norm=True, output_norms=True, scaled_embedding=True),
 }

@@ -70,7 +70,7 @@ def _product(
     if bfloat16:
         a, b = a.astype(jnp.bfloat16), b.astype(jnp.bfloat16)
     elif b.dtype != a.dtype:
-        b = _widened_for(a, b)
+        b = _widened_for(a, b) if _on_one_cpu() else b.astype(a.dtype)
     rows = a.reshape(-1, a.shape[-1]) if b.ndim == 2 and _on_one_cpu() else a
     batch = range(b.ndim - 2)
     axes = ([rows.ndim - 1], [b.ndim - 2 + transposed]), (batch, batch)

@@ -46,7 +46,9 @@ def scan_layers(
         return jax.lax.scan(step, x, stacks, unroll=True)[0]
     policy = None if remat else jax.checkpoint_policies.save_only_these_names(_KEPT)
     step = jax.checkpoint(step, prevent_cse=False, policy=policy)
-    return jax.lax.scan(step, x.astype(float) if _cannot_stack(x) else x, stacks)[0].astype(dtype)
+    return jax.lax.scan(step, x.astype(float) if _is_bfloat16_on_a_cpu(x) else x, stacks)[0].astype(
+        dtype
+    )
 
 
 @jax.custom_jvp
@@ -58,19 +60,19 @@ def kept(x: jax.Array) -> jax.Array:
 @kept.defjvp
 def _kept_with_its_tangent(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
     x, tangent = in_step.constrain_rows((*primals, *tangents))
-    if not _cannot_stack(x):
+    if not _is_bfloat16_on_a_cpu(x):
         return checkpoint_name(x, _KEPT), tangent
     return checkpoint_name(x.view(jnp.uint16), _KEPT).view(x.dtype), tangent
 
 
 def _of_layer(index: jax.Array, stack: jax.Array, as_scanned: jax.Array) -> jax.Array:
     """The barrier keeps a CPU from widening a whole frozen stack before the loop."""
-    if not _cannot_stack(stack):
+    if not _is_bfloat16_on_a_cpu(stack):
         return as_scanned
     stack, index = jax.lax.optimization_barrier((stack, index))
     return stack[index]
 
 
-def _cannot_stack(x: jax.Array) -> bool:
+def _is_bfloat16_on_a_cpu(x: jax.Array) -> bool:
     """To read or write a part of an array in bfloat16, a CPU takes all of it to float32."""
     return x.dtype == jnp.bfloat16 and in_step.platform() == "cpu"

@@ -20,6 +20,7 @@ _MAY_CHANGE = (
     "train.*_sentences",
     "train.accumulate",
     "train.row_multiple",  # More devices may need it, though it changes the batches.
+    "train.batch_size",  # The same.
     "train.sharding",
     "train.weight_axis",
     "train.remat",

@@ -83,3 +83,18 @@ def test_a_deep_models_step_is_no_longer_than_a_shallow_ones():
         return jax.jit(stage.step).lower(state, stage.largest_batch, KEY).as_text().count("\n")
 
     assert lines(28) == lines(14)
+
+
+def test_bfloat16_keeps_attention_accurate_where_keys_have_large_biases():
+    found = []
+    for precision in ("float32", "bfloat16"):
+        lm, params = model(
+            {"model.blocks": "qwen2", "model.layers": 1, "train.precision": precision}
+        )
+        for name, size in {"key": 130, "query": 30}.items():  # As in Qwen2.5, on slow features.
+            own = params["block_0"]["attention"][name]
+            own["bias"] = own["bias"].at[3::4].add(size)
+        params["block_0"]["attention"]["key"]["kernel"] /= 20
+        row = lm.layout.rows(packed(ROWS), 30)
+        found.append(np.float32(lm.states(lm.training_model, stack(params), row)[0]))
+    assert np.linalg.norm(found[1] - found[0]) < 0.03 * np.linalg.norm(found[0])
