@@ -152,7 +152,12 @@ KEYS = {
         "Of the adversarial stage. 0 [stops before it](mcwgan.md#ablations).",
         may_change=True,
     ),
-    "train.batch_size": Key(64, integer(1), "Pairs of each class in a global batch."),
+    "train.batch_size": Key(
+        64,
+        integer(1),
+        "Pairs of each class in a global batch. Changing it changes the batches.",
+        may_change=True,
+    ),
     **sorting.KEYS,
     "decode.pattern_scale": Key(
         1.0,
