@@ -52,7 +52,7 @@ def test_a_released_run_keeps_its_values_when_its_shipped_config_changes(
         "from pg_jax import config\nget_config = lambda: config.load('residual_lstm:tiny')"
     )
     command = [*answers["runs"]["residual_lstm"]["command"], f"--config={spec}"]
-    before = optimizer_of("residual_lstm")
+    before = optimizer_of("residual_lstm") | {"options": ""}
     change_shipped(0.123)
     log = succeed(*command, "--config.train.steps=402").err
     assert "config.optimizer.name='muon'" in log
