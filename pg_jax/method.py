@@ -11,7 +11,6 @@ from clu.metrics import Average
 
 from pg_jax.data.feeding import Feed
 from pg_jax.data.store import Pairs, TokenStore
-from pg_jax.decoding.search import SharedPrompt
 from pg_jax.parallel.host_slice import HostSlice
 
 FROZEN = "frozen"  # The part of `params` that is neither trained nor stored.
@@ -19,6 +18,7 @@ FROZEN = "frozen"  # The part of `params` that is neither trained nor stored.
 Batch = Any  # A tree of arrays, each with one row an example.
 Params = Any
 Cache = Any  # A tree of arrays, each with one row a sentence being decoded.
+Logits = tuple[jax.Array, Cache]  # Those of the next token, and the cache that led to them.
 # Sums with their denominators. A step gives "loss", for speed "tokens", and may give "examples"
 # and "flops".
 Metrics = dict[str, Average]
@@ -48,28 +48,38 @@ class Stage:
 
 
 @dataclasses.dataclass(frozen=True)
+class Decoder:
+    """How a model writes. Each row of its cache has N beams, and a sample is a row with one.
+
+    `decoding/copying.py` makes one for a model that knows nothing of beams.
+    """
+
+    # (params, B sources) -> their prompts, which serve every output that is drawn for them
+    read: Callable[[Params, Pairs], Any]
+    # (params, B prompts, BxM keys, N, most steps to come) -> the first logits, for B x M rows
+    start: Callable[[Params, Any, jax.Array, int, int], Logits]
+    # (params, cache, each beam's parent and last token, each row's step) -> each beam's next logits
+    advance: Callable[[Params, Cache, jax.Array, jax.Array, jax.Array], Logits]
+    # The tokens that ask for a paraphrase of that `--difference`. Sources get them as their target.
+    difference_tag: Callable[[float], Sequence[int]] = lambda difference: ()
+
+
+@dataclasses.dataclass(frozen=True)
 class Method:
     """Pure functions, written for the global batch."""
 
     init: Callable[[jax.Array], State]
     stages: tuple[Stage, ...]
-    # (params, B sources, BxN keys, most steps to come) -> the first token's logits, for B x N rows
-    prefill: Callable[[Params, Pairs, jax.Array, int], tuple[jax.Array, Cache]]
-    # (params, cache, each row's last token, the step at which it came) -> the next logits
-    next_logits: Callable[[Params, Cache, jax.Array, jax.Array], tuple[jax.Array, Cache]]
+    decoder: Decoder
     # log P(target and its end | source), for each row
     log_prob: Callable[[Params, Pairs], jax.Array]
     # Puts weights from a file into fresh ones. Not pure; runs only where there is no checkpoint.
     warm_start: Callable[[Params], Params] = lambda params: params
-    # Without it, each beam has a copy of the cache of `prefill` and `next_logits`.
-    shared_prompt: SharedPrompt | None = None
     # Patterns for the matrices that decoding and `log_prob` also take in bfloat16 or int8.
     quantized_weights: tuple[str, ...] = ()
     # The parts of `params` whose sizes may change until their stage starts.
     # Decoding must not need them.
     later_networks: tuple[str, ...] = ()
-    # The tokens that ask for a paraphrase of that `--difference`. Sources get them as their target.
-    difference_tag: Callable[[float], Sequence[int]] = lambda difference: ()
     # Whether the steps take each `block_N` of the state as one stack. See `nn/stacking.py`.
     scans_layers: bool = False
 

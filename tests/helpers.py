@@ -54,6 +54,18 @@ def make_pairs(rows, width):
     return Pairs(*side(*columns[:2]), *side(*columns[2:]))
 
 
+def first_logits(decoder, params, sources, keys, steps):
+    """Starts one sample for each key."""
+    return decoder.start(params, decoder.read(params, sources), keys, 1, steps)
+
+
+def next_logits(decoder, params, cache, tokens, step):
+    """Takes a step in each sample."""
+    zeros = np.zeros(len(tokens), int)
+    logits, cache = decoder.advance(params, cache, zeros[:, None], tokens[:, None], zeros + step)
+    return logits[:, 0], cache
+
+
 def write_store(folder, examples, tokenizer):
     folder, kinds = epath.Path(folder), [example[2:5] for example in examples]
     ids = tokenizer.encode([side for example in examples for side in example[:2]])

@@ -18,6 +18,7 @@ from pg_jax.config import Config, common_keys
 from pg_jax.config.keys import Key, integer, number, used_after
 from pg_jax.config.registry import register
 from pg_jax.data.store import Pairs
+from pg_jax.decoding.copying import copying_decoder
 from pg_jax.decoding.sampling import Sampling, sample
 from pg_jax.decoding.search import Search
 from pg_jax.errors import UserError
@@ -132,13 +133,13 @@ def check(config: Config) -> None:
         raise UserError("The adversary halves its grid twice: config.data.max_tokens must be 4+.")
 
 
+def on_generator(function: Callable) -> Any:
+    return lambda params, *arguments: function(params["generator"], *arguments)
+
+
 def build(config: Config, tokenizer: Tokenizer) -> Method:
     game, train = AdversarialNmt(config, tokenizer), config.train
     generator = game.generator
-
-    def on_generator(function: Callable) -> Any:
-        return lambda params, *arguments: function(params["generator"], *arguments)
-
     stages = [
         generator.stage("likelihood", train.likelihood_steps, game.likelihood_step),
         generator.stage("adversary", train.adversary_steps, game.adversary_step, full_width=True),
@@ -147,8 +148,7 @@ def build(config: Config, tokenizer: Tokenizer) -> Method:
     return Method(
         game.init,
         tuple(replace(s, evaluate=on_generator(s.evaluate)) for s in stages if s.steps),
-        on_generator(generator.prefill),
-        on_generator(generator.next_logits),
+        game.decoder,
         on_generator(generator.log_prob),
         lambda params: params | {"generator": generator.warm_start(params["generator"])},
         later_networks=("adversary",),
@@ -168,6 +168,9 @@ class AdversarialNmt:
         self.config, self.tokenizer, train = config, tokenizer, config.train
         models = seq2seq.word_models(AttentionGru, config, tokenizer)
         self.generator = seq2seq.Seq2Seq(config, tokenizer, *models)
+        self.decoder = copying_decoder(
+            on_generator(self.generator.prefill), on_generator(self.generator.next_logits)
+        )
         self.adversary = Adversary(**config.adversary)
         self.parts, adversary_steps = train.accumulate, train.adversary_steps + train.steps
         self.optimizers = {
@@ -233,10 +236,10 @@ class AdversarialNmt:
     def draw(self, params: Params, pairs: Pairs, key: jax.Array) -> tuple[Pairs, jax.Array]:
         """Returns the pairs with the generator's samples as targets, and which samples ended."""
         pairs, steps = self.at_full_width(pairs), self.config.data.max_tokens
-        keys_B, weights = jax.random.split(key, len(pairs.source_BxS)), params["generator"]
-        start = self.generator.prefill(weights, pairs, keys_B[:, None], steps)
-        next_logits = partial(self.generator.next_logits, weights)
-        search = Search(next_logits, steps, self.tokenizer.eos, self.tokenizer.never_generated)
+        keys_B = jax.random.split(key, len(pairs.source_BxS))
+        start = self.decoder.start(params, pairs, keys_B[:, None], 1, steps)
+        advance = partial(self.decoder.advance, params)
+        search = Search(advance, steps, self.tokenizer.eos, self.tokenizer.never_generated)
         outputs = sample(search, *start, keys_B, Sampling())
         tokens_BxT, length_B, _, ended_B = (array[:, 0] for array in outputs)
         return pairs._replace(target_BxT=tokens_BxT, target_length_B=length_B - ended_B), ended_B

@@ -12,6 +12,7 @@ from pg_jax.config.keys import Key, integer, number
 from pg_jax.data import feeding, sorting, vectors
 from pg_jax.data.batches import BatchShape
 from pg_jax.data.store import Pairs, Sentences
+from pg_jax.decoding.copying import copying_decoder
 from pg_jax.errors import UserError
 from pg_jax.method import (
     Method,
@@ -85,9 +86,8 @@ class Seq2Seq:
 
     def method(self) -> Method:
         stage = self.stage("likelihood", self.config.train.steps, self.step)
-        return Method(
-            self.init, (stage,), self.prefill, self.next_logits, self.log_prob, self.warm_start
-        )
+        decoder = copying_decoder(self.prefill, self.next_logits)
+        return Method(self.init, (stage,), decoder, self.log_prob, self.warm_start)
 
     def stage(self, name: str, steps: int, step: Any, full_width: bool = False) -> Stage:
         """`full_width` is for a step that pads every batch to the limit anyway."""

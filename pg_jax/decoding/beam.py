@@ -1,15 +1,11 @@
 """Beam search. Shapes: B inputs, N beams of each, V vocabulary."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from pg_jax.decoding.search import NextLogits, Outputs, Search, is_done, no_outputs
-
-# (cache, the beam that each new one extends, its token, each input's step) -> logits BxNxV, cache
-NextBeamLogits = Callable[[Any, jax.Array, jax.Array, jax.Array], tuple[jax.Array, Any]]
+from pg_jax.decoding.search import Outputs, Search, is_done, no_outputs
 
 
 class Beams(NamedTuple):
@@ -34,29 +30,10 @@ def extend(search: Search, beams: Beams, until: Any) -> Beams:
     def step(beams: Beams) -> Beams:
         step_B = beams.outputs.length_BxN.max(axis=1) - 1
         last_BxN = jax.vmap(lambda tokens, i: tokens[:, i])(beams.outputs.tokens_BxNxT, step_B)
-        logits_BxNxV, cache = search.next_logits(beams.cache, beams.parent_BxN, last_BxN, step_B)
+        logits_BxNxV, cache = search.advance(beams.cache, beams.parent_BxN, last_BxN, step_B)
         return _grown(search, cache, beams.outputs, logits_BxNxV)
 
     return jax.lax.while_loop(lambda beams: is_done(beams.outputs).sum() < until, step, beams)
-
-
-def copy_for_each_beam(cache: Any, beams: int) -> Any:
-    return jax.tree.map(lambda array: jnp.repeat(array[:, None], beams, axis=1), cache)
-
-
-def by_copying(next_logits: NextLogits) -> NextBeamLogits:
-    """For a model whose beams share nothing: each step, a beam takes its parent's whole cache."""
-
-    def next_beam_logits(
-        cache: Any, parent_BxN: jax.Array, token_BxN: jax.Array, step_B: jax.Array
-    ) -> tuple[jax.Array, Any]:
-        rows, beams = parent_BxN.shape
-        parents = jnp.repeat(jnp.arange(rows), beams), parent_BxN.ravel()
-        cache = jax.tree.map(lambda array: array[parents], cache)
-        found = next_logits(cache, token_BxN.ravel(), jnp.repeat(step_B, beams))
-        return jax.tree.map(lambda array: array.reshape(rows, beams, *array.shape[1:]), found)
-
-    return next_beam_logits
 
 
 def _grown(search: Search, cache: Any, outputs: Outputs, logits_BxNxV: jax.Array) -> Beams:

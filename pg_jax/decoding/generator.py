@@ -1,12 +1,11 @@
 """Runs a method's decoder and scorer on token ids."""
 
-import functools
+import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from pg_jax.data.store import Pairs
@@ -14,33 +13,18 @@ from pg_jax.decoding import beam, sampling
 from pg_jax.decoding.batching import by_width, filled, in_batches, padded
 from pg_jax.decoding.refilling import UnderWay, is_few, refilled
 from pg_jax.decoding.sampling import Sampling
-from pg_jax.decoding.search import Outputs, Search, SharedPrompt
-from pg_jax.decoding.steering import Guide, Lexicon, Steering, steer, steer_first
+from pg_jax.decoding.search import Outputs, Search
+from pg_jax.decoding.steering import Guide, Lexicon, Steering, steerer
+from pg_jax.method import Logits, Method, Params
 from pg_jax.parallel import sharding
 from pg_jax.text.tokenizers import Tokenizer
 
 Ids = Sequence[int]
 Direction = tuple[str, str]
-Params = Any
 
 _FEWEST_ROWS = 4  # On a CPU, fewer take as long: the time goes to reading the weights.
 # XLA hands large arrays to a library that rounds differently. This gives it the products alone.
 _SAME_AT_EVERY_SIZE = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
-
-
-class Decoder(Protocol):
-    """What search needs of a model. `Method` explains each part."""
-
-    @property
-    def prefill(self) -> Callable[..., tuple[jax.Array, Any]]: ...
-    @property
-    def next_logits(self) -> Callable[..., tuple[jax.Array, Any]]: ...
-    @property
-    def log_prob(self) -> Callable[..., jax.Array]: ...
-    @property
-    def shared_prompt(self) -> SharedPrompt | None: ...
-    @property
-    def difference_tag(self) -> Callable[[float], Ids]: ...
 
 
 class Draw(NamedTuple):
@@ -61,7 +45,7 @@ class Decoding(NamedTuple):
 
 
 class Prompts(NamedTuple):
-    sources: Any  # `Pairs`, or what the model's `shared_prompt` has made of them.
+    sources: Any  # What the decoder's `read` has made of them.
     seed_B: np.ndarray  # B is a multiple of the number of sources.
     guides: Guide | None
 
@@ -69,7 +53,7 @@ class Prompts(NamedTuple):
 class Generator:
     def __init__(
         self,
-        method: Decoder,
+        method: Method,
         tokenizer: Tokenizer,
         max_tokens: int,
         shrinks: bool,
@@ -79,7 +63,8 @@ class Generator:
 
         That is for int8 on a CPU, where a row's results are the same in a batch of any size.
         """
-        self._method, self._tokenizer, self._max_tokens = method, tokenizer, max_tokens
+        self._decoder, self._steerer = method.decoder, steerer(tokenizer.eos)
+        self._tokenizer, self._max_tokens = tokenizer, max_tokens
         self._shrinks, self._layout = shrinks, layout or sharding.row_layout()
         rows = self._layout.sharding
         self._begin = jax.jit(self._first_tokens, out_shardings=rows, static_argnames="beams")
@@ -90,8 +75,7 @@ class Generator:
             compiler_options=_SAME_AT_EVERY_SIZE if shrinks else None,
         )
         self._log_prob = jax.jit(method.log_prob)
-        read = method.shared_prompt.read if method.shared_prompt else lambda _, sources: sources
-        self._read = jax.jit(read, out_shardings=rows)
+        self._read = jax.jit(method.decoder.read, out_shardings=rows)
 
     def draw(
         self,
@@ -118,7 +102,7 @@ class Generator:
         kept = already_read if self._shrinks and already_read is not None else None
 
         one_language = len(set(how.direction)) == 1
-        tag = tuple(self._method.difference_tag(how.difference)) if one_language else ()
+        tag = tuple(self._decoder.difference_tag(how.difference)) if one_language else ()
 
         def read(distinct: tuple[Ids, ...], width: int) -> Any:
             known, key = {} if kept is None else kept, (distinct, how.direction, tag)
@@ -127,7 +111,8 @@ class Generator:
                 known[key] = self._read(params, spread(pairs))
             return known[key]
 
-        def begun(batches: dict[int, list[list[int]]]) -> Iterator[tuple[dict, UnderWay]]:
+        def begun() -> Iterator[tuple[dict, UnderWay]]:
+            batches = by_width([len(ids) for ids in sources], self._max_tokens, read_at_once)
             for width, rows in ((w, rows) for w in batches for rows in batches[w]):
                 whole = filled(rows, read_at_once)
                 distinct = tuple(tuple(sources[i]) for i in whole[::copies])
@@ -142,10 +127,10 @@ class Generator:
         def extend(batch: UnderWay, until: int) -> UnderWay:
             return self._extend(params, batch, steering, how.sampling, until)
 
-        batches = by_width([len(ids) for ids in sources], self._max_tokens, read_at_once)
-        groups = [batches] if self._method.shared_prompt else [{w: batches[w]} for w in batches]
+        # Sources of different widths share a batch, unless their caches differ in shape.
+        groups = itertools.groupby(begun(), lambda new: [x.shape for x in jax.tree.leaves(new[1])])
         sizes = [size * self._layout.parts for size in sizes]
-        found = dict(pair for group in groups for pair in refilled(begun(group), extend, sizes))
+        found = dict(pair for _, group in groups for pair in refilled(group, extend, sizes))
         return [self._draws(found[row]) for row in range(len(sources))]
 
     def score(
@@ -193,20 +178,13 @@ class Generator:
         self, params: Params, prompts: Prompts, steering: Steering | None, how: Sampling, beams: int
     ) -> UnderWay:
         keys_Bx2 = jax.vmap(lambda seed: jax.random.split(jax.random.key(seed)))(prompts.seed_B)
-        sources, shared = prompts.sources, self._method.shared_prompt
-        search, steps = self._search(params, steering, bool(beams)), self._max_tokens + 1
-        keys_SxN = keys_Bx2[:, 0].reshape(len(jax.tree.leaves(sources)[0]), -1)
-        if beams and shared:
-            logits_BxV, cache = shared.start_beams(params, sources, beams)
-        elif shared:
-            logits_BxV, cache = shared.start_samples(params, sources, keys_SxN.shape[1])
-        else:
-            logits_BxV, cache = self._method.prefill(params, sources, keys_SxN, steps)
-            cache = beam.copy_for_each_beam(cache, beams) if beams else cache
-        if steering and prompts.guides:
-            bias_BxV, progress = steer_first(steering, prompts.guides, self._tokenizer.eos)
-            logits_BxV += bias_BxV
-            cache = cache, beam.copy_for_each_beam(progress, beams) if beams else progress
+        keys_SxM = keys_Bx2[:, 0].reshape(len(jax.tree.leaves(prompts.sources)[0]), -1)
+        search = self._search(params, steering)
+        sizes = keys_SxM, beams or 1, search.steps
+        logits_BxV, cache = self._decoder.start(params, prompts.sources, *sizes)
+        if steering:
+            bias_BxV, progress = self._steerer.start(steering, prompts.guides, *sizes)
+            logits_BxV, cache = logits_BxV + bias_BxV, (cache, progress)
         if beams:
             return beam.begin(search, logits_BxV, cache, beams)
         return sampling.begin(search, logits_BxV, cache, keys_Bx2[:, 1], how)
@@ -215,18 +193,20 @@ class Generator:
         self, params: Params, batch: UnderWay, steering: Steering | None, how: Sampling, until: int
     ) -> UnderWay:
         if isinstance(batch, beam.Beams):
-            return beam.extend(self._search(params, steering, beams=True), batch, until)
-        return sampling.extend(self._search(params, steering, beams=False), batch, how, until)
+            return beam.extend(self._search(params, steering), batch, until)
+        return sampling.extend(self._search(params, steering), batch, how, until)
 
-    def _search(self, params: Params, steering: Steering | None, beams: bool) -> Search:
-        eos, shared = self._tokenizer.eos, self._method.shared_prompt
-        adapted: Any = beam.by_copying if beams else lambda function: function
-        next_logits = adapted(functools.partial(self._method.next_logits, params))
-        if beams and shared:
-            next_logits = functools.partial(shared.next_beam_logits, params)
-        if steering:
-            next_logits = _added(next_logits, adapted(steer(steering, eos)))
-        return Search(next_logits, self._max_tokens + 1, eos, self._tokenizer.never_generated)
+    def _search(self, params: Params, steering: Steering | None) -> Search:
+        def advance(cache: Any, *tokens: jax.Array) -> Logits:
+            if not steering:
+                return self._decoder.advance(params, cache, *tokens)
+            own, progress = cache
+            logits_BxNxV, own = self._decoder.advance(params, own, *tokens)
+            bias_BxNxV, progress = self._steerer.advance(steering, progress, *tokens)
+            return logits_BxNxV + bias_BxNxV, (own, progress)
+
+        tokenizer = self._tokenizer
+        return Search(advance, self._max_tokens + 1, tokenizer.eos, tokenizer.never_generated)
 
     def _pairs(
         self, sources: Sequence[Ids], targets: Sequence[Ids], direction: Direction, width: int
@@ -237,15 +217,3 @@ class Generator:
 
         source_language, target_language = direction
         return Pairs(*side(sources, source_language), *side(targets, target_language))
-
-
-def _added(next_logits: Callable[..., Any], next_bias: Callable[..., Any]) -> Callable[..., Any]:
-    """Two decoders as one, whose cache is the pair of theirs."""
-
-    def both(caches: tuple[Any, Any], *tokens_and_steps: jax.Array) -> tuple[jax.Array, Any]:
-        cache, progress = caches
-        logits, cache = next_logits(cache, *tokens_and_steps)
-        bias, progress = next_bias(progress, *tokens_and_steps)
-        return jnp.add(logits, bias), (cache, progress)
-
-    return both

@@ -53,9 +53,10 @@ def extend(search: Search, samples: Samples, sampling: Sampling, until: Any) -> 
 
     def step(samples: Samples) -> Samples:
         tokens_Bx1xT, length_Bx1, *_ = samples.outputs
-        last_B = jnp.take_along_axis(tokens_Bx1xT[:, 0], length_Bx1 - 1, axis=1)[:, 0]
-        logits_BxV, cache = search.next_logits(samples.cache, last_B, length_Bx1[:, 0] - 1)
-        return _with_next_token(search, samples._replace(cache=cache), logits_BxV, sampling)
+        step_Bx1, parent_Bx1 = length_Bx1 - 1, jnp.zeros_like(length_Bx1)
+        last_Bx1 = jnp.take_along_axis(tokens_Bx1xT[:, 0], step_Bx1, axis=1)
+        logits_Bx1xV, cache = search.advance(samples.cache, parent_Bx1, last_Bx1, step_Bx1[:, 0])
+        return _with_next_token(search, samples._replace(cache=cache), logits_Bx1xV[:, 0], sampling)
 
     return jax.lax.while_loop(lambda s: is_done(s.outputs).sum() < until, step, samples)
 

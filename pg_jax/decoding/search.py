@@ -1,34 +1,17 @@
 """What sampling and beam search share."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-# (cache, each row's last token, the step at which it came) -> the next logits and cache
-NextLogits = Callable[[Any, jax.Array, jax.Array], tuple[jax.Array, Any]]
-
-
-class SharedPrompt(NamedTuple):
-    """Decoding for a model whose prompt is costly to read, and whose cache is costly to copy.
-
-    Its caches have one shape however long the source is, so short and long sources share a batch.
-    """
-
-    # (params, B sources) -> the prompts, with B rows
-    read: Callable[..., Any]
-    # (params, prompts, N) -> the first token's logits and the cache of `NextLogits`, for B x N rows
-    start_samples: Callable[..., tuple[jax.Array, Any]]
-    # (params, prompts, N) -> the first token's logits BxV, and a cache with B rows for N beams each
-    start_beams: Callable[..., tuple[jax.Array, Any]]
-    # (params, then the arguments of `beam.NextBeamLogits`) -> the next logits BxNxV, and the cache
-    next_beam_logits: Callable[..., tuple[jax.Array, Any]]
+from pg_jax.method import Logits
 
 
 class Search(NamedTuple):
-    next_logits: Callable[..., tuple[jax.Array, Any]]  # `NextLogits` or `beam.NextBeamLogits`.
+    advance: Callable[..., Logits]  # That of a `Decoder`, with its params filled in.
     steps: int  # The most tokens in an output, its end included.
     eos: int
     banned: tuple[int, ...]

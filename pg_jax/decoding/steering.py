@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from pg_jax.decoding.search import NextLogits
+from pg_jax.decoding.copying import copying_decoder
+from pg_jax.method import Decoder, Logits
 
 _LONGEST_NGRAM = 4
 _BEFORE_INPUT, _BEFORE_OUTPUT = 1, 2  # Two hashes that match no word, nor each other.
@@ -77,22 +78,21 @@ def advance(lexicon: Lexicon, guide: Guide, progress: Progress, token: jax.Array
     return Progress(words_3, jnp.roll(hit_S & ~last_S, 1), progress.missing_S & ~written_S)
 
 
-def steer(steering: Steering, eos: int) -> NextLogits:
-    """A decoder whose logits are what steering adds. Its cache comes from `steer_first`."""
+def steerer(eos: int) -> Decoder:
+    """Its logits are what steering adds. Its params are a `Steering`, and its prompts guides."""
 
-    def next_bias(carried: Any, token_B: jax.Array, step_B: jax.Array) -> tuple[jax.Array, Any]:
-        guides, progress = carried
+    def first_bias(steering: Steering, guides: Guide, keys: jax.Array, steps: int) -> Logits:
+        span_BxS = guides.span_S
+        no_words_Bx3 = jnp.full((len(span_BxS), _LONGEST_NGRAM - 1), _BEFORE_OUTPUT, jnp.uint32)
+        start = Progress(no_words_Bx3, jnp.zeros_like(span_BxS, bool), span_BxS >= 0)
+        return _bias(steering, guides, start, eos), (guides, start)
+
+    def next_bias(steering: Steering, cache: Any, token_B: jax.Array, step_B: jax.Array) -> Logits:
+        guides, progress = cache
         progress = jax.vmap(advance, (None, 0, 0, 0))(steering.lexicon, guides, progress, token_B)
         return _bias(steering, guides, progress, eos), (guides, progress)
 
-    return next_bias
-
-
-def steer_first(steering: Steering, guides: Guide, eos: int) -> tuple[jax.Array, Any]:
-    """What is added to the first logits, and each row's guide and progress."""
-    no_words_Bx3 = jnp.full((len(guides.span_S), _LONGEST_NGRAM - 1), _BEFORE_OUTPUT, jnp.uint32)
-    start = Progress(no_words_Bx3, jnp.zeros_like(guides.span_S, bool), guides.span_S >= 0)
-    return _bias(steering, guides, start, eos), (guides, start)
+    return copying_decoder(first_bias, next_bias)
 
 
 def _bias(steering: Steering, guides: Guide, progress: Progress, eos: int) -> jax.Array:

@@ -2,6 +2,7 @@
 
 from pg_jax.config import Config
 from pg_jax.config.registry import register
+from pg_jax.decoding.copying import copying_decoder
 from pg_jax.errors import UserError
 from pg_jax.mcwgan.gan import Gan
 from pg_jax.mcwgan.keys import KEYS, check
@@ -18,7 +19,7 @@ def build(config: Config, tokenizer: Tokenizer) -> Method:
         )
     gan = Gan(config, tokenizer)
     steps = Steps(config, gan)
-    decoding = gan.prefill, gan.next_logits, gan.log_prob
+    decoding = copying_decoder(gan.prefill, gan.next_logits), gan.log_prob
     return Method(steps.init, steps.stages(), *decoding, gan.warm_start, later_networks=("critic",))
 
 

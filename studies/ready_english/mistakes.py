@@ -38,7 +38,7 @@ def choices(
 ) -> list[trees.Choice]:
     """A trivial output counts as wrong here, since it would take the place of a useful one."""
     tokenizer, by_source = model.tokenizer, defaultdict(list)
-    tag = methods.build(model.config, tokenizer).difference_tag(difference)
+    tag = methods.build(model.config, tokenizer).decoder.difference_tag(difference)
     for row in labelled:
         by_source[row.source].append(row)
 

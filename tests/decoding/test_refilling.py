@@ -9,7 +9,7 @@ from pg_jax.decoding.batching import filled
 from pg_jax.decoding.refilling import refilled
 from pg_jax.decoding.sampling import Sampling, begin, extend, sample
 from pg_jax.decoding.search import Search
-from tests.helpers import make_pairs, randomised, toy_tokenizer
+from tests.helpers import first_logits, make_pairs, randomised, toy_tokenizer
 from tests.methods.test_baselines import tiny
 
 ROWS, SIZE, STEPS = 23, 4, 12
@@ -22,16 +22,16 @@ def test_refilled_rows_equal_those_of_one_plain_batch(name):
     pairs = make_pairs([([400 + i] * (1 + i % 5), 0, [], 1) for i in range(ROWS)], 5)
     keys = jax.random.split(jax.random.key(1), ROWS)
 
-    def next_logits(cache, token, step):
+    def advance(*arguments):
         jax.debug.callback(lambda: calls.append(1))
-        logits, cache = method.next_logits(params, cache, token, step)
-        return logits.at[:, tokenizer.eos].set(jax.nn.logsumexp(logits, 1) - 1.5), cache
+        logits, cache = method.decoder.advance(params, *arguments)
+        return logits.at[..., tokenizer.eos].set(jax.nn.logsumexp(logits, -1) - 1.5), cache
 
-    search, how = Search(next_logits, STEPS, tokenizer.eos, ()), Sampling()
+    search, how = Search(advance, STEPS, tokenizer.eos, ()), Sampling()
 
     def prefill(rows):
         own = jax.tree.map(lambda array: jax.numpy.asarray(array)[rows], pairs)
-        return *method.prefill(params, own, keys[rows, None], STEPS), keys[rows]
+        return *first_logits(method.decoder, params, own, keys[rows, None], STEPS), keys[rows]
 
     plain = jax.device_get(jax.jit(lambda: sample(search, *prefill(np.arange(ROWS)), how))())
     calls.clear()

@@ -1,5 +1,7 @@
 """The loops on a stand-in model: a table of logits by the last two tokens."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,6 +9,7 @@ import pytest
 from scipy.special import log_softmax
 
 from pg_jax.decoding import beam
+from pg_jax.decoding.copying import copying_decoder
 from pg_jax.decoding.sampling import Sampling, choose, sample
 from pg_jax.decoding.search import Search
 
@@ -20,13 +23,18 @@ def next_logits(previous, token, step):
     return jnp.asarray(TABLE)[previous, token], token
 
 
-SEARCH = Search(next_logits, STEPS, EOS, (BANNED,))
+def searching(next_logits, steps=STEPS, banned=(BANNED,)):
+    decoder = copying_decoder(None, lambda params, *arguments: next_logits(*arguments))
+    return Search(partial(decoder.advance, None), steps, EOS, banned)
+
+
+SEARCH = searching(next_logits)
 
 
 def beam_search(search, logits, cache, beams):
     """Every input's beams, the best first."""
-    search = search._replace(next_logits=beam.by_copying(search.next_logits))
-    begun = beam.begin(search, jnp.asarray(logits), beam.copy_for_each_beam(cache, beams), beams)
+    decoder = copying_decoder(lambda *_: (jnp.asarray(logits), cache), None)
+    begun = beam.begin(search, *decoder.start(None, None, None, beams, search.steps), beams)
     found = beam.extend(search, begun, len(logits)).outputs
     order = jnp.lexsort((-found.log_prob_BxN / found.length_BxN, ~found.finished_BxN))
     return jax.tree.map(lambda array: array[np.arange(len(logits))[:, None], order], found)
@@ -87,7 +95,7 @@ def test_tokens_come_as_often_as_they_should(sampling, weights):
 
 def test_each_step_draws_new_randomness():
     flat = np.zeros((500, VOCAB), np.float32)
-    search = SEARCH._replace(next_logits=lambda cache, token, step: (flat, cache))
+    search = searching(lambda cache, token, step: (flat, cache))
     tokens = np.array(sample(search, flat, (), keys(500), Sampling()).tokens_BxNxT[:, 0])
     assert np.mean(tokens[:, 0] == tokens[:, 1]) == pytest.approx(1 / 5, abs=0.06)
     assert BANNED not in tokens[:, :2] and EOS not in tokens[:, 0]
@@ -101,7 +109,7 @@ def test_the_loop_stops_when_every_row_has_ended(beams):
         jax.debug.callback(calls.append, step)
         return jnp.zeros((len(token), VOCAB)).at[:, EOS].set(50.0), cache
 
-    search = Search(ends_at_once, 100, EOS, ())
+    search = searching(ends_at_once, 100, ())
     if beams:
         beam_search(search, FIRST_LOGITS, STARTS, beams)
     else:

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 from pg_jax.decoding.guides import Guides
-from pg_jax.decoding.steering import Steering, steer, steer_first
+from pg_jax.decoding.steering import Steering, steerer
 from pg_jax.text import spans
+from tests.helpers import first_logits, next_logits
 
 PIECES = ["", " the", " The", " th", "e", " cat", " CAT", " c", "at", " sat", " on", " mat", " dog"]
 PIECES += [" ", "4", "2", "."]
@@ -19,11 +20,11 @@ def biases(source, output, alpha):
     guide = guides.make(text, [PIECES.index(piece) for piece in source], spans.find(text))
     batch = type(guide)(*(jnp.asarray(array)[None] for array in guide))
     lexicon = type(guides.lexicon)(*map(jnp.asarray, guides.lexicon))
-    step = steer(Steering(lexicon, alpha), EOS)
-    logits, cache = steer_first(Steering(lexicon, alpha), batch, EOS)
+    decoder, steering = steerer(EOS), Steering(lexicon, alpha)
+    logits, cache = first_logits(decoder, steering, batch, None, 12)
     found = [logits[0]]
     for piece in output:
-        logits, cache = step(cache, jnp.array([PIECES.index(piece)]), 0)
+        logits, cache = next_logits(decoder, steering, cache, jnp.array([PIECES.index(piece)]), 0)
         found.append(logits[0])
     return [dict(zip(PIECES, np.asarray(row), strict=True)) for row in found]
 

@@ -3,7 +3,7 @@ import numpy as np
 
 from pg_jax import methods
 from pg_jax.lm.difference import measured_level
-from tests.helpers import make_pairs
+from tests.helpers import first_logits, make_pairs
 from tests.lm.test_packed_rows import packed
 from tests.saved.bases import logits, warm_model, write_llama
 
@@ -29,10 +29,11 @@ def test_training_reads_the_tag_that_decoding_asks_with(tmp_path):
     assert read[1].startswith("Original: abcd\nIn other words: bold: wxyz")
     assert row.in_target_BxL.sum(axis=1).tolist() == [6, 6]  # The tag is given, not predicted.
 
-    method = methods.build(lm.config, lm.tokenizer)
+    decoder = methods.build(lm.config, lm.tokenizer).decoder
+    first = jax.jit(lambda asked: first_logits(decoder, params, asked, np.zeros((1, 1)), 1))
     for difference, tag in [(0.05, "close:"), (0.1, "free:"), (0.7, "bold:")]:
-        asked = make_pairs([(source, 0, method.difference_tag(difference), 0)], 10)
-        found, _ = jax.jit(method.prefill, static_argnums=3)(params, asked, np.zeros((1, 1)), 1)
+        asked = make_pairs([(source, 0, decoder.difference_tag(difference), 0)], 10)
+        found, _ = first(asked)
         ids = lm.tokenizer.opening("en") + source + lm.tokenizer.turn("en")
         expected = logits(lm, params, ids + lm.tokenizer.encode([tag])[0])[-1]
         np.testing.assert_allclose(found[0], expected, atol=1e-4)

@@ -7,7 +7,15 @@ import pytest
 
 from pg_jax import methods
 from pg_jax.lm.model import LanguageModel
-from tests.helpers import PAPER_STYLE, make_pairs, randomised, tiny_config, toy_tokenizer
+from tests.helpers import (
+    PAPER_STYLE,
+    first_logits,
+    make_pairs,
+    next_logits,
+    randomised,
+    tiny_config,
+    toy_tokenizer,
+)
 from tests.lm import lm_reference
 
 ROWS = [
@@ -66,10 +74,12 @@ def test_cached_decoding_equals_uncached(recipe):
     tokenizer, written = toy_tokenizer(), np.arange(400, 412).reshape(3, 4)
     sources = make_pairs([(source, a, [], b) for source, a, _, b in ROWS], 8)
     keys = jax.random.split(jax.random.key(0), (len(sources.source_BxS), 1))
-    logits, cache = jax.jit(method.prefill, static_argnums=3)(params, sources, keys, 4)
-    cached, next_logits = [logits], jax.jit(method.next_logits)
+    logits, cache = jax.jit(first_logits, static_argnums=(0, 4))(
+        method.decoder, params, sources, keys, 4
+    )
+    cached, advance = [logits], jax.jit(functools.partial(next_logits, method.decoder))
     for step in range(4):
-        logits, cache = next_logits(params, cache, written[:, step], step)
+        logits, cache = advance(params, cache, written[:, step], step)
         cached.append(logits)
     for i, (source, a, _, b) in enumerate(ROWS):
         prompt = tokenizer.opening(tokenizer.languages[a]) + source

@@ -14,7 +14,15 @@ from pg_jax.baselines.adversarial_nmt import AdversarialNmt, advantages
 from pg_jax.baselines.residual_lstm import Lstm
 from pg_jax.baselines.vae_svg import kl_from_prior
 from pg_jax.data import readers
-from tests.helpers import make_pairs, randomised, read_events, toy_tokenizer, train_fully
+from tests.helpers import (
+    first_logits,
+    make_pairs,
+    next_logits,
+    randomised,
+    read_events,
+    toy_tokenizer,
+    train_fully,
+)
 from tests.lm.test_lm_learns import meaning
 
 NAMES = ["residual_lstm", "vae_svg", "adversarial_nmt", "nmt"]
@@ -38,12 +46,14 @@ def test_decoding_step_by_step_equals_teacher_forcing_whatever_the_padding(name)
     forced = jax.jit(method.log_prob)(params, make_pairs(ROWS, 9))
 
     keys = jax.random.split(KEY, (2, 1))
-    logits, cache = jax.jit(method.prefill, static_argnums=3)(params, make_pairs(ROWS, 4), keys, 5)
-    next_logits, chances = jax.jit(method.next_logits), []
+    logits, cache = jax.jit(first_logits, static_argnums=(0, 4))(
+        method.decoder, params, make_pairs(ROWS, 4), keys, 5
+    )
+    advance, chances = jax.jit(next_logits, static_argnums=0), []
     targets = np.array([[*row[2], *[tokenizer.eos] * 5][:5] for row in ROWS])
     for step, tokens in enumerate(targets.T):
         chances.append(jax.nn.log_softmax(logits)[[0, 1], tokens])
-        logits, cache = next_logits(params, cache, tokens, step)
+        logits, cache = advance(method.decoder, params, cache, tokens, step)
     stepwise = [np.sum(np.array(chances)[: len(row[2]) + 1, i]) for i, row in enumerate(ROWS)]
     np.testing.assert_allclose(stepwise, forced, rtol=1e-4)
 

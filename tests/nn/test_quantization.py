@@ -55,11 +55,12 @@ def test_training_in_bfloat16_takes_all_three_products_of_a_layer_in_it():
 def test_decoding_takes_its_products_and_keeps_its_cache_in_the_type_asked_for(asked):
     method, params = model(asked)
     sources, kind = make_pairs([([400, 401], 0, [], 1)] * 4, 16), HLO_TYPES[asked]
-    shared = method.shared_prompt
-    _, cache = jax.eval_shape(lambda p: shared.start_beams(p, shared.read(p, sources), 4), params)
+    decoder, keys = method.decoder, np.zeros((4, 1))
+    prompts = jax.eval_shape(decoder.read, params, sources)
+    _, cache = jax.eval_shape(lambda *given: decoder.start(*given, keys, 4, 8), params, prompts)
     assert str(jax.tree.leaves(cache)[0].dtype) == asked
     beams, step = jnp.zeros((4, 4), int), jnp.zeros(4, int)
-    found = products(shared.next_beam_logits, params, cache, beams, beams, step)
+    found = products(decoder.advance, params, cache, beams, beams, step)
     # The layer has seven matrices and two products with its cache, and then come the logits.
     assert [types for types, _ in found].count((kind, kind)) >= 10
     assert mlp_types(products(method.log_prob, params, sources)).count((kind, kind)) == 3

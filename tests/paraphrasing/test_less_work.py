@@ -1,13 +1,16 @@
 """Low precision, shared prompts and lazy judging give what the plain ways give."""
 
 import dataclasses
+from functools import partial
 
 import numpy as np
 import pytest
 
 from pg_jax import Paraphraser, UserError, config, methods
 from pg_jax.data import toy
+from pg_jax.decoding.copying import copying_decoder
 from pg_jax.saved.model import open_model
+from tests.helpers import first_logits, next_logits
 
 TEXT = "My dad buys a boat again."
 ENGLISH = sorted({e.source for e in toy.translations(100) if e.source_lang == "en"})
@@ -29,9 +32,12 @@ def texts_and_scores(results):
 def test_beams_that_share_a_prompt_equal_beams_that_each_copy_it(tiny_run):
     options = {"n": 3, "beams": 3, "raw": True, "difference": 0.3, "batch_size": 12}
     inputs = [*ENGLISH, f"{TEXT} " * 2]
+    saved = open_model(tiny_run)
+    own = methods.build(saved.config, saved.tokenizer).decoder
+    copying = copying_decoder(partial(first_logits, own), partial(next_logits, own))
     shared, copied = (
         texts_and_scores(model.generate(inputs, **options))
-        for model in (rebuilt(tiny_run), rebuilt(tiny_run, shared_prompt=None))
+        for model in (rebuilt(tiny_run), rebuilt(tiny_run, decoder=copying))
     )
     assert shared[0] == copied[0] and len(shared[0]) == 3 * len(inputs)
     np.testing.assert_allclose(shared[1], copied[1], atol=1e-4)

@@ -12,13 +12,22 @@ from pg_jax import methods
 from pg_jax.decoding.generator import Decoding, Generator
 from pg_jax.decoding.guides import Guides
 from pg_jax.decoding.sampling import Sampling
+from pg_jax.lm import decoding
 from pg_jax.lm.model import LanguageModel
 from pg_jax.nn import quantization
 from pg_jax.saved import checkpoints
 from pg_jax.saved.huggingface import folder as huggingface
 from pg_jax.saved.model import SavedModel
 from pg_jax.text.spans import Span
-from tests.helpers import ROOT, make_pairs, randomised, tiny_config, toy_tokenizer
+from tests.helpers import (
+    ROOT,
+    first_logits,
+    make_pairs,
+    next_logits,
+    randomised,
+    tiny_config,
+    toy_tokenizer,
+)
 from tests.saved.bases import logits, warm_model
 
 pytestmark = pytest.mark.slow
@@ -50,13 +59,13 @@ def test_tokens_and_logits_equal_theirs_with_and_without_the_cache(bases, family
     np.testing.assert_allclose(logits(lm, params, ids), theirs["logits"], atol=1e-3, rtol=0)
 
     # With no turn, the rest of the sentence can be read through the cache, by two rival beams.
-    lm.turns, read = [[]], 3
-    prompt = jax.jit(lm.read_prompt)(params, make_pairs([(source[:read], 0, [], 0)], 8))
-    _, state = lm.start_beams(params, prompt, beams=2)
-    next_logits, expected = jax.jit(lm.next_beam_logits), theirs["logits"][read - len(source) :]
+    lm.layout.turns, read, decoder = [[]], 3, decoding.decoder(lm)
+    prompt = jax.jit(decoder.read)(params, make_pairs([(source[:read], 0, [], 0)], 8))
+    _, state = decoder.start(params, prompt, jnp.zeros((1, 1)), 2, len(source))
+    advance, expected = jax.jit(decoder.advance), theirs["logits"][read - len(source) :]
     for step, token in enumerate(source[read:]):
         parents, tokens = jnp.array([[0, 1]]), jnp.array([[7, token]])
-        found, state = next_logits(params, state, parents, tokens, jnp.array([step]))
+        found, state = advance(params, state, parents, tokens, jnp.array([step]))
         np.testing.assert_allclose(found[0, 1], expected[step], atol=1e-3, rtol=0)
 
 
@@ -88,8 +97,9 @@ def test_qwen_keeps_a_texts_bytes_and_in_int8_its_keys_beside_a_huge_bias(bases)
 
     @jax.jit
     def second_logits(params):
-        _, cache = lm.prefill(params, make_pairs([(source, 0, [], 0)], 16), jnp.zeros((1, 1)), 2)
-        return lm.next_logits(params, cache, jnp.array([9]), jnp.array([0]))[0][0]
+        decoder, sources = decoding.decoder(lm), make_pairs([(source, 0, [], 0)], 16)
+        _, cache = first_logits(decoder, params, sources, jnp.zeros((1, 1)), 2)
+        return next_logits(decoder, params, cache, jnp.array([9]), 0)[0][0]
 
     error = second_logits(packed) - second_logits(params)
     assert np.std(error) < 0.1 * np.std(second_logits(params))

@@ -59,7 +59,7 @@ def stage(name, steps, trained, spoil_state_at):
 def run(folder, bad_batch=None, spoil_state_at=-1, stop_at=None, **settings):
     """Three steps, then seven. The loss at a stage's step k is k."""
     stages = stage("a", 3, ["first"], -1), stage("b", 7, OPTIMIZERS, spoil_state_at)
-    method = Method(init, stages, None, None, None)
+    method = Method(init, stages, None, None)
     feed = Feed(
         lambda k: np.full(8, np.nan if k == bad_batch else k, np.float32),
         lambda: [np.ones(3, np.float32), np.zeros(1, np.float32)],

@@ -82,7 +82,7 @@ def test_each_stages_sharded_steps_lower(name):
 
 def lower_the_decoder(name, beams, precision="float32"):
     settings, method, mesh = built(name)
-    limit, shared = settings.data.max_tokens, method.shared_prompt
+    limit = settings.data.max_tokens
     generator = Generator(method, stand_ins.tokenizer(settings), limit, shrinks=False)
 
     def packed(path, array):
@@ -92,7 +92,7 @@ def lower_the_decoder(name, beams, precision="float32"):
     def decode_and_score(params, lexicon, pairs, seed_B, guides):
         params = jax.tree.map_with_path(packed, params)
         steering, how = Steering(lexicon, 0.5), Sampling(0.8, top_p=0.9, top_k=10)
-        prompts = Prompts(shared.read(params, pairs) if shared else pairs, seed_B, guides)
+        prompts = Prompts(method.decoder.read(params, pairs), seed_B, guides)
         batch = generator._first_tokens(params, prompts, steering, how, beams)
         batch = generator._more_tokens(params, batch, steering, how, CHIPS)
         return batch.outputs.tokens_BxNxT, method.log_prob(params, pairs)
