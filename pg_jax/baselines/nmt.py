@@ -18,7 +18,8 @@ from pg_jax.config.registry import register
 from pg_jax.data import feeding
 from pg_jax.lm.attention import Context, LayerCache, attend, empty_cache, split_heads
 from pg_jax.lm.keys import ARCHITECTURE_KEYS
-from pg_jax.lm.transformer import INIT, Attention, Block, Linear, Mlp, norm
+from pg_jax.lm.linear import INIT, Linear
+from pg_jax.lm.transformer import Attention, Block, Mlp, norm
 from pg_jax.lm.transformer_config import TransformerConfig, check_heads
 from pg_jax.mcwgan.recurrent import is_real
 from pg_jax.method import Method
@@ -70,7 +71,7 @@ class DecoderBlock(nn.Module):
         causal_BxTxK = jnp.arange(written_keys.shape[2]) <= positions_BxT[..., None]
         context = Context.of(self.config, positions_BxT, causal_BxTxK)
         attended, written = self.attention(
-            self.norms[0](x_BxTxD), context, written, positions_BxT[:, 0]
+            self.norms[0](x_BxTxD), context._replace(cache_index=positions_BxT[:, 0]), written
         )
         x_BxTxD += self.dropout(attended)
         query = split_heads(self.query(self.norms[1](x_BxTxD)), self.config.heads)
@@ -88,7 +89,7 @@ class Translator(EncoderDecoder):
         self.embedding = self.param("embedding", INIT, (c.vocab_size, c.width))
         # Also with Llama blocks, as attention to the source has no rotary positions.
         self.position_embedding = self.param("position_embedding", INIT, (c.max_length, c.width))
-        block = nn.remat(Block, static_argnums=(5,)) if c.remat else Block  # 5 is `train`.
+        block = nn.remat(Block, static_argnums=(4,)) if c.remat else Block  # 4 is `train`.
         self.encoder = [block(c) for _ in range(c.layers)]
         decoder_block = nn.remat(DecoderBlock) if c.remat else DecoderBlock
         self.decoder = [decoder_block(c) for _ in range(c.layers)]
@@ -103,7 +104,7 @@ class Translator(EncoderDecoder):
         x_BxSxD = self._embed(tokens_BxS, positions_1xS)
         context = Context.of(self.config, positions_1xS, real_BxS[:, None])
         for block in self.encoder:
-            x_BxSxD, _ = block(x_BxSxD, context, None, 0, True)
+            x_BxSxD, _ = block(x_BxSxD, context, None, True)
         x_BxSxD = self.encoder_norm(x_BxSxD)
         source = [block.read(x_BxSxD) for block in self.decoder]
         empty = empty_cache(self.config, rows, steps)

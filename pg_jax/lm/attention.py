@@ -29,6 +29,7 @@ class Context(NamedTuple):
     mask_BxLxK: jax.Array
     rotation: tuple[jax.Array, jax.Array] | None  # The cosines and sines of rotary positions.
     bias_BxHxLxK: jax.Array | None = None  # Is added to the scores.
+    cache_index: Any = None  # Where the tokens go in a cache: one place, or one for each row.
 
     @classmethod
     def of(cls, c: TransformerConfig, positions_BxL: jax.Array, mask_BxLxK: jax.Array) -> "Context":
@@ -142,10 +143,10 @@ def empty_cache(config: TransformerConfig, rows: int, length: int) -> list[Layer
     return [(zeros, zeros)] * config.layers
 
 
-def written(cache_BxGxKxE: Any, new_BxGxLxE: jax.Array, index: jax.Array | int) -> Any:
+def written(cache: LayerCache, new: LayerCache, index: jax.Array | int) -> LayerCache:
     def write(old: jax.Array, new: jax.Array) -> jax.Array:
         update = functools.partial(jax.lax.dynamic_update_slice_in_dim, axis=-2)
         return (jax.vmap(update) if jnp.ndim(index) else update)(old, new, index)
 
-    packed = quantization.quantize(new_BxGxLxE, quantization.precision_of(cache_BxGxKxE))
-    return jax.tree.map(write, cache_BxGxKxE, packed)
+    packed = tuple(quantization.quantize(x, quantization.precision_of(cache[0])) for x in new)
+    return jax.tree.map(write, cache, packed)

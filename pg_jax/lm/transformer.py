@@ -4,9 +4,7 @@ Shapes: B batch, L new tokens, K tokens attended to, D width, H heads, G key-val
 E head width, V vocabulary.
 """
 
-import functools
 from collections.abc import Sequence
-from typing import Any
 
 import flax.linen as nn
 import jax
@@ -14,15 +12,13 @@ import jax.numpy as jnp
 
 from pg_jax.lm import attention
 from pg_jax.lm.attention import Context, LayerCache
+from pg_jax.lm.linear import INIT, Linear
+from pg_jax.lm.running import through_blocks
 from pg_jax.lm.transformer_config import TransformerConfig
-from pg_jax.nn import lora, quantization
+from pg_jax.nn import quantization
 from pg_jax.nn.dropout import dropout
 from pg_jax.nn.precision import activation_type
-from pg_jax.nn.scan import kept, scan_layers
 from pg_jax.parallel import in_step
-from pg_jax.parallel.sharding import STACKED
-
-INIT = nn.initializers.normal(0.02)
 
 
 class Transformer(nn.Module):
@@ -68,7 +64,7 @@ class Transformer(nn.Module):
         """The states h of Guo et al., Eq. 2, and the cache with these tokens at `cache_index`.
 
         That is one index, or one for each row. `writing_BxL` is the target's language where the
-        next token is the target's, else -1. With stacked weights, as in training, it has no cache.
+        next token is the target's, else -1.
         """
         c = self.config
         x_BxLxD = quantization.look_up(self.token_embedding, tokens_BxL)
@@ -80,38 +76,14 @@ class Transformer(nn.Module):
             x_BxLxD += jax.nn.one_hot(writing_BxL, c.languages) @ self.target_embedding
         x_BxLxD = _dropped(self, x_BxLxD.astype(activation_type(c.bfloat16)), c.dropout * train)
         contexts = [self.context(kind, positions_BxL, mask_BxLxK) for kind in c.layer_kinds]
-        if self.has_variable("params", STACKED):
-            return self.final_norm(self._scan(x_BxLxD, contexts, train)), []
-        new_cache = []
-        for layer, block in enumerate(self.block):
-            run: Any = block
-            if not self.is_initializing():
-                weights: Any = self.get_variable("params", f"block_{layer}")
-                run = functools.partial(_traced_once, c, weights)
-            past = cache[layer] if cache else None
-            x_BxLxD, present = run(x_BxLxD, contexts[c.kind_of(layer)], past, cache_index)
-            new_cache.append(present)
-        return self.final_norm(x_BxLxD), new_cache
+        x_BxLxD, cache = through_blocks(self, x_BxLxD, contexts, cache, cache_index, train)
+        return self.final_norm(x_BxLxD), cache
 
     def context(
         self, kind: TransformerConfig, positions_BxL: jax.Array, mask_BxLxK: jax.Array
     ) -> Context:
         """What the layers of one kind know of positions. A subclass can change it."""
         return Context.of(kind, positions_BxL, mask_BxLxK)
-
-    def _scan(self, x_BxLxD: jax.Array, contexts: Sequence[Context], train: bool) -> jax.Array:
-        c = self.config
-
-        def layer(x_BxLxD: jax.Array, weights: Any, extras: Any) -> jax.Array:
-            kind, rngs = extras
-            context = jax.tree.map(functools.partial(jax.lax.select_n, kind), *contexts)
-            run: Any = Block(c, parent=None).apply
-            return run({"params": weights}, x_BxLxD, context, train=train, rngs=rngs)[0]
-
-        kinds = jnp.array([c.kind_of(layer) for layer in range(c.layers)])
-        rngs = {"dropout": jax.random.split(self.make_rng("dropout"), c.layers)} if train else {}
-        weights: Any = self.get_variable("params", STACKED)
-        return scan_layers(layer, x_BxLxD, weights, (kinds, rngs), c.remat)
 
     def readout(self, states: jax.Array, language: jax.Array) -> tuple[jax.Array, jax.Array]:
         """Guo et al., Eq. 5: [h, a] and W_o, whose product is the logits.
@@ -143,7 +115,6 @@ class Block(nn.Module):
         x_BxLxD: jax.Array,
         context: Context,
         cache: LayerCache | None = None,
-        cache_index: jax.Array | int = 0,
         train: bool = False,
     ) -> tuple[jax.Array, LayerCache]:
         c = self.config
@@ -152,18 +123,11 @@ class Block(nn.Module):
             y_BxLxD = norm(c, name)(y_BxLxD) if c.traits.output_norms else y_BxLxD
             return _dropped(self, y_BxLxD, c.dropout * train)
 
-        attended_BxLxD, cache = Attention(c, name="attention")(
-            norm(c, "attention_norm")(x_BxLxD), context, cache, cache_index
-        )
+        attend = Attention(c, name="attention")
+        attended_BxLxD, cache = attend(norm(c, "attention_norm")(x_BxLxD), context, cache)
         x_BxLxD += added("attention_output_norm", attended_BxLxD)
         x_BxLxD += added("mlp_output_norm", Mlp(c, name="mlp")(norm(c, "mlp_norm")(x_BxLxD)))
         return x_BxLxD, cache
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _traced_once(config: TransformerConfig, params: Any, *arguments: Any) -> Any:
-    """A block without dropout. Tracing each of thirty takes longer than decoding a sentence."""
-    return Block(config, parent=None).apply({"params": params}, *arguments)
 
 
 class Attention(nn.Module):
@@ -171,11 +135,7 @@ class Attention(nn.Module):
 
     @nn.compact
     def __call__(
-        self,
-        x_BxLxD: jax.Array,
-        context: Context,
-        cache: LayerCache | None,
-        cache_index: jax.Array | int,
+        self, x_BxLxD: jax.Array, context: Context, cache: LayerCache | None
     ) -> tuple[jax.Array, LayerCache]:
         c = self.config
 
@@ -191,8 +151,7 @@ class Attention(nn.Module):
         if c.attention_scale:  # Attention itself divides by the root of the head's width.
             query *= c.attention_scale * c.key_width**0.5
         if cache is not None:
-            key = attention.written(cache[0], key, cache_index)
-            value = attention.written(cache[1], value, cache_index)
+            key, value = attention.written(cache, (key, value), context.cache_index)
         attend = attention.attend_fused if c.fused_attention else attention.attend
         attended_BxLxD = attend(query, key, value, context).astype(x_BxLxD.dtype)
         return Linear(c, c.width, name="output")(attended_BxLxD), (key, value)
@@ -214,24 +173,6 @@ class Mlp(nn.Module):
             return y.astype(x_BxLxD.dtype)
 
         return Linear(c, c.width, name="down")(activated(*inner))
-
-
-class Linear(nn.Module):
-    config: TransformerConfig
-    features: int
-
-    @nn.compact
-    def __call__(self, x: jax.Array) -> jax.Array:
-        # Outputs by inputs: a CPU multiplies a few rows by this layout faster.
-        kernel = quantization.weight(self, "kernel", INIT, (self.features, x.shape[-1]))
-        y = quantization.project(x, kernel)
-        if self.config.lora_rank:
-            y += lora.correction(self, x, self.features, self.config.lora_rank)
-        y = kept(y)
-        if self.name in self.config.traits.biased:
-            bias = self.param("bias", nn.initializers.zeros, (self.features,))
-            y += bias if self.config.traits.large_biases else bias.astype(y.dtype)
-        return y
 
 
 def _dropped(module: nn.Module, x: jax.Array, rate: float) -> jax.Array:
