@@ -49,6 +49,7 @@ def add_for_models(parser: argparse.ArgumentParser, n: int) -> None:
     )
     add("--references", type=int, help="join pairs by input or image, with up to this many")
     add("--limit", type=int, help="take this many inputs, at random")
+    add("--keep-seen", action="store_true", help="score inputs that a model was trained on too")
     add("--lang", help="of the inputs (default: en, or the model's only one)")
     add("--n", type=int, default=n, help=f"samples for each input (default: {n})")
     add("--checked", action="store_true", help="checked and ranked outputs, not raw samples")
@@ -57,11 +58,13 @@ def add_for_models(parser: argparse.ArgumentParser, n: int) -> None:
     add_for_measures(parser)
 
 
-def settings(arguments: argparse.Namespace, language: str) -> "Settings":
+def settings(arguments: argparse.Namespace, language: str, keep_seen: bool = False) -> "Settings":
     from pg_jax.evaluation.scoring import Settings
 
     names = "lowercase", "wordnet", "vectors", "fluency", "encoder", "judge"
-    return Settings(language, **{name: getattr(arguments, name) for name in names})
+    return Settings(
+        language, keep_seen=keep_seen, **{name: getattr(arguments, name) for name in names}
+    )
 
 
 def for_models(arguments: argparse.Namespace) -> tuple[list["Case"], "Settings", dict[str, Any]]:
@@ -79,4 +82,8 @@ def for_models(arguments: argparse.Namespace) -> tuple[list["Case"], "Settings",
     names = "n seed difference via top_k top_p batch_size precision split_weights"
     options = {name: getattr(arguments, name) for name in names.split()}
     job_flags.keep_compiled_programs()
-    return cases, settings(arguments, language), options | {"raw": not arguments.checked}
+    return (
+        cases,
+        settings(arguments, language, arguments.keep_seen),
+        options | {"raw": not arguments.checked},
+    )

@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tqdm import tqdm
@@ -34,9 +34,9 @@ def evaluate(
     models = {path: open_model(path) for path in paths}
     settings = _fitted(settings, models, variants)
     scoring.require_files(settings)
-    found, warnings, decoding = [], list[str](), {}
+    cases, warnings = _without_leaks(models, cases, settings.keep_seen)
+    found, decoding = [], {}
     for path, saved in models.items():
-        warnings += _leaks(path, saved, cases)
         model = Paraphraser.load(path, **loading)
         for suffix, options in variants.items():
             name, notes = path + suffix, Counter[str]()
@@ -94,16 +94,32 @@ def _fitted(
     return dataclasses.replace(settings, languages=sorted(languages), lowercase=lowercase)
 
 
-def _leaks(path: str, model: SavedModel, cases: Sequence[Case]) -> Iterator[str]:
-    if start := model.config.train.init_from:
-        yield f"{path} started from {start}, whose own data is not searched for test sentences."
-    if not (stores := model.workdir and model.workdir.stores()):
-        yield f"{path} no longer has its training data, so test sentences cannot be sought in it."
-        return
+def _without_leaks(
+    models: Mapping[str, SavedModel], cases: Sequence[Case], keep_seen: bool
+) -> tuple[Sequence[Case], list[str]]:
+    """The cases that none of the models was trained on, and what a reader must be told."""
     texts = {text for source, references in cases for text in (source, *references)}
-    if seen := leaks.seen(texts, model.tokenizer, [stores["train"], stores["monolingual"]]):
-        count = sum(not seen.isdisjoint((source, *references)) for source, references in cases)
-        yield (
-            f"{path} was trained on {len(seen):,} of the test sentences, which touches {count:,} "
-            f"of the {len(cases):,} inputs. Its scores are too high."
+    seen, notes = set[str](), []
+    for path, model in models.items():
+        if start := model.config.train.init_from:
+            notes.append(
+                f"{path} started from {start}, whose own data is not searched for test sentences."
+            )
+        if not (stores := model.workdir and model.workdir.stores()):
+            notes.append(
+                f"{path} no longer has its training data, so test sentences cannot be sought in it."
+            )
+        elif own := leaks.seen(texts, model.tokenizer, [stores["train"], stores["monolingual"]]):
+            notes.append(f"{path} was trained on {len(own):,} of the test sentences.")
+            seen |= own
+    unseen = [case for case in cases if seen.isdisjoint((case.source, *case.references))]
+    if not unseen and not keep_seen:
+        raise UserError(
+            "Every input or its reference was trained on. Test on data that was held out, "
+            "as by pg-jax data split. To score these all the same, give --keep-seen."
         )
+    if seen:
+        fate = "make the scores too high" if keep_seen else "are left out for every system"
+        count = len(cases) - len(unseen)
+        notes.append(f"Such sentences touch {count:,} of the {len(cases):,} inputs, which {fate}.")
+    return cases if keep_seen else unseen, notes

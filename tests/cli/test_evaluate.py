@@ -30,6 +30,7 @@ def test_models_are_scored_side_by_side_on_their_own_samples(pg_jax, tiny_run, h
         lines(["source,target", *map('"{}","{}"'.format, held_out, references)])
     )
     flags = f"--model={tiny_run}", f"--model={tiny_run}/best", "--n=2", "--batch-size=16"
+    flags += ("--keep-seen",)  # The references are the model's own, and it may have read them.
     report = json.loads(pg_jax("evaluate", *flags, f"--data={data}", "--format=json")[1])
     firsts = [drawn[0] for drawn in model.paraphrase(held_out, n=2, raw=True)]
     assert report["bleu"] == pytest.approx(sacrebleu.corpus_bleu(firsts, [references]).score)
@@ -41,14 +42,20 @@ def test_models_are_scored_side_by_side_on_their_own_samples(pg_jax, tiny_run, h
     ]
 
 
-def test_inputs_that_were_trained_on_are_counted(pg_jax, tiny_run, held_out, tmp_path):
+def test_inputs_that_were_trained_on_are_left_out(pg_jax, tiny_run, held_out, tmp_path):
     data, flags = tmp_path / "test.txt", ["evaluate", f"--model={tiny_run}", "--n=1"]
     data.write_text(lines(held_out))
-    status, _, err = pg_jax(*flags, f"--data={data}")
+    status, clean, err = pg_jax(*flags, f"--data={data}", "--format=json")
     assert status == 0 and "trained on" not in err
     trained = [e.source for e in toy.translations(40) if e.source_lang == "en"][:3]
     data.write_text(lines([*held_out, *(text.upper() for text in trained)]))
-    assert "was trained on 3 of the test sentences" in pg_jax(*flags, f"--data={data}")[2]
+    flags += [f"--data={data}", "--format=json"]
+    _, out, err = pg_jax(*flags)
+    assert "was trained on 3 of the test sentences" in err
+    assert json.loads(out)["rows"] == json.loads(clean)["rows"]
+    data.write_text(lines(trained))
+    assert "Every input or its reference was trained on" in pg_jax(*flags)[2]
+    assert json.loads(pg_jax(*flags, "--keep-seen")[1])["inputs"] == 3
 
 
 def test_a_sweep_trades_relevance_for_diversity(pg_jax, tiny_run, held_out, tmp_path):
