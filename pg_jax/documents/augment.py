@@ -4,11 +4,12 @@ import csv
 import functools
 import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import jax
 from etils import epath
 
+from pg_jax import storage
 from pg_jax.data import files, readers
 from pg_jax.data.formats import Reading, records
 from pg_jax.data.formats.tables import Head
@@ -26,6 +27,29 @@ ADDED = ("source_row", "paraphrase_rank")
 _EXCLUDED = "it is in --exclude"
 
 log = logging.getLogger(__name__)
+
+
+class _Owners:
+    """The row's text that each text stands for. There is only one, as rows' labels may differ."""
+
+    def __init__(self, originals: Iterable[str]):
+        self._owner = {key: key for key in map(self._key, originals)}
+
+    def is_anothers(self, text: str, source: str) -> bool:
+        return self._owner.get(self._key(text)) not in (None, self._key(source))
+
+    def give(self, text: str, source: str) -> None:
+        self._owner[self._key(text)] = self._key(source)
+
+    def recall(self, written: Iterable[str]) -> None:
+        """Takes an output's texts, in which each row comes before its paraphrases."""
+        owner = 0
+        for key in map(self._key, written):
+            owner = self._owner.setdefault(key, owner)
+
+    @staticmethod
+    def _key(text: str) -> int:
+        return hash(fold(text))
 
 
 def augment(
@@ -61,7 +85,8 @@ def augment(
         columns = find_slot_columns(whole_rows, table.field, slots, copied)
     except RecursionError:
         raise UserError(f"{path} has a row that is nested too deeply. Flatten it.") from None
-    in_table = {hash(fold(plain_text(row, columns))) for row in whole_rows()}
+    owners = _Owners(plain_text(row, columns) for row in whole_rows())
+    is_first = True
 
     def read() -> Iterator[Item]:
         for number, row in enumerate(table.rows(), 1):
@@ -76,12 +101,17 @@ def augment(
                     yield Item(number, "", row)
 
     def render(item: Item, result: Result, counts: Counter[str]) -> str:
+        nonlocal is_first
+        if is_first and counts["rows read"] and job.output:  # The job is resumed.
+            written = table.read_back(storage.path(job.output))
+            owners.recall(plain_text(row, columns) for row in written)
+        is_first = False
         counts["rows read"] += 1
         if isinstance(item.row, str):
             counts[f"rows left out: {item.row}"] += 1
             rows = []
         else:
-            rows = [item.row, *_new_rows(item, result, columns, excluded, in_table, counts)]
+            rows = [item.row, *_new_rows(item, result, columns, excluded, owners, counts)]
         if isinstance(table, rasa.RasaFile):
             return table.lines(item.number, rows)
         added = (dict(zip(ADDED, (item.number, rank), strict=True)) for rank in range(len(rows)))
@@ -106,10 +136,10 @@ def _new_rows(
     result: Result,
     columns: SlotColumns,
     excluded: set[str],
-    in_table: set[int],
+    owners: _Owners,
     counts: Counter[str],
 ) -> list[Row]:
-    """A row for each paraphrase that may be written. `in_table` has a hash of each row's text."""
+    """A row for each paraphrase that may be written."""
     if not item.text and not isinstance(item.row.get(columns.field), str | list | None):
         counts["rows with no paraphrase: it is not text"] += 1
         return []
@@ -126,13 +156,14 @@ def _new_rows(
     for text, _ in result.paraphrases:
         if fold(text) in excluded:
             counts["samples rejected: in --exclude"] += 1
-        elif hash(fold(text)) in in_table and fold(text) != fold(item.text):
+        elif owners.is_anothers(text, item.text):
             counts["samples rejected: it is another row's text"] += 1
         elif adds_symbols(item.text, text):  # The cell as a whole, and not sentence by sentence.
             counts["samples rejected: symbol"] += 1
         else:
             try:
                 rows.append(source.with_text(text))
+                owners.give(text, item.text)
             except SlotError as error:
                 counts[f"samples rejected: {error}"] += 1
     counts["paraphrases written"] += len(rows)

@@ -1,5 +1,7 @@
 """Reads and writes the rows of CSV, TSV and JSONL files, leaving their values as they are."""
 
+import csv
+import itertools
 import logging
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -55,11 +57,19 @@ class Table:
     def rows(self) -> Iterator[Row | str]:
         """Each row, or a note for a repeated header. A row that cannot be parsed is refused."""
         if not self._table:
-            lines = enumerate(files.lines(self.path, self._encoding, limit=None), 1)
-            yield from (_parse(line, f"{self.path}:{n}") for n, line in lines if line.strip())
+            yield from _json_rows(self.path, self._encoding)
             return
         for _, cells in self._table.records(lose_none=True):
             yield cells if isinstance(cells, str) else dict(zip(self.columns, cells, strict=True))
+
+    def read_back(self, output: epath.Path) -> Iterator[Row]:
+        """The rows of a file that `header` and `line` wrote."""
+        if not self._table:
+            return _json_rows(output, "utf-8")
+        quoting: Any = csv.QUOTE_MINIMAL if self._table.quoted else csv.QUOTE_NONE
+        lines = files.lines(output, "utf-8", limit=None)
+        rows = csv.DictReader(lines, self.columns, delimiter=self._table.delimiter, quoting=quoting)
+        return itertools.islice(rows, 1, None)
 
     def header(self, added: Sequence[str]) -> str:
         """The output is UTF-8, which a spreadsheet recognises only by a byte-order mark."""
@@ -106,6 +116,11 @@ def _distinct(names: Sequence[str]) -> list[str]:
             name += f" (column {number})"
         keys[name] = None
     return list(keys)
+
+
+def _json_rows(path: epath.Path, encoding: str) -> Iterator[Row]:
+    lines = enumerate(files.lines(path, encoding, limit=None), 1)
+    return (_parse(line, f"{path}:{n}") for n, line in lines if line.strip())
 
 
 def _parse(line: str, place: str) -> Row:

@@ -73,7 +73,10 @@ def test_ordinary_columns_are_copied(size):
             "stars": rng.randint(1, 5),
             "votes": rng.randrange(30),
             "labels": sorted(rng.sample(range(28), rng.choice([1, 1, 1, 2, 3]))),
-            "intent": rng.choice(pair.source.split()),
+            "intent": rng.choice([pair.source.split()[0], "refund", "late", "other"]),
+            "classes": [int(rng.random() < 0.2) for _ in range(28)],
+            "toxic": 0,
+            "threat": int(pair.source.startswith("I ")),
             "tags": ["a", "b", "c"],
             "answer": pair.target,
             "created": f"2024-{rng.randint(1, 12):02}-{rng.randint(1, 28):02} 10:30:00",
@@ -94,6 +97,8 @@ def test_ordinary_columns_are_copied(size):
         ({"slots": "{'origin': 'Paris'}"}, []),
         ({"entities": [{"entity": "city", "value": "Paris"}]}, []),
         ({"aspect": "Paris"}, ["aspect"]),
+        ({"aspect": "Paris"}, []),
+        ({"answers": {"text": ["Paris"]}}, []),
     ],
 )
 def test_values_with_no_positions_must_be_kept(cells, asked):

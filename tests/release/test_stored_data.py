@@ -1,11 +1,14 @@
 """What users stored with a release opens whole, and gives the release's answers."""
 
+import csv
 import json
 import re
 import shutil
 from pathlib import Path
 
 import pytest
+
+from pg_jax.text.folding import fold
 
 RUNS = ["lm", "mcwgan", "residual_lstm"]
 
@@ -67,15 +70,28 @@ def test_a_new_run_finds_its_data_in_the_shared_store(answers, succeed):
     assert "Using the data prepared in" in log and contents("store") == store
 
 
-@pytest.mark.parametrize("name", ["generate", "augment"])
-def test_a_half_done_job_ends_as_an_unbroken_one(answers, succeed, name):
+def test_a_half_done_job_ends_as_an_unbroken_one(answers, succeed):
     def without_scores(text):
         return re.sub(r'"score": [-\d.e]+(, "confidence": [\w.-]+)?', "", text)
 
-    job = answers["jobs"][name]
+    job = answers["jobs"]["generate"]
     assert len(Path(job["output"]).read_text()) < len(job["whole"])
     assert "Resuming after" in succeed(*job["command"], "--resume").err
     assert without_scores(Path(job["output"]).read_text()) == without_scores(job["whole"])
+
+
+def test_a_half_done_augment_ends_with_no_more_shared_paraphrases(answers, succeed):
+    job = answers["jobs"]["augment"]
+    done = json.loads(Path(f"{job['output']}.progress").read_text())["inputs"]
+    header, *lines = job["whole"].splitlines()
+    expected, owners = [header], {}
+    for line, (text, _, row, rank) in zip(lines, csv.reader(lines), strict=True):
+        if rank == "0":
+            source = text
+        if owners.setdefault(fold(text), source) == source or rank == "0" or int(row) <= done:
+            expected.append(line)
+    assert "Resuming after" in succeed(*job["command"], "--resume").err
+    assert Path(job["output"]).read_text().splitlines() == expected
 
 
 def test_a_rating_study_gives_the_same_report(answers, succeed):

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -74,9 +75,11 @@ def _kinds(
     """What each column holds, and whether the field is a list of tokens.
 
     A column holds slots if it has a usual name or is asked for, and any of its cells does.
+    Whatever its name, it holds values if most of its cells quote the text.
     """
     tests = {"offsets": offsets.holds_offsets, "tags": tags.holds_tags, "marked": inline.is_marked}
     kinds: dict[str, str | None] = {}
+    quoting = Counter[str]()  # The cells that quote the text, less those that do not.
     is_tokenised = False
     for row in rows:
         text = row.get(field)
@@ -96,6 +99,9 @@ def _kinds(
                 kinds[name] = "marked"  # With no slot.
             elif is_asked or any(plain(part) in _USUAL_VALUES for part in name.split(".")):
                 kinds[name] = "values" if _quoted(cell, inline.plain(text)) else None
+            elif cell and isinstance(cell, str | list):
+                quoting[name] += 1 if _quoted(cell, inline.plain(text)) else -1
+    kinds |= {name: kinds[name] or "values" for name in +quoting}
     for option, names in (("--slots", asked), ("--copy", copied)):
         for name in names:
             if not any(_is_within(column, [name]) for column in kinds):

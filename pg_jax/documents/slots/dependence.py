@@ -17,7 +17,8 @@ from pg_jax.documents.tables import Row
 from pg_jax.text.words import words
 
 _CELLS_JUDGED = 1000  # Of each column. Empty ones do not count.
-_EMPTY = ("", "None", "[]", "{}", "0", "-1")
+_EMPTY = ("", "None", "[]", "{}", "0", "1", "-1")  # Flags show nothing either.
+_FLAGS = frozenset({"0", "1", "0.0", "1.0"})
 _WHOLE = r"(?<![\w.])(0|[1-9]\d{0,5})(?:\.0+)?(?!\w|\.\d)"  # pandas writes 19 as 19.0.
 _KEY_AND_NUMBER = regex.compile(rf"""['"]([^'"]{{1,100}})['"]: ?[\['"(]*{_WHOLE}(?![:/])""")
 _NUMBER = regex.compile(r"(?<![\w.])\d[\d.]*")
@@ -140,8 +141,9 @@ def _likenesses(name: str, cell: Any, written: str, text: str) -> Iterator[str]:
     ):
         items = regex.findall(r"[^\s,|\[\]]+", written)  # Such as "0 0 5", or "DET NOUN VERB".
     # A tokenizer's pieces outnumber the words, and so do the numbers of an embedding.
-    numbers = len(_NUMBER.findall(written)) if items else 0
-    if items and (len(items) in lengths or numbers >= len(own)) and max(len(items), numbers) > 2:
+    numbers = _NUMBER.findall(written) if items else []
+    count = 0 if _FLAGS.issuperset(numbers) else len(numbers)  # Flags are a row's classes.
+    if items and (len(items) in lengths or count >= len(own)) and max(len(items), count) > 2:
         yield _PER_TOKEN
     if written in map(str, lengths) and _SIZE.search(name):
         yield "holds its length"

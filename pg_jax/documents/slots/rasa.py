@@ -48,11 +48,11 @@ class RasaFile:
 
     kind, field, columns = "yaml", "text", ("text",)
 
-    def __init__(self, path: epath.Path, encoding: str):
+    def __init__(self, path: epath.Path, encoding: str, is_input: bool = True):
         self._path, lines, size = path, [], 0
         for line in files.undamaged_lines(path, files.encoding_of(path, encoding)):
             lines.append(line)
-            if (size := size + len(line)) > MAX_CHARACTERS:
+            if (size := size + len(line)) > MAX_CHARACTERS and is_input:
                 raise UserError(f"{path} is over {MAX_CHARACTERS:,} characters. Split it.")
         self._source = "".join(lines)
         self._line_end = "\r\n" if "\r\n" in self._source else "\n"
@@ -61,7 +61,7 @@ class RasaFile:
         # An alias gives the same node again, and its examples are written only once.
         lists = {n: None for b in blocks if _values(b, "intent") for n in _values(b, "examples")}
         self._examples = sorted({example for node in lists for example in self._read(node)})
-        if not self._examples:
+        if not self._examples and is_input:
             raise UserError(
                 f"{path} has no `intent:` with `examples: |` under `nlu:`, as Rasa's do."
             )
@@ -69,6 +69,9 @@ class RasaFile:
 
     def rows(self) -> Iterator[Row]:
         return ({self.field: example.text} for example in self._examples)
+
+    def read_back(self, output: epath.Path) -> Iterator[Row]:
+        return RasaFile(output, "utf-8", is_input=False).rows()
 
     def header(self, added: Sequence[str]) -> str:
         return self._source[: self._examples[0].start]
