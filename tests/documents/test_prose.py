@@ -57,6 +57,17 @@ def test_commands_queries_and_options_are_not_prose(rewrite, model, name, seen):
     assert rewrite(name, old) == old and [text for text in model.seen if text] == seen
 
 
+def test_a_json_string_that_could_be_a_setting_stays(rewrite):
+    stays = ["In progress", "Ludwig van Beethoven", "Acme Inc.", "Select name from users"]
+    changes = ["It was saved.", "Enter your name:", "Loading your files...", "Save {n} files"]
+    old = {"status": stays, "a": changes, "b": {"defaultMessage": "Save your work"}}
+    assert json.loads(rewrite("a.json", json.dumps(old))) == {
+        "status": stays,
+        "a": [f"Well, {text}" for text in changes],
+        "b": {"defaultMessage": "Well, Save your work"},
+    }
+
+
 def test_notes_for_translators_and_plural_ranges_stay(rewrite, model):
     old = json.loads(source := (CASES / "translator-notes.json").read_text())
     model.paraphrases = lambda text: [f"Well, {text}"]

@@ -117,7 +117,11 @@ def test_messages_keep_their_keys_layout_placeholders_and_plurals(rewrite, model
             ["Your name", "Home town", "It is shut."],
         ),
         ("a.txt", "Delivery address\nPayment method", ["Delivery address", "Payment method"]),
-        ("a.json", r'{"a key": ["Caf\u00e9 one\nLine two", "en-US"]}', ["Café one", "Line two"]),
+        (
+            "a.json",
+            r'{"a key": ["Caf\u00e9 one.\nLine two.", "en-US"]}',
+            ["Café one.", "Line two."],
+        ),
         ("a.json", '{"a": {"message": "Say hi", "description": "A note"}}', ["Say hi"]),
         ("a.arb", '{"a": "No pears | One pear", "@a": {"x": "A note"}}', ["No pears", "One pear"]),
         ("a.json", '["You have {n, plural, one {# file} other {# files}} left."]', []),
@@ -150,7 +154,7 @@ def test_the_model_sees_whole_plain_sentences(rewrite, model, name, content, see
         ("a.json", '"Call {name} now"', "Call '{name}' now", None),
         ("a.json", '"Move %s to %d"', "Put in %d the %s", None),
         ("a.json", "\"It''s on {day}\"", "{day}, it's on", "\"{day}, it''s on\""),
-        ("a.json", r'"Caf\u00e9 time"', "Go to the café", r'"Go to the caf\u00e9"'),
+        ("a.json", r'"Caf\u00e9 time."', "Go to the café.", r'"Go to the caf\u00e9."'),
     ],
 )
 def test_a_paraphrase_goes_in_only_if_it_is_safe(

@@ -40,6 +40,7 @@ _FORM = regex.compile(
     r"(?: *+(?:\{\d++\}|\[[\d,* ]++\])(?:(?=.*\|)|(?<=\|.*)))?"
     r"(?P<text>(?:\{[^{}]*+(?:\{[^{}]*+\}[^{}]*+)*+\}|[^\r\n\t|])++)"
 )
+_SYNTAX = regex.compile(r"\{|%(?:\d\$)?[sd@]| \| ")  # A placeholder, or plural forms.
 _QUOTED = regex.compile(r"'[{}#<][^']*'?")
 _OPENS_A_QUOTE = regex.compile(r"'[{}#<]")
 _DATE_FORMAT = regex.compile(r"\b(?:yyyy|YYYY|MMMM?|HH|hh?:mm)\b")
@@ -54,44 +55,45 @@ def paragraphs(text: str) -> Iterator[Paragraph]:
     """Raises `json.JSONDecodeError`. The parser gives no places, but it does give the order."""
     tree = json.loads(text.removeprefix("\ufeff"), object_pairs_hook=_Object, parse_int=float)
     decoder, end = json.JSONDecoder(), 0
-    for is_message in _strings(tree, True):
+    for field in _strings(tree, ""):
         start = text.index('"', end)
         message, end = decoder.raw_decode(text, start)
         place = Span(start + 1, end - 1)
         # Commands, queries and lists of classes start in lower case, whatever they go on to quote.
-        if not is_message or message.lstrip()[:1].islower():
+        if field is None or message.lstrip()[:1].islower():
             continue
         if place.end - place.start > MAX_CHARACTERS:
             yield Paragraph(place)  # Its length alone rules it out, so it is not parsed.
         else:
-            yield from _Message(text, place).paragraphs()
+            yield from _Message(text, place, field).paragraphs()
 
 
-def _strings(value: Any, for_users: bool) -> Iterator[bool]:
-    """For each string, keys included, whether it is a message."""
+def _strings(value: Any, name: str | None) -> Iterator[str | None]:
+    """For each string, the name of its field. It is None for a key, and inside a note."""
     if isinstance(value, _Object):
         has_a_message = any(k in _MESSAGE_FIELDS and isinstance(v, str) for k, v in value)
         has_notes = has_a_message and any(_NOTE_FIELD.fullmatch(key) for key, _ in value)
         for key, field in value:
-            yield False
+            yield None
             is_note = _NEVER_A_MESSAGE.match(key) or (has_notes and key not in _MESSAGE_FIELDS)
-            yield from _strings(field, for_users and not is_note)
+            yield from _strings(field, None if name is None or is_note else key)
     elif isinstance(value, list):
         for element in value:
-            yield from _strings(element, for_users)
+            yield from _strings(element, name)
     elif isinstance(value, str):
-        yield for_users
+        yield name
 
 
 class _Message:
     """Its places count its own characters, apart from those in a `Paragraph`."""
 
-    def __init__(self, document: str, place: Span):
+    def __init__(self, document: str, place: Span, field: str):
         found = list(_CHARACTER.finditer(document, *place))
         self._document, self._edges = document, [*(c.start() for c in found), place.end]
         source = document[place.start : place.end]
         self._text: str = json.loads(f'"{source}"')
         self._ascii_only = source.isascii() and not self._text.isascii()
+        self._may_be_a_setting = not (field.lower().endswith("message") or _SYNTAX.search(source))
 
     def paragraphs(self) -> Iterator[Paragraph]:
         if _DATE_FORMAT.search(self._text):
@@ -143,7 +145,9 @@ class _Message:
                 fixed.append(at)
         escape = functools.partial(_escape, "''" in self._text, self._ascii_only)
         fits = functools.partial(_keeps_quoting, self._document)
-        return Paragraph(self._in_file(*place), readings, fixed, escape, fits)
+        return Paragraph(
+            self._in_file(*place), readings, fixed, escape, fits, self._may_be_a_setting
+        )
 
     def _in_file(self, start: int, end: int) -> Span:
         return Span(self._edges[start], self._edges[end])

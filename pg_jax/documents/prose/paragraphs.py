@@ -49,6 +49,7 @@ class Paragraph:
     escape: Callable[[str], str] = str  # From plain text to source.
     # Whether the document keeps its structure with this source in a sentence's place.
     fits: Callable[[Span, str], bool] = lambda place, source: True
+    may_be_a_setting: bool = False  # Nothing but its wording shows that it is for people.
 
 
 class Sentence(NamedTuple):
@@ -124,7 +125,8 @@ def sentences_of(text: str, paragraph: Paragraph, language: str) -> Iterator[Sen
         ]
         whole, can_change = reading(start, end), any(units[i].isalpha() for i in free)
         if can_change and _TWO_WORDS.search(whole) and all(shown for shown, _ in parts):
-            place, is_sure = Span(edges[start], edges[end]), is_prose(whole, source(start, end))
+            place = Span(edges[start], edges[end])
+            is_sure = is_prose(whole, source(start, end), paragraph.may_be_a_setting)
             yield Sentence(place, whole, parts, line_breaks, paragraph, is_sure)
 
 
