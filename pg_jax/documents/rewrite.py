@@ -50,20 +50,14 @@ class Document:
             raise UserError(f"{path} is over the limit of {MAX_BYTES:,} bytes. Split it.")
         self.encoding = _keeping_the_mark(files.encoding_of(path, encoding) or "utf-8", data)
         try:
-            self.text = self.decode(data)
-            exact = self.encode(self.text) == data
+            self.text = data.decode(self.encoding)
+            exact = self.text.encode(self.encoding) == data
         except UnicodeError:
             raise files.undecodable(str(path), self.encoding) from None
         if not exact:
             raise UserError(
                 f"{path} cannot be written back exactly as {self.encoding}. Save it as UTF-8."
             )
-
-    def decode(self, data: bytes) -> str:
-        return data.decode(self.encoding)
-
-    def encode(self, text: str) -> bytes:
-        return text.encode(self.encoding)
 
     def sentences(self, language: str) -> Iterator[Sentence]:
         try:
@@ -105,10 +99,10 @@ def rewrite(job: Job, document: Document, diff: bool) -> tuple[Counter[str], str
         source = item.row
         if sentences:
             sentence, first = sentences[item.number - 1], cuts[item.number - 1]
-            if new := _best_that_fits(document, sentence, result, counts):
+            if new := _best_that_fits(document.encoding, sentence, result, counts):
                 start, end = sentence.place
                 source = source[: start - first] + new + source[end - first :]
-        written.append(document.encode(source))
+        written.append(source.encode(document.encoding))
         return written[-1]
 
     if diff and not job.output and not job.resume:
@@ -119,16 +113,16 @@ def rewrite(job: Job, document: Document, diff: bool) -> tuple[Counter[str], str
     if not diff:
         return counts, ""
     data = storage.path(job.output or "").read_bytes() if job.resume else b"".join(written)
-    return counts, _diff(text, document.decode(data), str(document.path))
+    return counts, _diff(text, data.decode(document.encoding), str(document.path))
 
 
 def _best_that_fits(
-    document: Document, sentence: Sentence, result: Result, counts: Counter[str]
+    encoding: str, sentence: Sentence, result: Result, counts: Counter[str]
 ) -> str | None:
     counts["sentences found"] += 1
     for paraphrase in result.paraphrases:
         source = sentence.source_of(paraphrase.text)
-        if source and document.decode(source.encode(document.encoding, "ignore")) == source:
+        if source and source.encode(encoding, "ignore").decode(encoding) == source:
             counts["sentences rewritten"] += 1
             return source
     if result.paraphrases:

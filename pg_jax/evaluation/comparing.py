@@ -27,9 +27,7 @@ log = logging.getLogger(__name__)
 class Run(NamedTuple):
     path: str
     seed: int
-    keys: dict[
-        str, Any
-    ]  # All but the seed, their earlier values, and the step that it has reached.
+    keys: dict[str, Any]  # Without the seed, but with earlier values and the step reached.
     figures: dict[str, float]
 
 

@@ -104,9 +104,8 @@ def _lines(name: str, encoding: str) -> Iterator[tuple[str, str]]:
     path, number = storage.path(name), 0
     if not path.exists() or path.is_dir():
         raise UserError(f"There is no file {name}.")
-    for number, line in enumerate(
-        files.undamaged_lines(path, files.encoding_of(path, encoding)), 1
-    ):
+    encoding = files.encoding_of(path, encoding)
+    for number, line in enumerate(files.undamaged_lines(path, encoding), 1):
         yield f"{name}:{number}", line
     if not number:
         raise UserError(f"{name}:1: the file is empty.")

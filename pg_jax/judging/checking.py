@@ -56,11 +56,9 @@ def check(
         raise UserError(f"--precision is {precision!r}, but must be {need}.")
     if judge and not reads(str(judge), language):
         log.warning(f"{judge} may read only English. {MULTILINGUAL} reads {language} too.")
-    model = (
-        _load(str(judge), quantization.choose_precision(precision, quantization.LARGE))
-        if judge
-        else None
-    )
+    model = None
+    if judge:
+        model = _load(str(judge), quantization.choose_precision(precision, quantization.LARGE))
     least = MIN_CONFIDENCE if min_confidence is None else min_confidence
 
     def word_fault(source: str, hypothesis: str) -> str | None:

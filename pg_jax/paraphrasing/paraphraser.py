@@ -58,10 +58,8 @@ class Paraphraser:
         split = mesh is not None and sharding.splits_weights(mesh)
         shrinks = on_a_cpu and self.precision == "int8" and not split
         # A batch that cannot shrink for a lone sentence must be small where its rows are costly.
-        costly = (
-            on_a_cpu and not shrinks and quantization.count_weights(params) >= quantization.LARGE
-        )
-        self._batch_size = 16 if costly else 64
+        is_large = quantization.count_weights(params) >= quantization.LARGE
+        self._batch_size = 16 if on_a_cpu and is_large and not shrinks else 64
         generator = Generator(method, tokenizer, limit, shrinks, sharding.row_layout(mesh))
         self._rewriter = Rewriter(generator, tokenizer, limit, config.decode)
 

@@ -25,7 +25,7 @@ def claimed(path: epath.Path) -> Iterator[None]:
     real = _real(path)
     with contextlib.ExitStack() as stack:
         try:
-            with unwritable_reported(path):
+            with _unwritable_reported(path):
                 stack.enter_context(lock.held(real.parent, _scratch_name(real, "lock")))
         except lock.InUseError:
             raise UserError(f"Another job is writing {path}. Let it end first.") from None
@@ -39,7 +39,7 @@ def require_empty(path: epath.Path, remedy: str = OR_OVERWRITE) -> None:
 
 def opened(path: epath.Path, keep: bool) -> IO[bytes]:
     """A claimed output that grows as its job goes on. It starts empty, unless told to `keep`."""
-    with unwritable_reported(path):
+    with _unwritable_reported(path):
         if storage.is_remote(path):
             return path.open("wb")
         if not keep and os.path.isfile(real := _real(path)) and real.stat().length:
@@ -85,7 +85,7 @@ def drafted(
 
 
 @contextlib.contextmanager
-def unwritable_reported(path: epath.Path) -> Iterator[None]:
+def _unwritable_reported(path: epath.Path) -> Iterator[None]:
     try:
         yield
     except Exception as error:

@@ -23,9 +23,8 @@ class _Decimal(simplejson.RawJSON):
         return self.encoded_json
 
 
-_loads = json.JSONDecoder(
-    parse_float=_Decimal, parse_constant=lambda _: None
-).decode  # NaN is empty.
+# NaN is read as an empty cell.
+_loads = json.JSONDecoder(parse_float=_Decimal, parse_constant=lambda _: None).decode
 
 Records = Iterable[tuple[int, Any]]
 
