@@ -35,10 +35,8 @@ EOF
 echo
 
 if [ "$status" = 0 ]; then
-  # One small batch shape, because each takes longer to compile than these steps take to run.
   train --config=lm:adapt --config.data.train=sample:paraphrases --config.data.holdout=0 \
-    --config.train.batch_tokens=384 --config.train.real_token_share=0 \
-    --config.train.steps=8 --config.train.log_every=2 "$@"
+    --config.train.batch_tokens=384 --config.train.steps=8 --config.train.log_every=2 "$@"
   cat <<EOF
 
 $run holds ready:english, trained a little further on model-written pairs: a supervised run.
