@@ -18,6 +18,7 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
 import psutil
 from etils import epath
 
@@ -28,6 +29,7 @@ from pg_jax.parallel.host_slice import WHOLE_BATCH
 from pg_jax.text.tokenizers import SentencePiece
 
 SETTINGS = {"data.monolingual": "", "train.monolingual_steps": "0", "tokenizer.sample": "200000"}
+SETTINGS |= {"data.languages": ""}
 
 
 def write_corpus(spec: str, count: int, folder: Path) -> None:
@@ -88,14 +90,14 @@ def time_pipeline(data: Prepared, steps: int = 300) -> None:
         start, batches = time.perf_counter(), pipeline.prefetch(feed.training, first, first + steps)
         head = next(batches)
         wait = time.perf_counter() - start
-        lengths = (
-            (b.source_length_B + b.target_length_B) for b in itertools.chain([head], batches)
-        )
-        tokens, rows = map(sum, zip(*((int(n.sum()), len(n)) for n in lengths), strict=True))
+        tokens = pairs = 0
+        for batch in itertools.chain([head], batches):
+            tokens += int(batch.source_length_B.sum() + batch.target_length_B.sum())
+            pairs += int(np.count_nonzero(batch.target_length_B))  # A row holds several.
         rate = tokens / (time.perf_counter() - start)
         print(
             f"From step {first:,}: the first batch after {wait:.2f} s, then {rate:,.0f} real "
-            f"tokens/s, without markers; {tokens / rows:.0f} tokens a pair."
+            f"tokens/s, without markers; {tokens / pairs:.0f} tokens a pair."
         )
 
 
