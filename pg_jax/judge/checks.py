@@ -17,8 +17,9 @@ from pg_jax.text.folding import fold
 from pg_jax.text.language_identifier import other_language
 from pg_jax.text.spans import UNSPACED, Span
 from pg_jax.text.symbols import adds_symbols
+from pg_jax.text.words import SPACED_WORD_CHARACTER
 
-_WORD = regex.compile(rf"[{UNSPACED}]|[\w--[{UNSPACED}]]+", regex.V1)
+_WORD = regex.compile(rf"[{UNSPACED}]|{SPACED_WORD_CHARACTER}+", regex.V1)
 _CAPITALISED = regex.compile(r"\b\p{Lu}(?:['\u2019]\p{Lu})?[\p{L}\p{M}]*\b(?<!\bI)")
 _NO_NAMES = {"tv", "id", "ok"}  # Common words that are written in capitals.
 _AT_A_START = regex.compile(
@@ -40,6 +41,7 @@ OPTIONAL = (
 
 
 def words(text: str) -> list[str]:
+    """The confidence was fitted to these. Unlike `text.words`, they keep `a_b` whole."""
     return _WORD.findall(text.casefold())
 
 

@@ -95,10 +95,10 @@ def look_up(embedding_VxD: Any, ids: jax.Array) -> jax.Array:
     return values.astype(float) if scales is None else _rotated(values * scales)
 
 
-def project(x: jax.Array, weights_FxD: Any, bfloat16: bool = False) -> jax.Array:
+def project(x: jax.Array, weights_FxD: Any) -> jax.Array:
     """`x @ weights.T`. With quantized weights, the product is taken in their type."""
     if not isinstance(weights_FxD, Quantized):
-        return matmul_transposed(x, weights_FxD, bfloat16)
+        return matmul_transposed(x, weights_FxD)
     x_NxD = x.reshape(-1, x.shape[-1])
     filled_NxD = jnp.pad(x_NxD, [(0, max(_FEWEST_ROWS - len(x_NxD), 0)), (0, 0)])
     return row_products(filled_NxD, weights_FxD)[: len(x_NxD)].reshape(*x.shape[:-1], -1)

@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import jax
-import regex
 from flax import traverse_util
 
 from pg_jax import methods, ready
 from pg_jax.config import Config
 from pg_jax.config.keys import choice
+from pg_jax.data import files
 from pg_jax.decoding.generator import Generator
 from pg_jax.errors import UserError, nearest
 from pg_jax.judge.judge import Judge
@@ -34,7 +34,6 @@ from pg_jax.text.tokenizers import Tokenizer
 MAX_CHARACTERS = 20_000
 _BATCHES_AT_ONCE = 12  # Rows idle at the end of each chunk, but a kill loses the whole of one.
 _CHARACTERS_AT_ONCE = 200_000
-_SURROGATE = regex.compile(r"[\ud800-\udfff]")  # What Python makes of bytes that are not UTF-8.
 
 
 class Paraphraser:
@@ -152,7 +151,7 @@ class Paraphraser:
             return f"it is over the limit of {MAX_CHARACTERS:,} characters"
         if not text.strip():
             return "it is empty"
-        if _SURROGATE.search(text):
+        if not files.is_text(text):
             return "it is not UTF-8"
         if options.raw:
             return [Span(0, len(text))]
