@@ -30,10 +30,10 @@ def test_training_reads_the_tag_that_decoding_asks_with(tmp_path):
     assert row.in_target_BxL.sum(axis=1).tolist() == [6, 6]  # The tag is given, not predicted.
 
     decoder = methods.build(lm.config, lm.tokenizer).decoder
-    first = jax.jit(lambda asked: first_logits(decoder, params, asked, np.zeros((1, 1)), 1))
+    first = jax.jit(lambda params, asked: first_logits(decoder, params, asked, np.zeros((1, 1)), 1))
     for difference, tag in [(0.05, "close:"), (0.1, "free:"), (0.7, "bold:")]:
         asked = make_pairs([(source, 0, decoder.difference_tag(difference), 0)], 10)
-        found, _ = first(asked)
+        found, _ = first(params, asked)
         ids = lm.tokenizer.opening("en") + source + lm.tokenizer.turn("en")
         expected = logits(lm, params, ids + lm.tokenizer.encode([tag])[0])[-1]
         np.testing.assert_allclose(found[0], expected, atol=1e-4)
