@@ -1,7 +1,6 @@
-"""Saves and restores state. Orbax's API moves between versions, so only this module uses it."""
+"""Saves and restores state. Orbax's API moves, so only this module and `stored_arrays` use it."""
 
 import contextlib
-import hashlib
 import logging
 import re
 import time
@@ -19,7 +18,7 @@ from pg_jax.errors import StorageError, UserError
 from pg_jax.method import State
 from pg_jax.parallel import hosts
 from pg_jax.saved import stored_arrays
-from pg_jax.saved.stored_arrays import DamagedError
+from pg_jax.saved.stored_arrays import DamagedError, by_name
 
 _DRAFT = ".orbax-checkpoint-tmp"
 # Orbax takes a path for a pattern, and TensorStore takes a bucket's for a URL. Both need Unicode.
@@ -164,11 +163,7 @@ def fits(checkpoint: epath.Path, shapes: State) -> bool:
 
 
 def digest(state: State) -> str:
-    """SHA-256 of every array's name, type, shape and bytes."""
-    sha256 = hashlib.sha256()
-    for path, leaf in jax.tree.leaves_with_path(state.without_frozen()):
-        stored_arrays.add_to_digest(sha256, jax.tree_util.keystr(path), np.asarray(leaf))
-    return sha256.hexdigest()
+    return stored_arrays.digest_of(state.without_frozen()._asdict(), np.asarray)
 
 
 def items(state: State) -> dict[str, Any]:
@@ -178,12 +173,6 @@ def items(state: State) -> dict[str, Any]:
 
 def from_items(trees: dict[str, Any]) -> State:
     return State(params=trees["params"], **trees["rest"])
-
-
-def by_name(tree: Any) -> dict[str, Any]:
-    """A tree's arrays in order, under the names that `stored_arrays` gives them."""
-    leaves = jax.tree.leaves_with_path(tree)
-    return {jax.tree_util.keystr(path, simple=True, separator="/"): leaf for path, leaf in leaves}
 
 
 @jax.jit

@@ -1,19 +1,19 @@
-"""Reads a checkpoint one array at a time, with no model to say what it should hold.
+"""Reads a checkpoint one array at a time, with no model to say what it should hold."""
 
-Orbax restores a whole tree of known shapes at once, so these functions ask TensorStore, which holds
-its arrays.
-"""
-
+import asyncio
+import collections
 import contextlib
+import functools
 import hashlib
 import os
 import re
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import jax
 import numpy as np
-import tensorstore
+import orbax.checkpoint as ocp
 from etils import epath
 
 from pg_jax import storage
@@ -25,45 +25,60 @@ _PASSING = re.compile(
 )
 # Orbax stores a named tuple as a dictionary, but the digest has always spelled the two apart.
 _TUPLE_FIELDS = {"count", "mu", "nu", "ns_coeffs", "inner_state", "inner_states"}  # Of optax.
-_SEQUENCE_INDEX = 1  # One of Orbax's kinds of key.
+_NUMPY = ocp.type_handlers.NumpyHandler()
 
 
 class DamagedError(UserError):
     pass
 
 
-class _Entry(NamedTuple):
-    keys: tuple[str, ...]
-    spelling: str  # Of its place in the state, as `jax.tree_util.keystr` gives it.
-    checksum: int
-    store: Any
+class _WithoutShardings(ocp.type_handlers.ArrayHandler):
+    """Orbax would also fetch each array's sharding, one after another."""
+
+    async def metadata(self, infos: Any) -> Any:
+        return await _NUMPY.metadata(infos)
 
 
 def shapes(checkpoint: epath.Path, item: str) -> dict[str, tuple[int, ...]]:
     """The shape of each array of `params` or `rest`, under its keys joined by slashes."""
     with failures_explained(checkpoint):
-        return {"/".join(e.keys): e.store.result().shape for e in _entries(checkpoint, item)}
+        return {name: entry.shape for name, entry in by_name(_index(checkpoint, item)).items()}
 
 
 def read(checkpoint: epath.Path, item: str) -> Iterator[tuple[str, np.ndarray]]:
     """Each array of `params` or `rest`, checked, after its keys joined by slashes."""
     with failures_explained(checkpoint):
-        yield from (("/".join(entry.keys), _checked(entry)) for entry in _entries(checkpoint, item))
+        for name, load in by_name(_loaders(checkpoint, item)).items():
+            yield name, load()
 
 
 def digest(checkpoint: epath.Path) -> str:
     """The `checkpoints.digest` of the state that it holds."""
-    sha256 = hashlib.sha256()
     with failures_explained(checkpoint):
-        *optimizer, step = _entries(checkpoint, "rest")
-        for entry in [step, *_entries(checkpoint, "params"), *optimizer]:
-            add_to_digest(sha256, entry.spelling, _checked(entry))
+        fields = {"params": _loaders(checkpoint, "params"), **_loaders(checkpoint, "rest")}
+        return digest_of(fields, lambda load: load())
+
+
+def digest_of(fields: dict[str, Any], to_array: Callable[[Any], np.ndarray]) -> str:
+    """SHA-256 of every array's place, type, shape and bytes, for the fields of a state.
+
+    It goes by the keys alone, as a checkpoint has neither a named tuple's type nor its order.
+    """
+    sha256 = hashlib.sha256()
+    for field in ("step", "params", "optimizer"):
+        leaves = {tuple(map(_key, path)): x for path, x in jax.tree.leaves_with_path(fields[field])}
+        for keys in sorted(leaves):
+            array = to_array(leaves[keys])
+            place = "".join(f".{key}" if key in _TUPLE_FIELDS else f"[{key!r}]" for key in keys)
+            sha256.update(f".{field}{place} {array.dtype} {array.shape}".encode())
+            sha256.update(array.ravel().view(np.uint8))
     return sha256.hexdigest()
 
 
-def add_to_digest(sha256: Any, spelling: str, array: np.ndarray) -> None:
-    sha256.update(f"{spelling} {array.dtype} {array.shape}".encode())
-    sha256.update(array.ravel().view(np.uint8))
+def by_name(tree: Any) -> dict[str, Any]:
+    """A tree's leaves in order, each under its keys joined by slashes."""
+    leaves = jax.tree.leaves_with_path(tree)
+    return {jax.tree_util.keystr(path, simple=True, separator="/"): leaf for path, leaf in leaves}
 
 
 def checksum(array: Any) -> Any:
@@ -104,40 +119,47 @@ def reason(error: BaseException) -> str:
     return first_line(error).rstrip(".")
 
 
-def _entries(checkpoint: epath.Path, item: str) -> list[_Entry]:
-    """In the order of the tree's leaves, which is also that of the checksums."""
-    folder = checkpoint / item
-    index = storage.read_json(folder / "_METADATA")
-    base = {"driver": "file", "path": f"{folder}/"}
-    spec = {"driver": "ocdbt", "base": f"{folder}/" if storage.is_remote(folder) else base}
-    cache = tensorstore.Context({"cache_pool": {"total_bytes_limit": 2**24}})
-    database = tensorstore.KvStore.open(spec, context=cache).result()
-    leaves = [
-        leaf["key_metadata"]
-        for leaf in index["tree_metadata"].values()
-        if not leaf["value_metadata"]["skip_deserialize"]
-    ]
-    entries = []
-    for path, expected in zip(leaves, checksums(checkpoint, item), strict=True):
-        keys = tuple(part["key"] for part in path)
-        field, below = ("params", path) if item == "params" else (keys[0], path[1:])
-        spelling = f".{field}{''.join(map(_spelled, below))}"
-        store = tensorstore.open({"driver": "zarr"}, kvstore=database / f"{'.'.join(keys)}/")
-        entries.append(_Entry(keys, spelling, expected, store))
-    return entries
+def _index(checkpoint: epath.Path, item: str) -> Any:
+    """The saved tree, as dictionaries and lists, with each array's metadata in its place."""
+    list((checkpoint / item).iterdir())  # Orbax would take a failure to look for a missing file.
+    handlers = ocp.type_handlers.create_type_handler_registry(
+        (jax.Array, _WithoutShardings()), (np.ndarray, _NUMPY)
+    )
+    handler = ocp.PyTreeCheckpointHandler(type_handler_registry=handlers)
+    return handler.metadata(checkpoint / item).tree
 
 
-def _spelled(part: dict[str, Any]) -> str:
-    if part["key_type"] == _SEQUENCE_INDEX:
-        return f"[{part['key']}]"
-    return f".{part['key']}" if part["key"] in _TUPLE_FIELDS else f"[{part['key']!r}]"
+def _loaders(checkpoint: epath.Path, item: str) -> Any:
+    """The saved tree, with a function in each array's place that reads and checks it, once.
 
-
-def _checked(entry: _Entry) -> np.ndarray:
-    array = entry.store.result().read().result()
-    if checksum(array) != entry.checksum:
+    Orbax's partial restore would read the whole index again for every array.
+    """
+    # The checksums are in the order of the named tuples' fields, which the index has lost.
+    unmatched = collections.Counter(checksums(checkpoint, item))
+    index, context = _index(checkpoint, item), ocp.serialization.ts_utils.get_ts_context()
+    if len(jax.tree.leaves(index)) != unmatched.total():
         raise ValueError("its arrays do not match their checksums")
-    return array
+
+    def load(entry: ocp.metadata.ArrayMetadata) -> np.ndarray:
+        where = ocp.type_handlers.ParamInfo(
+            name=entry.name,
+            parent_dir=entry.directory,
+            is_ocdbt_checkpoint=True,
+            ts_context=context,
+        )
+        with ThreadPoolExecutor(1) as thread:  # In a notebook, this one already has an event loop.
+            (array,) = thread.submit(asyncio.run, _NUMPY.deserialize([where])).result()
+        if not unmatched[found := int(checksum(array))]:
+            raise ValueError("its arrays do not match their checksums")
+        unmatched[found] -= 1
+        return array
+
+    return jax.tree.map(lambda entry: functools.partial(load, entry), index)
+
+
+def _key(part: Any) -> int | str:
+    is_index = isinstance(part, jax.tree_util.SequenceKey)
+    return part.idx if is_index else jax.tree_util.keystr((part,), simple=True)
 
 
 def _may_pass(error: BaseException) -> bool:

@@ -1,11 +1,15 @@
 """A checkpoint that was saved can be read, wherever it is and whatever lies beside it."""
 
+import asyncio
 import contextlib
+import json
 import shutil
 import string
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+import optax
 import pytest
 from etils import epath
 from hypothesis import example, given, settings
@@ -73,3 +77,54 @@ def test_the_users_own_folders_are_neither_read_nor_deleted(tmp_path):
     assert checkpoints.saved_steps(folder) == [1]
     assert checkpoints.saved_steps(save(folder, 2, 3)) == [3]
     assert {path.name for path in tmp_path.iterdir()} == {*names, "3", "9"}
+
+
+def test_any_optimisers_state_is_read_by_name_and_has_one_digest_on_disk_and_in_memory(tmp_path):
+    """Adafactor's fields are not in alphabetical order, and a list's tenth place sorts as text."""
+    params = {"w": [jnp.full((2, 3), i, jnp.bfloat16) for i in range(12)]}
+    moments = optax.adafactor(0.1, min_dim_size_to_factor=2).init(params)
+    leaves, structure = jax.tree.flatten(moments)
+    state = State(jnp.array(1), params, structure.unflatten(x + i for i, x in enumerate(leaves)))
+    with contextlib.closing(checkpoints.Checkpoints(epath.Path(tmp_path), 1)) as saver:
+        saver.save(1, state)
+    checkpoint = epath.Path(tmp_path / "1")
+    rest = dict(stored_arrays.read(checkpoint, "rest"))
+    assert len(rest) == len(leaves) + 1
+    np.testing.assert_array_equal(rest["optimizer/0/v_row/w/11"], state.optimizer[0].v_row["w"][11])
+    assert stored_arrays.shapes(checkpoint, "params") == {f"w/{i}": (2, 3) for i in range(12)}
+    assert stored_arrays.digest(checkpoint) == checkpoints.digest(state)
+
+
+def test_arrays_can_be_read_where_an_event_loop_runs_as_in_a_notebook(tmp_path, caplog):
+    async def cell():
+        return dict(stored_arrays.read(folder / "1", "params"))
+
+    folder = save(tmp_path, 1)
+    assert asyncio.run(cell())["w"].tolist() == [1, 2, 3, 4]
+    assert caplog.text == ""  # Orbax warns of much that is no fault.
+
+
+@pytest.mark.parametrize("sums", [lambda s: [s[0] + 1], lambda s: [*s, 0]], ids=["other", "more"])
+def test_arrays_that_do_not_match_their_checksums_are_damage(tmp_path, sums):
+    file = save(tmp_path, 1) / "1/checksums/metadata"
+    file.write_text(json.dumps({"params": sums(json.loads(file.read_text())["params"])}))
+    with pytest.raises(stored_arrays.DamagedError, match="do not match their checksums"):
+        list(stored_arrays.read(epath.Path(tmp_path / "1"), "params"))
+
+
+@pytest.mark.parametrize("lost", ["", "_METADATA", "manifest.ocdbt"])
+def test_a_lost_file_is_damage(tmp_path, lost):
+    (save(tmp_path, 1) / "1/params" / lost).rename(tmp_path / "elsewhere")
+    with pytest.raises(stored_arrays.DamagedError, match="cannot be read"):
+        list(stored_arrays.read(epath.Path(tmp_path / "1"), "params"))
+
+
+@pytest.mark.parametrize("call", ["metadata", "deserialize"])
+def test_a_failure_of_the_storage_is_not_damage(tmp_path, monkeypatch, call):
+    async def fail(*_):
+        raise ValueError("UNAVAILABLE: HTTP 503")
+
+    folder = save(tmp_path, 1)
+    monkeypatch.setattr(f"orbax.checkpoint.type_handlers.NumpyHandler.{call}", fail)
+    with pytest.raises(StorageError, match="cannot be read just now"):
+        list(stored_arrays.read(folder / "1", "params"))
