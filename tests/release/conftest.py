@@ -7,13 +7,21 @@ import pytest
 
 from pg_jax import cli
 
-RELEASE = Path(__file__).parent / "509a4a2"
+
+@pytest.fixture
+def release():
+    """A test that is about another release has this as a parameter."""
+    return "509a4a2"
 
 
 @pytest.fixture
-def answers(tmp_path, monkeypatch):
+def answers(release, tmp_path, monkeypatch):
     """What the release answered. The test runs in a copy of what the release stored."""
-    monkeypatch.chdir(shutil.copytree(RELEASE, tmp_path / "stored"))
+    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / release, tmp_path / "stored"))
+    # An adapter names its base by a whole path, which the files give as if they were in /stored.
+    for file in map(Path, ["answers.json", "lora/run.json", "adapter/model.json"]):
+        if file.exists():
+            file.write_text(file.read_text().replace("/stored/base", f"{Path.cwd()}/base"))
     return json.loads(Path("answers.json").read_text())
 
 

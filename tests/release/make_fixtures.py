@@ -2,8 +2,9 @@
 
     python make_fixtures.py CHECKOUT FOLDER
 
-CHECKOUT holds the release's commit. `509a4a2/` was made so. A folder is never made again, as it
-stands for files that are already on users' disks. Its `flags.json` is what `surface.py` prints.
+CHECKOUT holds the release's commit, FOLDER is named for it, and Python has its requirements. A
+folder is never made again, as it stands for files that are already on users' disks.
+`509a4a2/flags.json` is what `surface.py` prints.
 """
 
 import csv
@@ -17,12 +18,10 @@ import time
 from pathlib import Path
 
 import numpy as np
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 
 CHECKOUT, FOLDER = (Path(name).resolve() for name in sys.argv[1:3])
 sys.path.insert(0, str(CHECKOUT))
-
-from tests.paraphrasing.test_judge import ROBERTA  # noqa: E402
 
 from pg_jax.data import toy  # noqa: E402
 from tests.helpers import write_byte_tokenizer  # noqa: E402
@@ -51,6 +50,24 @@ RUNS = {
         f"{WORDS} model.layers=1 model.embedding_width=16 model.hidden=24 train.steps=400",
     ),
 }
+LATER_RUNS = {
+    "lora": (
+        "lm:lora",
+        "data.train=pairs.tsv data.max_tokens=48 model.pretrained=base model.lora_rank=4 "
+        "decode.judge= optimizer.learning_rate=0.01 train.steps=400 train.batch_tokens=768 "
+        "train.real_token_share=0 train.log_every=10 train.eval_every=1000 train.keep_best=none "
+        "train.sample_sentences=0",
+    ),
+    "gan": (
+        "mcwgan:tiny",
+        f"{RUNS['mcwgan'][1]} generator_optimizer.name=muon "
+        "model.attention_width=16 critic.reencode=True critic.shuffled_share=0.25 "
+        "train.sample_sentences=0",
+    ),
+}
+STOPS = {"mcwgan": "step 303/", "gan": "step 303/", "lora": "step 250/"}
+EXPORTS = {"merged": "--dtype=bfloat16", "adapter": "--adapter-only", "hf": "--format=huggingface"}
+GREEDY = "--raw", "--n=1", "--temperature=0"
 JOBS = {
     "generate": "generate --model=lm --input=lines.txt --output=half.jsonl --format=jsonl --n=1 "
     "--raw --temperature=0 --batch-size=1",
@@ -60,7 +77,8 @@ JOBS = {
 
 
 def start(*flags):
-    environment = os.environ | {"PYTHONPATH": str(CHECKOUT), "JAX_PLATFORMS": "cpu"}
+    path = os.pathsep.join([str(CHECKOUT), *filter(None, [os.environ.get("PYTHONPATH")])])
+    environment = os.environ | {"PYTHONPATH": path, "JAX_PLATFORMS": "cpu"}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     return subprocess.Popen([sys.executable, "-m", "pg_jax", *flags], env=environment, **pipes)
 
@@ -87,6 +105,8 @@ def write_inputs():
 
 def write_judge(folder):
     """A RoBERTa with random weights."""
+    from tests.paraphrasing.test_judge import ROBERTA
+
     layer = "roberta.encoder.layer.0"
     outputs = [f"{layer}.attention.output", f"{layer}.output"]
     dense = [f"{layer}.attention.self.{part}" for part in ("query", "key", "value")]
@@ -104,23 +124,27 @@ def write_judge(folder):
     write_byte_tokenizer(folder)
 
 
+def inspect(name):
+    return json.loads(run("inspect", name, "--format=json")[0])
+
+
 def train(name):
-    config, overrides = RUNS[name]
+    config, overrides = (RUNS | LATER_RUNS)[name]
     flags = [f"--config.{override}" for override in f"{COMMON} {overrides}".split()]
     command = ["train", f"--config={config}", f"--workdir={name}", *flags]
     facts = {"command": command}
-    if name != "mcwgan":
+    if name not in STOPS:
         run(*command)
     else:
         process = start(*command)
-        next(line for line in process.stderr if line.startswith("adversarial step 303/"))
+        next(line for line in process.stderr if STOPS[name] in line)
         process.send_signal(signal.SIGTERM)
         process.communicate()
         assert process.returncode == 75
         shutil.copytree(name, "resumed")
         facts["log_when_resumed"] = run(*command[:2], "--workdir=resumed", *flags)[1].splitlines()
         shutil.rmtree("resumed")
-    facts["inspect"] = json.loads(run("inspect", name, "--format=json")[0])
+    facts["inspect"] = inspect(name)
     return facts
 
 
@@ -129,7 +153,7 @@ def generated(model, *flags):
     return {"model": model, "flags": flags, "records": list(map(json.loads, output.splitlines()))}
 
 
-def kill_midway(command):
+def kill_midway(command, after=1):
     """Returns what an unbroken job writes."""
     output = Path(next(flag for flag in command if flag.startswith("--output=")).split("=")[1])
     progress = Path(f"{output}.progress")
@@ -137,7 +161,7 @@ def kill_midway(command):
     whole = output.read_text()
     output.unlink(), progress.unlink()
     process = start(*command)
-    while not progress.exists() or json.loads(progress.read_text())["inputs"] < 1:
+    while not progress.exists() or json.loads(progress.read_text())["inputs"] < after:
         time.sleep(0.002)
     process.kill()
     process.wait()
@@ -160,20 +184,66 @@ def rate():
     return json.loads(run("ratings", "report", "ratings", "--format=json")[0])
 
 
+def without_this_machine(text):
+    """Whole paths stay whole, as if the user's folder were /stored."""
+    return text.replace(str(FOLDER), "/stored")
+
+
+def rewrite_without_this_machine(*files):
+    for file in files:
+        file.write_text(without_this_machine(file.read_text()))
+
+
+def make_509a4a2():
+    write_judge(Path("entailment"))
+    answers = {"runs": {name: train(name) for name in RUNS}}
+    shutil.rmtree("entailment")  # The run has its own copy.
+    answers["generated"] = [
+        *(generated(model, *GREEDY) for model in ("lm", "lm/best", "mcwgan", "residual_lstm")),
+        generated("lm", *GREEDY, "--to=es"),
+        generated("lm", "--n=2", "--beams=4"),
+    ]
+    answers["jobs"] = {name: kill_midway(command.split()) for name, command in JOBS.items()}
+    answers["ratings"] = rate()
+    return answers
+
+
+def make_71acdda():
+    from tests.saved.bases import write_llama
+
+    Path("translations.tsv").unlink()
+    pairs = "".join(f"{e.source}\t{e.target}\n" for e in toy.pairs(500) if e.label == "1")
+    Path("pairs.tsv").write_text(f"source\ttarget\n{pairs}")
+    file = write_llama(Path("base"), wider=3, layers=2) / "model.safetensors"
+    # With larger logits it learns words, and rounding cannot change which token is likeliest.
+    save_file(load_file(file) | {"model.norm.weight": np.full(24, 2, np.float32)}, file)
+    answers = {"runs": {name: train(name) for name in LATER_RUNS}}
+    for name, flag in EXPORTS.items():
+        run("export", "--model=lora", f"--output={name}", flag)
+    answers["exports"] = {name: inspect(name) for name in ("merged", "adapter")}
+    answers["generated"] = [generated(m, *GREEDY) for m in ("lora", "gan", "merged", "adapter")]
+    # A job notes the digest of its model's record.
+    rewrite_without_this_machine(Path("merged/model.json"), Path("gan/run.json"))
+    for name, count in {"lines.txt": 96, "table.csv": 97}.items():
+        Path(name).write_text("".join(Path(name).read_text().splitlines(keepends=True)[:count]))
+    answers["jobs"] = {
+        name: kill_midway(JOBS[name].replace("--model=lm", f"--model={model}").split(), 24)
+        for name, model in {"generate": "merged", "augment": "gan"}.items()
+    }
+    for name in LATER_RUNS:  # Curves are large, and hold the base's path under a checksum.
+        shutil.rmtree(f"{name}/events")
+    Path("labelled.tsv").unlink()  # The store has it.
+    rewrite_without_this_machine(*Path().rglob("*.json"), *Path().rglob("*.md"))
+    return answers
+
+
 FOLDER.mkdir()
 os.chdir(FOLDER)
 write_inputs()
-write_judge(Path("entailment"))
-answers = {"runs": {name: train(name) for name in RUNS}}
-shutil.rmtree("entailment")  # The run has its own copy.
-greedy = "--raw", "--n=1", "--temperature=0"
-answers["generated"] = [
-    *(generated(model, *greedy) for model in ("lm", "lm/best", "mcwgan", "residual_lstm")),
-    generated("lm", *greedy, "--to=es"),
-    generated("lm", "--n=2", "--beams=4"),
-]
-answers["jobs"] = {name: kill_midway(command.split()) for name, command in JOBS.items()}
-answers["ratings"] = rate()
-Path("answers.json").write_text(json.dumps(answers, indent=1, ensure_ascii=False) + "\n")
+answers = {"509a4a2": make_509a4a2, "71acdda": make_71acdda}[FOLDER.name]()
+text = json.dumps(answers, indent=1, ensure_ascii=False)
+Path("answers.json").write_text(without_this_machine(text) + "\n")
 for marker in Path().rglob("commit_success.txt"):  # Orbax writes the whole path there, unread.
     marker.write_text(marker.read_text().replace(f"{FOLDER}/", ""))
+for file in Path().rglob("*"):
+    assert file.is_dir() or bytes(FOLDER) not in file.read_bytes(), file

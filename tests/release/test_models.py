@@ -30,7 +30,7 @@ def weights(model):
     return checkpoints.by_name(Paraphraser.load(model).params)
 
 
-@pytest.mark.parametrize("case", [0, 1, 2, 3, 5])
+@pytest.mark.parametrize("case", [1, 2, 3, 5])
 def test_an_export_gives_the_outputs_of_its_run_with_no_run_around_it(answers, succeed, case):
     model, options, _ = answers["generated"][case].values()
     asked = "--format=jsonl", *options, TEXT

@@ -5,9 +5,22 @@ import re
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
-RUNS = ["lm", "mcwgan", "residual_lstm"]
+from pg_jax import config, methods
+from pg_jax.parallel import sharding
+from pg_jax.saved import checkpoints
+from pg_jax.saved.workdir import Workdir
+from pg_jax.training import first_state
+from tests.saved.bases import logits, warm_model
+
+FIRST, THIRD = "509a4a2", "71acdda"
+
+
+def cases(first, third):
+    return [(FIRST, case) for case in first] + [(THIRD, case) for case in third]
 
 
 def inspect(succeed, name):
@@ -22,12 +35,49 @@ def losses(log):
     return [float(loss) for loss in re.findall(r"step \d+/\d+: .*?loss (-?[\d.]+)", log)]
 
 
-@pytest.mark.parametrize("name", RUNS)
+@pytest.mark.parametrize(
+    ("release", "name"), cases(["lm", "mcwgan", "residual_lstm"], ["lora", "gan"])
+)
 def test_inspect_gives_the_same_json(answers, succeed, name):
     assert inspect(succeed, name) == answers["runs"][name]["inspect"]
 
 
-@pytest.mark.parametrize("case", range(6))
+@pytest.mark.parametrize(("release", "name"), cases([], ["merged", "adapter"]))
+def test_an_export_opens_whole(answers, succeed, name):
+    ours, theirs = inspect(succeed, name), answers["exports"][name]
+    stored, expected = (config.flatten(config.Config(x.pop("config"))) for x in (ours, theirs))
+    del stored["model.pretrained"], expected["model.pretrained"]
+    assert ours == theirs and {key: stored[key] for key in expected} == expected
+
+
+@pytest.mark.parametrize("release", [THIRD])
+def test_a_run_exports_the_same_weights_again(answers, succeed):
+    flags = {
+        "merged": "--dtype=bfloat16",
+        "adapter": "--adapter-only",
+        "hf": "--format=huggingface",
+    }
+    for name, flag in flags.items():
+        succeed("export", "--model=lora", f"--output=new-{name}", flag)
+        ours, theirs = (load_file(*Path(f).glob("*.safetensors")) for f in (f"new-{name}", name))
+        assert ours.keys() == theirs.keys()
+        for key, array in theirs.items():
+            rounding = 2**-7 if name == "merged" else 1e-5
+            np.testing.assert_allclose(*np.float32([ours[key], array]), rounding, 1e-6, err_msg=key)
+
+
+@pytest.mark.parametrize("release", [THIRD])
+def test_an_export_for_transformers_serves_as_a_base_and_is_the_same_model(answers):
+    lm, params = warm_model(Path("hf"), {"data.max_tokens": "48"})
+    record = answers["generated"][0]["records"][2]  # Its output is whole characters.
+    source, output = lm.tokenizer.encode([record["text"], record["paraphrases"][0]["text"]])
+    prompt = lm.tokenizer.opening("en") + source + lm.tokenizer.turn("en")
+    found = logits(lm, params, prompt + output)[len(prompt) - 1 : -1].copy()
+    found[:, lm.tokenizer.never_generated] = -np.inf
+    assert found.argmax(axis=1).tolist() == output
+
+
+@pytest.mark.parametrize(("release", "case"), cases(range(6), range(4)))
 def test_models_give_the_same_outputs_and_scores(answers, succeed, case):
     model, flags, expected = answers["generated"][case].values()
     texts, before = [record["text"] for record in expected], contents(".")
@@ -41,13 +91,25 @@ def test_models_give_the_same_outputs_and_scores(answers, succeed, case):
     assert contents(".") == before
 
 
-def test_a_stopped_run_resumes_from_its_store_with_the_same_losses(answers, succeed):
-    run, store = answers["runs"]["mcwgan"], contents("store")
-    Path("labelled.tsv").unlink()
+@pytest.mark.parametrize(("release", "name"), cases(["lm"], ["gan", "lora"]))
+def test_a_trainer_restores_every_bit_of_the_weights_and_the_optimisers(answers, name):
+    workdir = Workdir(name)
+    method = methods.build(workdir.config(), workdir.tokenizer())
+    placed = sharding.state_shardings(method.state_shapes, sharding.local_mesh())
+    state = first_state.restore(workdir.checkpoints, method, placed, seed=0)
+    assert checkpoints.digest(state) == answers["runs"][name]["inspect"]["state_sha256"]
+
+
+@pytest.mark.parametrize(("release", "name"), cases(["mcwgan"], ["gan", "lora"]))
+def test_a_stopped_run_resumes_from_its_store_with_the_same_losses(answers, succeed, name):
+    run, store = answers["runs"][name], contents("store")
+    Path("labelled.tsv").unlink(missing_ok=True)
     expected = losses("\n".join(run["log_when_resumed"]))
-    assert len(expected) > 20
-    assert losses(succeed(*run["command"]).err) == pytest.approx(expected, rel=0.01, abs=0.01)
-    assert inspect(succeed, "mcwgan")["step"] == 330 and contents("store") == store
+    assert len(expected) > 10
+    close = 0.06 if name == "lora" else 0.01  # Packed rows give it other batches than it had.
+    assert losses(succeed(*run["command"]).err) == pytest.approx(expected, rel=close, abs=0.01)
+    assert inspect(succeed, name)["step"] == sum(run["inspect"]["stages"].values())
+    assert contents("store") == store
 
 
 @pytest.mark.parametrize("name", ["lm", "residual_lstm"])
@@ -67,6 +129,7 @@ def test_a_new_run_finds_its_data_in_the_shared_store(answers, succeed):
     assert "Using the data prepared in" in log and contents("store") == store
 
 
+@pytest.mark.parametrize("release", [FIRST, THIRD])
 @pytest.mark.parametrize("name", ["generate", "augment"])
 def test_a_half_done_job_ends_as_an_unbroken_one(answers, succeed, name):
     def without_scores(text):
