@@ -2,6 +2,7 @@ import fcntl
 import gc
 import importlib.metadata
 import os
+from pathlib import Path
 
 # Before JAX is imported: stay on the CPU, and keep libraries from asking for cloud metadata.
 os.environ.update(JAX_PLATFORMS="cpu", TPU_SKIP_MDS_QUERY="1", NO_GCE_CHECK="true")
@@ -12,13 +13,14 @@ os.environ["XLA_FLAGS"] = (
 )
 if importlib.metadata.version("jaxlib").startswith("0.10."):  # Later ones stop at this flag.
     os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
+# Kept between runs. Commands would otherwise use the user's own ~/.cache/pg-jax.
+os.environ["JAX_COMPILATION_CACHE_DIR"] = str(Path(__file__).parents[1] / ".jax_cache")
 # With those flags most programs compile in under the second below which JAX would not keep them.
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
 # Without bytecode, every process that a test starts would compile PyTorch or TensorFlow again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 import hypothesis
-import jax
 import pytest
 
 from tests.helpers import train_fully
@@ -27,16 +29,17 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 # Workers take whole files in this order, and then the rest, so that neither ends long after the
-# other. Only test_experiment.py needs `tiny_run` here: while one worker trains it, the other has
+# other. Only test_train.py needs `tiny_run` here: while one worker trains it, the other has
 # enough to do without waiting for it.
 FIRST = [
     "launch/test_quickstart.py",
     "test_benchmarks.py",
     "faults/",
-    "test_experiment.py",
+    "test_train.py",
     "methods/test_baselines.py",
     "mcwgan/",
     "training/",
+    "test_extending.py",
     "test_install.py",
     "test_docs.py",
     "parallel/",
@@ -47,6 +50,23 @@ FIRST = [
     "launch/",
     "data/",
 ]
+CACHE_BYTES = 2**30
+
+
+def pytest_configure(config):
+    """Trims the compilation cache, before any worker starts.
+
+    JAX's own limit takes a lock, which a trainer that a test has frozen could hold. A killed one
+    may leave an empty file, which JAX would never replace.
+    """
+    if hasattr(config, "workerinput"):
+        return
+    files = {file: file.stat() for file in Path(os.environ["JAX_COMPILATION_CACHE_DIR"]).glob("*")}
+    total = 0
+    for file in sorted(files, key=lambda file: files[file].st_mtime, reverse=True):
+        total += files[file].st_size
+        if total > CACHE_BYTES or not files[file].st_size:
+            file.unlink(missing_ok=True)
 
 
 def pytest_addoption(parser):
@@ -72,12 +92,6 @@ def shared(tmp_path_factory, worker_id):
     """A folder that all of this test run's workers see."""
     own = tmp_path_factory.getbasetemp()
     return own if worker_id == "master" else own.parent
-
-
-@pytest.fixture(scope="session", autouse=True)
-def compile_each_program_once(shared):
-    folder = os.environ["JAX_COMPILATION_CACHE_DIR"] = str(shared / "compiled")
-    jax.config.update("jax_compilation_cache_dir", folder)
 
 
 @pytest.fixture(scope="session")

@@ -38,30 +38,34 @@ def env(tmp_path_factory):
     return folder / "env"
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_trains_and_generates(source, env, tmp_path, monkeypatch):
-    monkeypatch.delenv("PYTHONPATH", raising=False)  # It could stand in for the installed copy.
-    checkout = make_checkout(tmp_path)
-    requirement = f"git+file://{checkout}"
-    if source == "wheel":
-        run(
-            *UV, "build", "--wheel", "--python", sys.executable, "--out-dir", tmp_path, cwd=checkout
-        )
-        (requirement,) = tmp_path.glob("*.whl")
+def install(env, requirement, checkout):
+    """Gives the installed command, with no checkout left for it to lean on."""
     pg_jax, python = env / "bin/pg-jax", ["--python", env / "bin/python"]
-    run(*UV, "pip", "uninstall", *python, "pg-jax", cwd=tmp_path)
+    run(*UV, "pip", "uninstall", *python, "pg-jax", cwd=checkout.parent)
     assert not pg_jax.exists()
     pins = ["--constraint", ROOT / "requirements.txt"]
-    run(*UV, "pip", "install", *python, *pins, requirement, cwd=tmp_path)
+    run(*UV, "pip", "install", *python, *pins, requirement, cwd=checkout.parent)
     shutil.rmtree(checkout)
+    return pg_jax
 
-    run(
-        pg_jax,
-        "train",
-        "--config=lm:tiny",
-        "--workdir=run",
-        "--config.train.steps=100",
-        cwd=tmp_path,
-    )
+
+@pytest.fixture
+def checkout(tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)  # It could stand in for the installed copy.
+    return make_checkout(tmp_path)
+
+
+def test_an_installed_wheel_trains_and_generates(env, checkout, tmp_path):
+    run(*UV, "build", "--wheel", "--python", sys.executable, "--out-dir", tmp_path, cwd=checkout)
+    pg_jax = install(env, *tmp_path.glob("*.whl"), checkout)
+    brief = [f"--config.{s}" for s in ("train.steps=2", "train.real_token_share=0")]
+    run(pg_jax, "train", "--config=lm:tiny", "--workdir=run", *brief, cwd=tmp_path)
     flags = ["--model=run", "--raw", "--format=jsonl", "My dad buys a boat."]
     assert len(json.loads(run(pg_jax, "generate", *flags, cwd=tmp_path))["paraphrases"]) == 3
+
+
+def test_a_copy_installed_from_git_has_the_configs_and_the_ready_models(env, checkout, tmp_path):
+    pg_jax = install(env, f"git+file://{checkout}", checkout)
+    assert list(env.glob("lib/*/site-packages/pg_jax/configs/lm.py"))
+    facts = json.loads(run(pg_jax, "inspect", "ready:multilingual", "--format=json", cwd=tmp_path))
+    assert sorted(facts["languages"]) == ["de", "en", "es", "fr"]

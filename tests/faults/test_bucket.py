@@ -45,6 +45,7 @@ def download(objects, folder):
     return folder / "runs/a"
 
 
+@pytest.mark.parametrize("run", ["lm"], indirect=True)
 def test_a_run_on_a_bucket_survives_faults_and_equals_a_local_one(run, objects, tmp_path):
     def start():
         return Trainer(WORKDIR, run.flags, before=CLIENT)

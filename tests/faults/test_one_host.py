@@ -63,6 +63,7 @@ def test_kills_at_every_kind_of_moment_change_no_bit_and_no_curve(run, tmp_path)
     assert not list(tmp_path.rglob("*tmp*"))
 
 
+@pytest.mark.parametrize("run", ["lm"], indirect=True)
 def test_a_damaged_checkpoint_and_a_full_disk_lose_nothing(run, tmp_path):
     workdir = shutil.copytree(run.unbroken, tmp_path / "run")
     assert describe(str(workdir))["checkpoints"] == [104, 117, 120]

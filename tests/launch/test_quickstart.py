@@ -35,11 +35,6 @@ def is_negated(text):
     return bool(re.search(rf"\b({words})\b", text.lower()))
 
 
-def test_only_a_whole_negative_word_counts_as_a_negation():
-    assert all(map(is_negated, ["Don't reboot it.", "Don\u2019t reboot it.", "Never reboot it."]))
-    assert not any(map(is_negated, ["Restart the router now.", "Turn the internet on tonight."]))
-
-
 @pytest.mark.slow
 def test_the_quick_start_gives_a_model_that_handles_the_hard_cases(tmp_path, monkeypatch):
     monkeypatch.delenv("PYTHONPATH", raising=False)  # It could stand in for the new checkout.

@@ -66,6 +66,7 @@ def test_1_and_8_devices_agree_hinge_included(tmp_path):
     """Alpha is near a new critic's gap, so the hinge differs from device to device."""
     (tmp_path / "v.txt").write_text("doctor 1 2 3\n")
     settings = "likelihood_steps=2 steps=6 log_every=1 precision=float32 sharding=fully_sharded"
+    settings += " eval_sentences=0 sample_sentences=0"
     flags = [f"--config.train.{setting}" for setting in settings.split()]
     flags += [
         "--config=mcwgan:tiny",

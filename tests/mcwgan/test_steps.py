@@ -7,6 +7,8 @@ import numpy as np
 import optax
 import pytest
 from jax._src.ad_checkpoint import saved_residuals
+from jax.flatten_util import ravel_pytree
+from scipy.spatial import distance
 from scipy.special import log_softmax
 
 from pg_jax import config
@@ -203,7 +205,23 @@ def test_only_the_reencoding_critic_is_blind_to_which_encoder_made_the_code(reen
     metrics = jax.jit(functools.partial(diagnosis.evaluate, gan))(state.params, CLASSES[0])
     gaps = (abs(metrics[f"gap/{name}"].compute()) > 1e-6 for name in ("reference", "shuffled"))
     assert list(gaps) == [not reencode, True]
-    assert 0 < abs(metrics["gradient_cosine"].compute()) <= 1
+
+
+def test_the_cosine_is_between_what_the_distance_and_the_likelihood_ask_of_the_transcoder():
+    gan, _, state = build(("critic.reencode", False))
+    pairs = CLASSES[0]
+    keys = jax.vmap(jax.random.key)(pairs.source_BxS.sum(axis=1))
+
+    def losses(transcoder):
+        params = state.params | {"generator": state.params["generator"] | transcoder}
+        distances = gan.adversarial_losses(params, [pairs] * 3, keys, 0.5)[0]
+        return distances[0], gan.likelihood(params, [pairs], keys, 1, True, 0)[0]
+
+    gradients = jax.jit(jax.jacrev(losses))({"transcoder": state.params["generator"]["transcoder"]})
+    expected = 1 - distance.cosine(*(ravel_pytree(gradient)[0] for gradient in gradients))
+    metrics = jax.jit(functools.partial(diagnosis.evaluate, gan))(state.params, pairs)
+    assert abs(expected) > 0.01
+    assert metrics["gradient_cosine"].compute() == pytest.approx(expected, rel=1e-3)
 
 
 def test_a_transcoder_that_starts_from_the_encoder_gives_its_code_whatever_z():

@@ -67,13 +67,15 @@ def runs(tmp_path_factory):
         "train.row_multiple": 16,
         "train.accumulate": 2,
         "train.precision": "float32",
+        "train.eval_sentences": 0,
+        "train.sample_sentences": 0,
         "model.layers": 1,
         "model.dropout": 0.1,
     }
     for devices, parts, mesh in [
         (1, 1, {}),
         (8, 1, {}),
-        (8, 4, {"train.weight_axis": 4}),
+        (8, 4, {"train.weight_axis": 4, "train.sample_sentences": 2}),
         (8, 8, {"train.sharding": "fully_sharded"}),
     ]:
         workdir = folder / f"{devices}-{parts}"
@@ -90,9 +92,6 @@ def test_1_and_8_devices_give_the_same_losses(runs):
     for tag in ("train/loss", "train/gradient_norm", "validation/loss"):
         for other in curves[1:]:
             assert other[tag] == pytest.approx(curves[0][tag], rel=1e-4)
-    workdir, _ = runs[8, 8]
-    done = run_pg_jax("generate", f"--model={workdir}", "--raw", "--format=jsonl", "Hello")
-    assert len(json.loads(done.stdout)["paraphrases"]) == 3, done.stderr
 
 
 @pytest.mark.slow

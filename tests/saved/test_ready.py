@@ -15,7 +15,9 @@ from tests.helpers import ROOT
 
 def test_the_english_model_is_whole_small_and_has_the_defaults_of_its_config():
     model = open_model("ready:english")
-    assert describe("ready:english")["parameters"] == sum(x.size for _, x in model.weights()) > 0
+    # Rank 8 on the seven matrices of each of SmolLM2-360M's 32 layers.
+    sides = 2 * (960 + 960) + 2 * (960 + 320) + 3 * (960 + 2560)
+    assert describe("ready:english")["parameters"] == 8 * 32 * sides
     assert sum(file.stat().st_size for file in Path(model.folder).iterdir()) < 20_000_000
     assert model.config.decode.to_dict() == config.load("lm:english").decode.to_dict()
 

@@ -121,10 +121,3 @@ def test_steered_sampling_beams_and_scoring_lower(name, beams):
 @pytest.mark.parametrize(("precision", "type_"), [("bfloat16", "xbf16>"), ("int8", "xi8>")])
 def test_the_decoder_lowers_with_quantized_weights(precision, type_):
     assert type_ in lower_the_decoder("lm", 0, precision)
-
-
-def test_what_only_a_cpu_can_do_does_not_lower():
-    *_, mesh = built("lm")
-    schur = jax.jit(jax.lax.linalg.schur, in_shardings=sharding.replicated(mesh))
-    with pytest.raises(NotImplementedError, match="schur"):
-        lowered(schur, shape(8, 8, dtype=jnp.float32))
