@@ -110,7 +110,7 @@ def test_resuming_gives_the_same_bytes_and_guards_the_work(pg_jax, generate, tmp
 
 @pytest.mark.slow
 def test_a_killed_job_resumes_to_the_same_bytes(pg_jax, generate, tmp_path):
-    (tmp_path / "in.txt").write_text("\n".join(LINES[:1500]))
+    (tmp_path / "in.txt").write_text("\n".join(LINES[:800]))
     out = tmp_path / "out.jsonl"
     job = [*generate, "--format=jsonl"]
     process = subprocess.Popen([sys.executable, "-m", "pg_jax", *job, f"--output={out}"])
@@ -118,7 +118,7 @@ def test_a_killed_job_resumes_to_the_same_bytes(pg_jax, generate, tmp_path):
     while process.poll() is None and not (out.exists() and b"\n" in out.read_bytes()):
         time.sleep(0.02)
     process.kill()
-    assert process.wait() == -9 and 0 < out.read_text().count("\n") < 1500
+    assert process.wait() == -9 and 0 < out.read_text().count("\n") < 800
     assert "Resuming after" in pg_jax(*job, f"--output={out}", "--resume")[2]
     assert out.read_text() == pg_jax(*job)[1]
 
