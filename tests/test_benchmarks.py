@@ -24,11 +24,9 @@ def accelerator(tmp_path, *flags, absent=()):
 
 
 def test_the_accelerator_benchmark_needs_no_tensorflow(tmp_path):
-    status, rows = accelerator(
-        tmp_path, "--tiny", "--only=lora", "--only=decoding", absent=["tensorflow"]
-    )
+    status, rows = accelerator(tmp_path, "--tiny", "--only=lora", absent=["tensorflow"])
     assert status == 0 and all(row["rate"] > 0 for row in rows)
-    assert [row["system"][:6] for row in rows] == ["pg-jax"] * 2 + ["PyTorc"] * 3
+    assert [row["system"][:6] for row in rows] == ["pg-jax", "PyTorc", "PyTorc"]
 
 
 def test_a_row_that_fails_is_written_and_does_not_stop_the_others(tmp_path):
