@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from clu.metrics import Average
+from clu.metrics import Average, LastValue
 
 from pg_jax.data.feeding import Feed
 from pg_jax.data.store import Pairs, TokenStore
@@ -21,7 +21,7 @@ Params = Any
 Cache = Any  # A tree of arrays, each with one row a sentence being decoded.
 # Sums with their denominators. A step gives "loss", for speed "tokens", and may give "examples"
 # and "flops".
-Metrics = dict[str, Average]
+Metrics = dict[str, Average | LastValue]
 
 
 class State(NamedTuple):

@@ -84,7 +84,7 @@ def _run(config: Config, workdir: Workdir, mesh: jax.sharding.Mesh, path: str) -
     )
     if step:
         log.info(f"Resuming from step {step}.")
-    with tensorboard.writing(workdir.events, step, as_json(config)) as writer:
+    with tensorboard.writing(workdir.events, step, config) as writer:
         evaluate_and_sample = functools.partial(validation.evaluate_and_sample, writer)
         loop = Loop(config.train, seed, method, feeds, workdir.checkpoints, writer)
         state = loop.run(state, evaluate_and_sample, pipeline.prefetch, workdir.events)

@@ -136,7 +136,8 @@ def test_a_passing_failure_to_read_condemns_no_checkpoint(settings, copy, monkey
 
 def test_tensorboard_has_curves_config_and_samples(finished):
     events = read_events(finished)
-    for tag in ("train/learning_rate", "train/gradient_norm", "speed/tokens_per_second"):
+    tags = "train/learning_rate train/gradient_norm train/update_norm train/weight_norm"
+    for tag in f"{tags} speed/tokens_per_second speed/step_seconds speed/input_wait".split():
         assert list(events[tag]) == [3, 9] and min(events[tag].values()) > 0
     for part in ("train", "validation"):
         assert list(events[f"{part}/target_loss/en"]) == [3, 9]

@@ -262,8 +262,8 @@ class AdversarialNmt:
         batch, key = (self.at_full_width(pairs), drawn), jax.random.key(0)
         gradient, metrics = mean_gradient(loss, state.params["adversary"], batch, key, self.parts)
         metrics["adversary_loss"] = metrics.pop("loss")
-        state, _ = self.optimizers["adversary"].update(state, gradient)
-        return state, metrics
+        state, update_metrics = self.optimizers["adversary"].update(state, gradient)
+        return state, metrics | update_metrics
 
     def at_full_width(self, pairs: Pairs) -> Pairs:
         """Pads or cuts both sides to the one size of the adversary's grid."""

@@ -14,7 +14,7 @@ from pg_jax.config import flatten
 from pg_jax.errors import UserError
 from pg_jax.evaluation.tables import table
 from pg_jax.saved.workdir import Workdir
-from pg_jax.training import events
+from pg_jax.training import tensorboard
 
 FORMAT_VERSION = 1
 _LOGGED = "train/loss", "validation/loss", "validation/bleu", "validation/ibleu"
@@ -77,7 +77,7 @@ def _place(path: str | os.PathLike[str]) -> str:
 
 def _run(path: str, scores: dict[str, float]) -> Run:
     workdir = Workdir(path)
-    keys, logged = flatten(workdir.config()), events.last_scalars(workdir.events)
+    keys, logged = flatten(workdir.config()), tensorboard.last_scalars(workdir.events)
     for earlier in workdir.earlier_values():
         if not any(fnmatch.fnmatch(earlier["key"], pattern) for pattern in _NO_HISTORY):
             keys[f"{earlier['key']} until step {earlier['until']}"] = earlier["value"]

@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from etils import epath
@@ -18,7 +19,9 @@ from pg_jax.parallel import sharding
 from pg_jax.paraphrasing.paraphraser import Paraphraser
 from pg_jax.text.tokenizers import CopyingWords, Tokenizer
 from pg_jax.training import best, tensorboard
-from pg_jax.training.monitor import Writer
+
+if TYPE_CHECKING:  # It imports TensorFlow.
+    from clu.metric_writers import MetricWriter
 
 _SAMPLE_DRAWS, _DRAWS_SHOWN = 5, 3
 
@@ -50,7 +53,12 @@ class Validation:
             )
 
     def evaluate_and_sample(
-        self, writer: Writer, stage: Stage, step: int, state: State, metrics: dict[str, float]
+        self,
+        writer: "MetricWriter",
+        stage: Stage,
+        step: int,
+        state: State,
+        metrics: dict[str, float],
     ) -> None:
         self._model.params = sharding.for_decoding(state.params)
         self._write_samples(writer, step)
@@ -62,7 +70,7 @@ class Validation:
         if stage.on_pairs and (value := (metrics | scores).get(self._metric)) is not None:
             best.keep_if_best(self._best_folder, self._metric, value, step, state)
 
-    def _write_samples(self, writer: Writer, step: int) -> None:
+    def _write_samples(self, writer: "MetricWriter", step: int) -> None:
         """Raw outputs by the model's own decoding: for a GAN, greedy, each from its own z."""
         distinct, header = [], ["Input", *(f"Draw {i + 1}" for i in range(_DRAWS_SHOWN))]
         for language in dict.fromkeys(pair.source_lang for pair in self._sampled):

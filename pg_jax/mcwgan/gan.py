@@ -57,6 +57,13 @@ def draw_per_row(draw: Callable[[jax.Array], jax.Array], keys_B: jax.Array, use:
     return jax.vmap(lambda key: draw(jax.random.fold_in(key, use)))(in_step.constrain_rows(keys_B))
 
 
+def class_names(labels: Sequence[str]) -> list[str]:
+    """A label that is a word names its class. A number says nothing, so the class's role does."""
+    negatives = ["negative"] if len(labels) == 2 else [f"negative_{x}" for x in labels[1:]]
+    roles = zip(labels, ["positive", *negatives], strict=True)
+    return [role if label.lstrip("-").isdigit() else label for label, role in roles]
+
+
 PATTERN, HINTED_PATTERN, MIX, GUMBEL = range(4)  # Each step of `GUMBEL` counts on from it.
 RECONSTRUCTED, DECOY, DECOYS_ORDER = range(2**16, 2**16 + 3)
 
@@ -299,8 +306,8 @@ class Gan:
             "penalty": average(penalties.mean()),
             "critic_input_gradient_norm": average(norms.mean()),
         }
-        for i, label in enumerate(self.labels):
-            metrics[f"wasserstein/{label}"] = average(distances_N[i])
+        for i, name in enumerate(class_names(self.labels)):
+            metrics[f"wasserstein/{name}"] = average(distances_N[i])
         distances_N = equations.wasserstein(stop_gradient(real_NxB), for_generator_NxB)
         return AdversarialLosses(distances_N, likelihood, critic_loss, metrics)
 

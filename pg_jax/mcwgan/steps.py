@@ -129,7 +129,7 @@ class Steps:
             # The generator's update is made and then dropped, because under `jax.lax.cond` a
             # step takes several times as long on a CPU.
             generators_turn = (since_warmup >= 0) & ((since_warmup + 1) % c.critic.steps == 0)
-            skipped = critic_moved, dict.fromkeys(generator_metrics, average(0, 0))
+            skipped = critic_moved, jax.tree.map(jnp.zeros_like, generator_metrics)
             new, generator_metrics = jax.tree.map(
                 partial(jnp.where, generators_turn), (new, generator_metrics), skipped
             )
@@ -156,11 +156,10 @@ class Steps:
     def update(
         self, state: State, gradient: Params, name: str, count: jax.Array
     ) -> tuple[State, Metrics]:
-        """Applies one optimiser, which has made `count` updates. The metrics name its network."""
+        """Applies one optimiser, which has made `count` updates."""
         optimizer = self.optimizers[name]
         state, metrics = optimizer.update(state, gradient[optimizer.network])
-        metrics["learning_rate"] = average(optimizer.schedule(count))
-        return state, {f"{metric}/{optimizer.network}": value for metric, value in metrics.items()}
+        return state, metrics | optimizer.learning_rate(count)
 
 
 def _with_keys(classes: Sequence[Pairs], key: jax.Array) -> KeyedRows:

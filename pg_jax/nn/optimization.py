@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from clu.metrics import LastValue
 
 from pg_jax.config import Config, split_list
 from pg_jax.config.keys import Key, Unused, choice, integer, number, text
@@ -79,7 +80,8 @@ class Optimizer:
     """Moves the weights of a `State`, by one section of the config.
 
     Where a method has several networks, this moves only `state.params[network]`, and keeps its
-    moments in `state.optimizer[name]`. `bfloat16` is for Muon's products.
+    moments in `state.optimizer[name]`. Its metrics then end in `/network`. `bfloat16` is for
+    Muon's products.
     """
 
     def __init__(
@@ -102,9 +104,16 @@ class Optimizer:
         """Applies the network's gradient, and leaves `state.step` as it is."""
         params, moments = _get(state.params, self.network), _get(state.optimizer, self.name)
         updates, moments = self.transformation.update(gradient, moments, params)
-        params = _put(state.params, self.network, optax.apply_updates(params, updates))
-        state = State(state.step, params, _put(state.optimizer, self.name, moments))
-        return state, {"gradient_norm": average(optax.tree.norm(gradient))}
+        params = optax.apply_updates(params, updates)
+        # These are sums over arrays that the update reads or makes anyway, so XLA can fuse them in.
+        trees = {"gradient_norm": gradient, "update_norm": updates, "weight_norm": params}
+        norms = {self._tag(name): average(optax.tree.norm(tree)) for name, tree in trees.items()}
+        params = _put(state.params, self.network, params)
+        return State(state.step, params, _put(state.optimizer, self.name, moments)), norms
+
+    def learning_rate(self, count: jax.Array) -> Metrics:
+        """The rate of the update that follows `count` others. It is logged with no averaging."""
+        return {self._tag("learning_rate"): LastValue(value=jnp.float32(self.schedule(count)))}
 
     def train_step(
         self, loss: Loss, state: State, batch: Batch, key: jax.Array, parts: int
@@ -112,8 +121,11 @@ class Optimizer:
         """Takes a whole step of a stage in which this is the only optimiser."""
         gradient, metrics = mean_gradient(loss, _get(state.params, self.network), batch, key, parts)
         state, update_metrics = self.update(state, gradient)
-        metrics |= update_metrics | {"learning_rate": average(self.schedule(state.step))}
+        metrics |= update_metrics | self.learning_rate(state.step)
         return state._replace(step=state.step + 1), metrics
+
+    def _tag(self, metric: str) -> str:
+        return f"{metric}/{self.network}" if self.name else metric
 
 
 def schedule(settings: Config, stage_steps: Sequence[int]) -> optax.Schedule:

@@ -1,31 +1,35 @@
-"""Writes TensorBoard's event files, so that a resumed run's curves do not double back.
+"""A clu `MetricWriter` for TensorBoard's event files. Importing it imports TensorFlow.
 
-clu's writer can neither mark a restart nor, without a TensorFlow plugin, reach `gs://`.
+clu's own `SummaryWriter` cannot take its place. It cannot mark a restart, so a resumed run's curves
+would double back. It needs a TensorFlow plugin for `gs://`. And it appends hyper-parameters, of
+which TensorBoard shows only a run's first.
 """
 
 import io
 import itertools
+import math
 import os
 import time
 from collections.abc import Mapping
 from typing import Any
 
+from clu.metric_writers import MetricWriter
 from etils import epath
 from tensorboard.backend.event_processing.event_file_loader import RawEventFileLoader
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.plugins.scalar.summary_v2 import scalar_pb
 from tensorboard.plugins.text.summary_v2 import text_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
-from tensorboard.util.tensor_util import make_ndarray
 
 from pg_jax import storage
-from pg_jax.data.quiet_tensorflow import import_tensorflow
 
 _SECONDS_BETWEEN_UPLOADS = 30
 _FRAME_BYTES = 16  # Around each record are its length and two checksums.
+_HPARAMS_FILE = "events.out.tfevents.0.hparams"  # TensorBoard reads files in order of name.
 
 
-class EventWriter:
+class EventWriter(MetricWriter):
     def __init__(self, folder: epath.Path, step: int):
         """Drops what an earlier run wrote after `step`, from which this one goes on."""
         folder.mkdir(parents=True, exist_ok=True)
@@ -37,7 +41,7 @@ class EventWriter:
         # A TensorBoard that is already running drops its copy of those steps at this mark.
         self._add(step=step + 1, session_log=SessionLog(status=SessionLog.START))
 
-    def write_scalars(self, step: int, scalars: Mapping[str, float]) -> None:
+    def write_scalars(self, step: int, scalars: Mapping[str, Any]) -> None:
         for tag, value in scalars.items():
             self._add(step=step, summary=scalar_pb(tag, float(value)))
         self._flush_unless_costly()
@@ -46,6 +50,17 @@ class EventWriter:
         for tag, text in texts.items():
             self._add(step=step, summary=text_pb(tag, text))
         self._flush_unless_costly()
+
+    def write_hparams(self, hparams: Mapping[str, Any]) -> None:
+        """Replaces the earlier ones. With no trial ID, the run gets a row under its own name."""
+        shown = {key: _as_hparam(value) for key, value in hparams.items()}
+        record = _record(summary=hparams_pb(shown, trial_id=""))
+        storage.write_whole(self._file.with_name(_HPARAMS_FILE), record)
+
+    def _refuse(self, *arguments: Any, **options: Any) -> None:
+        raise NotImplementedError("A run writes only scalars, texts and hyper-parameters.")
+
+    write_summaries = write_images = write_videos = write_audios = write_histograms = _refuse
 
     def flush(self) -> None:
         content = self._buffer.getvalue()
@@ -58,40 +73,31 @@ class EventWriter:
                 stream.write(content[self._written :])
         self._written, self._uploaded_at = len(content), time.monotonic()
 
+    def close(self) -> None:
+        self.flush()
+
     def _flush_unless_costly(self) -> None:
         recent = time.monotonic() - self._uploaded_at < _SECONDS_BETWEEN_UPLOADS
         if not (storage.is_remote(self._file) and recent):
             self.flush()
 
     def _add(self, **fields: Any) -> None:
-        event = Event(wall_time=time.time(), **fields)
-        RecordWriter(self._buffer).write(event.SerializeToString())
+        self._buffer.write(_record(**fields))
 
 
-class NoWriter:
-    """Stands in for the writer on every host but the first."""
-
-    def write_scalars(self, step: int, scalars: Mapping[str, float]) -> None: ...
-    def write_texts(self, step: int, texts: Mapping[str, str]) -> None: ...
-    def flush(self) -> None: ...
+def _record(**fields: Any) -> bytes:
+    framed = io.BytesIO()
+    RecordWriter(framed).write(Event(wall_time=time.time(), **fields).SerializeToString())
+    return framed.getvalue()
 
 
-def last_scalars(folder: epath.Path) -> dict[str, float]:
-    """The newest value of each tag."""
-    import_tensorflow()
-    found = {}
-    for file in storage.matching(folder, "events.out.tfevents.*"):
-        with storage.local_copy(file) as local:
-            for record in RawEventFileLoader(local).Load():
-                for value in Event.FromString(record).summary.value:
-                    if value.metadata.plugin_data.plugin_name == "scalars":
-                        found[value.tag] = make_ndarray(value.tensor).item()
-    return found
+def _as_hparam(value: Any) -> float | str:
+    """TensorBoard takes only text and finite numbers. One infinity would empty the whole tab."""
+    return value if isinstance(value, int | float) and math.isfinite(value) else str(value)
 
 
 def _drop_after(step: int, file: epath.Path) -> None:
     """Cuts the file off at its first later step, or at a damaged or half-written record."""
-    import_tensorflow()  # The loader would import it with its start-up messages.
     with storage.local_copy(file) as local:  # The loader cannot reach `gs://`.
         records = RawEventFileLoader(local).Load()
         earlier = itertools.takewhile(lambda r: Event.FromString(r).step <= step, records)

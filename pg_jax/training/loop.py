@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import logging
 from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +19,10 @@ from pg_jax.nn import stacking
 from pg_jax.parallel import hosts, sharding
 from pg_jax.saved.checkpoints import Checkpoints
 from pg_jax.training import preemption, profiling, steps
-from pg_jax.training.monitor import Monitor, Writer, means, merge, not_finite
+from pg_jax.training.monitor import Monitor, means, merge, not_finite
+
+if TYPE_CHECKING:  # It imports TensorFlow.
+    from clu.metric_writers import MetricWriter
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +42,7 @@ class Loop:
     method: Method
     feeds: Sequence[Feed]  # One for each stage, giving this host's rows of each batch.
     checkpoint_folder: epath.Path
-    writer: Writer
+    writer: "MetricWriter"
 
     def run(
         self,
@@ -84,9 +88,8 @@ class Loop:
         periods = self.train.log_every, self.train.eval_every, self.train.checkpoint_every
         unread: list[tuple[int, steps.Report]] = []
         self._monitor.restart_clock()
-        for step, rows in enumerate(
-            self._read_batches(feed.training, done - start, stage.steps), done + 1
-        ):
+        batches = self._read_batches(feed.training, done - start, stage.steps)
+        for step, rows in enumerate(self._monitor.timed(batches), done + 1):
             self._start_or_end_profile(step, state)
             batch = sharding.from_host_slices(rows, self._mesh)
             state, report = train_step(state, batch, key, votes[self._sigterm.is_set()])

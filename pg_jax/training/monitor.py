@@ -2,15 +2,18 @@
 
 import logging
 import time
-from collections.abc import Mapping
-from typing import Protocol
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
 from tqdm import tqdm
 
 from pg_jax.config import Config
-from pg_jax.method import Metrics
+from pg_jax.method import Batch, Metrics
+
+if TYPE_CHECKING:  # It imports TensorFlow.
+    from clu.metric_writers import MetricWriter
 
 # Dense bfloat16 TFLOP/s of one device, by the first name that its `device_kind` contains.
 _PEAK_TFLOPS = {
@@ -29,20 +32,14 @@ _PEAK_TFLOPS = {
 log = logging.getLogger(__name__)
 
 
-class Writer(Protocol):
-    """A part of clu's `MetricWriter`."""
-
-    def write_scalars(self, step: int, scalars: Mapping[str, float]) -> None: ...
-    def write_texts(self, step: int, texts: Mapping[str, str]) -> None: ...
-    def flush(self) -> None: ...
-
-
 def peak_tflops(device_kind: str) -> float | None:
     return next((peak for name, peak in _PEAK_TFLOPS.items() if name in device_kind), None)
 
 
 def merge(total: Metrics, metrics: Metrics) -> Metrics:
-    return {name: total[name].merge(m) if name in total else m for name, m in metrics.items()}
+    """Leaves out what counted nothing, so that a last value is that of a step which had one."""
+    new = {name: metric for name, metric in metrics.items() if metric.count}
+    return total | {name: total[name].merge(m) if name in total else m for name, m in new.items()}
 
 
 def means(metrics: Metrics) -> dict[str, float]:
@@ -53,12 +50,24 @@ def not_finite(metrics: Metrics) -> list[str]:
     return [name for name, metric in metrics.items() if not np.isfinite(metric.total)]
 
 
+def _device_memory() -> dict[str, float]:
+    """In GiB, on this host's fullest device. A CPU reports none."""
+    reports = [device.memory_stats() or {} for device in jax.local_devices()]
+    tags = {"bytes_in_use": "memory/in_use_gib", "peak_bytes_in_use": "memory/peak_gib"}
+    return {
+        tag: max(report[name] for report in reports) / 2**30
+        for name, tag in tags.items()
+        if name in reports[0]
+    }
+
+
 class Monitor:
-    def __init__(self, writer: Writer, train: Config, first_step: int, last_step: int):
+    def __init__(self, writer: "MetricWriter", train: Config, first_step: int, last_step: int):
         self._writer, self._last_step = writer, last_step
         self._peak_tflops = train.peak_tflops or peak_tflops(jax.devices()[0].device_kind)
         self._window: Metrics = {}
-        self._seconds, self._clock = 0.0, time.monotonic()
+        self._steps, self._seconds, self._input_wait = 0, 0.0, 0.0
+        self._clock = time.monotonic()
         # tqdm draws only in a terminal.
         self._bar = tqdm(
             initial=first_step,
@@ -73,14 +82,23 @@ class Monitor:
         """Keeps the time since the last step, spent on evaluation or saving, out of the speed."""
         self._clock = time.monotonic()
 
+    def timed(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+        """Passes the batches on, and notes how long the loop waits for each."""
+        asked_at = time.monotonic()
+        for batch in batches:
+            self._input_wait += time.monotonic() - asked_at
+            yield batch
+            asked_at = time.monotonic()
+
     def add_step(self, metrics: Metrics) -> None:
         self._window = merge(self._window, metrics)
+        self._steps += 1
         self._seconds += time.monotonic() - self._clock
         self.restart_clock()
         self._bar.update()
 
     def report_training(self, stage: str, step: int) -> None:
-        """Means since the last report."""
+        """Means since the last report, or for a `LastValue` the newest."""
         rates = {
             name: float(self._window.pop(name).total) / self._seconds
             for name in ("examples", "tokens", "flops")
@@ -88,6 +106,8 @@ class Monitor:
         }
         flops = rates.pop("flops", 0)
         scalars = {f"train/{name}": value for name, value in means(self._window).items()}
+        scalars["speed/step_seconds"] = self._seconds / self._steps
+        scalars["speed/input_wait"] = self._input_wait / self._steps
         line = f"loss {scalars['train/loss']:.3f}"
         for name, rate in rates.items():
             scalars[f"speed/{name}_per_second"] = rate
@@ -97,8 +117,9 @@ class Monitor:
         if flops and self._peak_tflops:
             scalars["speed/mfu"] = flops / 1e12 / (self._peak_tflops * jax.device_count())
             line += f", MFU {scalars['speed/mfu']:.1%}"
-        self._report(stage, step, scalars, line)
-        self._window, self._seconds = {}, 0.0
+        self._report(stage, step, scalars | _device_memory(), line)
+        self._window = {}
+        self._steps, self._seconds, self._input_wait = 0, 0.0, 0.0
 
     def report_validation(self, stage: str, step: int, metrics: Metrics) -> None:
         if scalars := {f"validation/{name}": value for name, value in means(metrics).items()}:

@@ -39,7 +39,7 @@ def test_two_hosts_resume_after_one_is_killed_and_equal_one_host(run, tmp_path):
         log = hosts[0].end()
         assert "Resuming from step" in log and f"on {2 + 2 * lm} x cpu" in log
         hosts[1].end()
-    assert len(list((workdir / "events").iterdir())) == 2  # One for each start.
+    assert len(list((workdir / "events").iterdir())) == 3  # The hparams, and one for each start.
     Trainer(tmp_path / "one", flags, devices=2 + 2 * lm).end()
     assert_close(curves(workdir), curves(tmp_path / "one"))
 

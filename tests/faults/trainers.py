@@ -136,7 +136,7 @@ def curves(workdir):
     for file in sorted((workdir / "events").glob("*tfevents*")):
         for event in EventFileLoader(str(file)).Load():
             for value in event.summary.value:
-                if not value.tag.startswith(("speed/", "config")):
+                if not value.tag.startswith(("speed/", "memory/", "config", "_hparams_")):
                     points[value.tag].append((event.step, make_ndarray(value.tensor).item()))
     assert points["train/loss"], f"{workdir} has no curves"
     return dict(points)

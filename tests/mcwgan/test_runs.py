@@ -52,8 +52,8 @@ def test_a_trained_reencoding_critic_marks_down_shuffled_words_but_not_the_refer
 @pytest.mark.slow
 def test_tensorboard_shows_the_game(run):
     events = read_events(run)
-    names = "wasserstein/1 wasserstein/0 penalty critic_input_gradient_norm hinge_active"
-    names += " reconstruction_loss"
+    names = "wasserstein/positive wasserstein/negative penalty critic_input_gradient_norm"
+    names += " hinge_active reconstruction_loss weight_norm/critic update_norm/generator"
     last = describe(str(run))["step"]
     assert all(np.isfinite(events[f"train/{name}"][last]) for name in names.split())
     assert (

@@ -7,12 +7,13 @@ import numpy as np
 import optax
 import pytest
 from jax._src.ad_checkpoint import saved_residuals
+from jax.flatten_util import ravel_pytree
 from scipy.special import log_softmax
 
 from pg_jax import config
 from pg_jax.data.store import Sentences
 from pg_jax.mcwgan import diagnosis, variants
-from pg_jax.mcwgan.gan import HINTED_PATTERN, Gan
+from pg_jax.mcwgan.gan import HINTED_PATTERN, Gan, class_names
 from pg_jax.mcwgan.steps import Steps
 from pg_jax.text.tokenizers import Words
 from tests.helpers import make_pairs, randomised
@@ -187,8 +188,26 @@ def test_the_critics_warm_up_its_extra_steps_and_annealing():
         old, (state, metrics) = state, step(state, CLASSES, KEY)
         generator_moved.append(moved(difference(state, old)) - {"critic"})
         assert "critic" in moved(difference(state, old))
+        for name in ("learning_rate", "update_norm", "weight_norm"):
+            assert metrics[f"{name}/generator"].count == bool(generator_moved[-1])
+    for network, weights in state.params.items():
+        new, before = (ravel_pytree(tree)[0] for tree in (weights, old.params[network]))
+        norms = [metrics[f"{name}_norm/{network}"].compute() for name in ("weight", "update")]
+        assert norms == pytest.approx(np.linalg.norm([new, new - before], axis=1), rel=1e-2)
     assert generator_moved == [set(), set(), set(), set(state.params["generator"])]
     assert metrics["gumbel_temperature"].compute() == pytest.approx(0.25)
+
+
+@pytest.mark.parametrize(
+    ("labels", "names"),
+    [
+        ("1 0", "positive negative"),
+        ("0 -1 2", "positive negative_-1 negative_2"),
+        ("entailment neutral", "entailment neutral"),
+    ],
+)
+def test_classes_are_named_in_words(labels, names):
+    assert class_names(labels.split()) == names.split()
 
 
 def test_with_no_adversarial_weight_nothing_in_algorithm_1_moves_the_transcoder():

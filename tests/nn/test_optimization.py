@@ -6,6 +6,7 @@ import optax
 import pytest
 
 from pg_jax import UserError
+from pg_jax.method import State, average
 from pg_jax.nn import optimization
 from pg_jax.nn.muon import muon
 from pg_jax.nn.stacking import stack, unstack
@@ -38,6 +39,21 @@ def test_gradients_are_clipped_before_adam_sees_them():
     params = {"bias": np.zeros(2, np.float32)}
     _, state = optimizer.update({"bias": np.float32([30, 40])}, optimizer.init(params), params)
     np.testing.assert_allclose(state[1][0].mu["bias"], [0.06, 0.08], rtol=1e-5)
+
+
+def test_a_step_reports_its_norms_and_its_own_learning_rate():
+    """The gradient is (30, 40), clipped to (6, 8). The rates are 0.5 and then 0.25."""
+    given = settings(name="sgd", learning_rate=0.5, warmup_steps=0, weight_decay=0, clip_norm=10)
+    optimizer, params = optimization.Optimizer(given, [2]), {"w": np.float32([8, 16])}
+
+    def loss(params, batch, key):
+        return params["w"] @ batch, {"loss": average(0)}
+
+    step = partial(optimizer.train_step, loss, batch=np.float32([30, 40]), key=None, parts=1)
+    state, first = step(State(np.int32(0), params, optimizer.init(params)))
+    norms = [first[f"{name}_norm"].compute() for name in ("gradient", "update", "weight")]
+    assert norms == pytest.approx([50, 5, 13])
+    assert first["learning_rate"].merge(step(state)[1]["learning_rate"]).compute() == 0.25
 
 
 def test_muon_evens_out_kernels_and_leaves_embeddings_to_adam():

@@ -7,6 +7,7 @@ from pg_jax.training.events import EventWriter
 
 def write(folder, start, stop, value):
     writer = EventWriter(epath.Path(folder), start)
+    writer.write_hparams({"value": value})
     for step in range(start + 1, stop + 1):
         writer.write_scalars(step, {"loss": value})
 
@@ -27,7 +28,7 @@ def test_curves_do_not_double_back_in_a_running_tensorboard_or_a_new_one(tmp_pat
 
 def test_a_damaged_record_ends_the_file_there(tmp_path):
     write(tmp_path, 0, 3, 1.0)
-    (file,) = tmp_path.iterdir()
+    file = max(tmp_path.iterdir())
     content = bytearray(file.read_bytes())
     content[-6] ^= 1
     file.write_bytes(content)
@@ -38,7 +39,7 @@ def test_a_damaged_record_ends_the_file_there(tmp_path):
 
 def test_a_half_written_record_costs_only_itself(tmp_path):
     write(tmp_path, 0, 3, 1.0)
-    (file,) = tmp_path.iterdir()
+    file = max(tmp_path.iterdir())
     file.write_bytes(file.read_bytes()[:-9])
     write(tmp_path, 3, 4, 2.0)
     assert points(EventAccumulator(str(tmp_path))) == [(1, 1.0), (2, 1.0), (4, 2.0)]

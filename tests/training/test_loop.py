@@ -3,12 +3,14 @@
 import json
 import signal
 from collections import defaultdict
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from clu.metrics import LastValue
 from etils import epath
 
 from pg_jax.data.feeding import Feed
@@ -16,7 +18,7 @@ from pg_jax.errors import DivergedError, StoppedError, UserError
 from pg_jax.method import Method, Stage, State, average
 from pg_jax.parallel import sharding
 from pg_jax.saved import checkpoints
-from pg_jax.training import first_state
+from pg_jax.training import first_state, monitor
 from pg_jax.training.loop import Loop
 from pg_jax.training.monitor import peak_tflops
 from tests.helpers import tiny_config
@@ -49,19 +51,21 @@ def stage(name, steps, trained, spoil_state_at):
             update, optimizer[part] = OPTIMIZERS[part].update(gradient, optimizer[part])
             params[part] += jnp.where(state.step + 1 == spoil_state_at, jnp.inf, update)
         metrics = {"loss": batch.mean(), "noise": noise, "tokens": 8, "flops": 1e9}
-        return State(state.step + 1, params, optimizer), jax.tree.map(average, metrics)
+        on_odd_steps = LastValue(value=state.step + 1.0, count=(state.step + 1) % 2)
+        metrics = jax.tree.map(average, metrics) | {"odd_step": on_odd_steps}
+        return State(state.step + 1, params, optimizer), metrics
 
     return Stage(
         name, steps, None, step, lambda _, batch: {"loss": average(batch.sum(), len(batch))}, None
     )
 
 
-def run(folder, bad_batch=None, spoil_state_at=-1, stop_at=None, **settings):
+def run(folder, bad_batch=None, spoil_state_at=-1, stop_at=None, reading=lambda f: f, **settings):
     """Three steps, then seven. The loss at a stage's step k is k."""
     stages = stage("a", 3, ["first"], -1), stage("b", 7, OPTIMIZERS, spoil_state_at)
     method = Method(init, stages, None, None, None)
     feed = Feed(
-        lambda k: np.full(8, np.nan if k == bad_batch else k, np.float32),
+        reading(lambda k: np.full(8, np.nan if k == bad_batch else k, np.float32)),
         lambda: [np.ones(3, np.float32), np.zeros(1, np.float32)],
     )
     train = {"log_every": 1, "checkpoint_every": 2, "eval_every": 5} | settings
@@ -87,8 +91,43 @@ def test_stages_run_in_order_each_with_its_own_batches_and_new_keys(tmp_path):
     assert checkpoints.saved_steps(epath.Path(tmp_path)) == [6, 8, 10]
 
 
-def test_a_logged_value_is_the_mean_since_the_last(tmp_path):
-    assert run(tmp_path, log_every=7)[1]["train/loss"] == {3: 1, 7: 1.5, 10: 5}
+def test_a_logged_value_is_the_mean_since_the_last_or_the_newest_that_counted(tmp_path):
+    _, scalars = run(tmp_path, log_every=7)
+    assert scalars["train/loss"] == {3: 1, 7: 1.5, 10: 5}
+    assert scalars["train/odd_step"] == {3: 3, 7: 7, 10: 9}
+
+
+def test_step_time_and_input_wait_leave_out_evaluation(tmp_path, monkeypatch):
+    """On this clock a stage's batch k takes k seconds, a step 10 more, and an evaluation 1000."""
+    now = [0]
+    monkeypatch.setattr(monitor, "time", SimpleNamespace(monotonic=lambda: now[0]))
+
+    def taking(seconds, function):
+        def slow(*arguments):
+            now[0] += seconds(*arguments)
+            return function(*arguments)
+
+        return slow
+
+    monkeypatch.setattr(Loop, "_read_report", taking(lambda *_: 10, Loop._read_report))
+    monkeypatch.setattr(Loop, "_evaluate", taking(lambda *_: 1000, Loop._evaluate))
+    _, scalars = run(tmp_path, log_every=7, reading=lambda read: taking(lambda k: k, read))
+    assert scalars["speed/input_wait"] == {3: 1, 7: 1.5, 10: 5}
+    assert scalars["speed/step_seconds"] == {3: 11, 7: 11.5, 10: 15}
+
+
+@pytest.mark.parametrize(
+    ("gibibytes", "expected"),
+    [([(1, 5), (3, 4)], {"memory/in_use_gib": {1: 3}, "memory/peak_gib": {1: 5}}), ([], {})],
+)
+def test_memory_is_that_of_the_fullest_device_if_it_reports_any(monkeypatch, gibibytes, expected):
+    reports = [{"bytes_in_use": a << 30, "peak_bytes_in_use": b << 30} for a, b in gibibytes]
+    devices = [SimpleNamespace(memory_stats=lambda r=report: r) for report in reports or [None]]
+    watching = monitor.Monitor(writer := Recorder(), tiny_config({}).train, 0, 1)
+    watching.add_step({"loss": average(1)})
+    monkeypatch.setattr(jax, "local_devices", lambda: devices)
+    watching.report_training("a", 1)
+    assert {tag: v for tag, v in writer.scalars.items() if tag.startswith("memory/")} == expected
 
 
 @pytest.mark.parametrize("stop_at", [3, 5])
