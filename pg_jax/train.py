@@ -75,7 +75,9 @@ def _run(config: Config, workdir: Workdir, mesh: jax.sharding.Mesh, path: str) -
     open_once = functools.cache(lambda feed: feed(stores, sharding.own_slice(mesh)))
     feeds = [open_once(stage.feed) for stage in method.stages]
     paraphraser = Paraphraser(config, tokenizer, method, params=None, mesh=mesh)
-    validation = Validation(stores, tokenizer, paraphraser, config.train, workdir.best)
+    validation = Validation(
+        stores, tokenizer, paraphraser, config.train, workdir.best, method.last_step
+    )
     hosts.on_first_host(lambda: workdir.update_config(config, step))
 
     log.info(

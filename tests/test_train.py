@@ -142,6 +142,7 @@ def test_tensorboard_has_curves_config_and_samples(finished):
     for part in ("train", "validation"):
         assert list(events[f"{part}/target_loss/en"]) == [3, 9]
         assert list(events[f"{part}/target_loss/es"]) == [9]  # The first stage is all English.
+    assert events["final/loss"] == {9: events["validation/loss"][9]}
     assert json.loads(events["config"][0])["noise"]["insertion"] == 0.05
     samples = events["samples/en"][9].decode().splitlines()
     assert samples[0] == "| Input | Draw 1 | Draw 2 | Draw 3 |" and len(samples) > 3

@@ -24,6 +24,8 @@ if TYPE_CHECKING:  # It imports TensorFlow.
     from clu.metric_writers import MetricWriter
 
 _SAMPLE_DRAWS, _DRAWS_SHOWN = 5, 3
+# The HParams tab opens with the first five tags by name, so these are written again as `final/`.
+_FINAL = "loss", "bleu", "ibleu", "copy_rate"
 
 log = logging.getLogger(__name__)
 
@@ -38,8 +40,10 @@ class Validation:
         model: Paraphraser,
         train: Config,
         best_folder: epath.Path,
+        last_step: int,
     ):
         self._model, self._metric, self._best_folder = model, train.keep_best, best_folder
+        self._last_step = last_step
         shown = stores["validation"] or stores["train"]
         self._sampled = _drawn(shown, range(len(shown)), train.sample_sentences, tokenizer)
         groups = [group for group in stores["validation"].groups if group.label == POSITIVE]
@@ -67,7 +71,10 @@ class Validation:
         if scores:
             writer.write_scalars(step, {f"validation/{k}": value for k, value in scores.items()})
             log.info(f"Validation BLEU {scores['bleu']:.1f}, copies {scores['copy_rate']:.0f}%.")
-        if stage.on_pairs and (value := (metrics | scores).get(self._metric)) is not None:
+        found = metrics | scores
+        if step == self._last_step:
+            writer.write_scalars(step, {f"final/{k}": found[k] for k in _FINAL if k in found})
+        if stage.on_pairs and (value := found.get(self._metric)) is not None:
             best.keep_if_best(self._best_folder, self._metric, value, step, state)
 
     def _write_samples(self, writer: "MetricWriter", step: int) -> None:

@@ -105,7 +105,7 @@ class Optimizer:
         params, moments = _get(state.params, self.network), _get(state.optimizer, self.name)
         updates, moments = self.transformation.update(gradient, moments, params)
         params = optax.apply_updates(params, updates)
-        # These are sums over arrays that the update reads or makes anyway, so XLA can fuse them in.
+        # Each is a sum over what the update reads or makes anyway, which XLA can fuse into it.
         trees = {"gradient_norm": gradient, "update_norm": updates, "weight_norm": params}
         norms = {self._tag(name): average(optax.tree.norm(tree)) for name, tree in trees.items()}
         params = _put(state.params, self.network, params)
