@@ -130,6 +130,7 @@ def read_events(workdir):
     return {
         tag: {event.step: make_ndarray(event.tensor_proto).item() for event in events.Tensors(tag)}
         for tag in events.Tags()["tensors"]
+        if not tag.startswith("_hparams_")
     }
 
 
