@@ -136,11 +136,13 @@ def test_a_passing_failure_to_read_condemns_no_checkpoint(settings, copy, monkey
 
 def test_tensorboard_has_curves_config_and_samples(finished):
     events = read_events(finished)
-    for tag in ("train/learning_rate", "train/gradient_norm", "speed/tokens_per_second"):
+    tags = "train/learning_rate train/gradient_norm train/update_norm train/weight_norm"
+    for tag in f"{tags} speed/tokens_per_second speed/step_seconds speed/input_wait".split():
         assert list(events[tag]) == [3, 9] and min(events[tag].values()) > 0
     for part in ("train", "validation"):
         assert list(events[f"{part}/target_loss/en"]) == [3, 9]
         assert list(events[f"{part}/target_loss/es"]) == [9]  # The first stage is all English.
+    assert events["final/loss"] == {9: events["validation/loss"][9]}
     assert json.loads(events["config"][0])["noise"]["insertion"] == 0.05
     samples = events["samples/en"][9].decode().splitlines()
     assert samples[0] == "| Input | Draw 1 | Draw 2 | Draw 3 |" and len(samples) > 3

@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from etils import epath
@@ -18,9 +19,13 @@ from pg_jax.parallel import sharding
 from pg_jax.paraphrasing.paraphraser import Paraphraser
 from pg_jax.text.tokenizers import CopyingWords, Tokenizer
 from pg_jax.training import best, tensorboard
-from pg_jax.training.monitor import Writer
+
+if TYPE_CHECKING:  # It imports TensorFlow.
+    from clu.metric_writers import MetricWriter
 
 _SAMPLE_DRAWS, _DRAWS_SHOWN = 5, 3
+# The HParams tab opens with the first five tags by name, so these are written again as `final/`.
+_FINAL = "loss", "bleu", "ibleu", "copy_rate"
 
 log = logging.getLogger(__name__)
 
@@ -35,8 +40,10 @@ class Validation:
         model: Paraphraser,
         train: Config,
         best_folder: epath.Path,
+        last_step: int,
     ):
         self._model, self._metric, self._best_folder = model, train.keep_best, best_folder
+        self._last_step = last_step
         shown = stores["validation"] or stores["train"]
         self._sampled = _drawn(shown, range(len(shown)), train.sample_sentences, tokenizer)
         groups = [group for group in stores["validation"].groups if group.label == POSITIVE]
@@ -50,7 +57,12 @@ class Validation:
             )
 
     def evaluate_and_sample(
-        self, writer: Writer, stage: Stage, step: int, state: State, metrics: dict[str, float]
+        self,
+        writer: "MetricWriter",
+        stage: Stage,
+        step: int,
+        state: State,
+        metrics: dict[str, float],
     ) -> None:
         self._model.params = sharding.for_decoding(state.params)
         self._write_samples(writer, step)
@@ -59,10 +71,13 @@ class Validation:
         if scores:
             writer.write_scalars(step, {f"validation/{k}": value for k, value in scores.items()})
             log.info(f"Validation BLEU {scores['bleu']:.1f}, copies {scores['copy_rate']:.0f}%.")
-        if stage.on_pairs and (value := (metrics | scores).get(self._metric)) is not None:
+        found = metrics | scores
+        if step == self._last_step:
+            writer.write_scalars(step, {f"final/{k}": found[k] for k in _FINAL if k in found})
+        if stage.on_pairs and (value := found.get(self._metric)) is not None:
             best.keep_if_best(self._best_folder, self._metric, value, step, state)
 
-    def _write_samples(self, writer: Writer, step: int) -> None:
+    def _write_samples(self, writer: "MetricWriter", step: int) -> None:
         """Raw outputs by the model's own decoding: for a GAN, greedy, each from its own z."""
         distinct, header = [], ["Input", *(f"Draw {i + 1}" for i in range(_DRAWS_SHOWN))]
         for language in dict.fromkeys(pair.source_lang for pair in self._sampled):
