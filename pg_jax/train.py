@@ -75,7 +75,9 @@ def _run(config: Config, workdir: Workdir, mesh: jax.sharding.Mesh, path: str) -
     open_once = functools.cache(lambda feed: feed(stores, sharding.own_slice(mesh)))
     feeds = [open_once(stage.feed) for stage in method.stages]
     paraphraser = Paraphraser(config, tokenizer, method, params=None, mesh=mesh)
-    validation = Validation(stores, tokenizer, paraphraser, config.train, workdir.best)
+    validation = Validation(
+        stores, tokenizer, paraphraser, config.train, workdir.best, method.last_step
+    )
     hosts.on_first_host(lambda: workdir.update_config(config, step))
 
     log.info(
@@ -84,7 +86,7 @@ def _run(config: Config, workdir: Workdir, mesh: jax.sharding.Mesh, path: str) -
     )
     if step:
         log.info(f"Resuming from step {step}.")
-    with tensorboard.writing(workdir.events, step, as_json(config)) as writer:
+    with tensorboard.writing(workdir.events, step, config) as writer:
         evaluate_and_sample = functools.partial(validation.evaluate_and_sample, writer)
         loop = Loop(config.train, seed, method, feeds, workdir.checkpoints, writer)
         state = loop.run(state, evaluate_and_sample, pipeline.prefetch, workdir.events)

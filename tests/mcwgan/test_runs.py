@@ -52,8 +52,8 @@ def test_a_trained_reencoding_critic_marks_down_shuffled_words_but_not_the_refer
 @pytest.mark.slow
 def test_tensorboard_shows_the_game(run):
     events = read_events(run)
-    names = "wasserstein/1 wasserstein/0 penalty critic_input_gradient_norm hinge_active"
-    names += " reconstruction_loss"
+    names = "wasserstein/positive wasserstein/negative penalty critic_input_gradient_norm"
+    names += " hinge_active reconstruction_loss weight_norm/critic update_norm/generator"
     last = describe(str(run))["step"]
     assert all(np.isfinite(events[f"train/{name}"][last]) for name in names.split())
     assert (
@@ -66,6 +66,7 @@ def test_1_and_8_devices_agree_hinge_included(tmp_path):
     """Alpha is near a new critic's gap, so the hinge differs from device to device."""
     (tmp_path / "v.txt").write_text("doctor 1 2 3\n")
     settings = "likelihood_steps=2 steps=6 log_every=1 precision=float32 sharding=fully_sharded"
+    settings += " eval_sentences=0 sample_sentences=0"
     flags = [f"--config.train.{setting}" for setting in settings.split()]
     flags += [
         "--config=mcwgan:tiny",

@@ -7,12 +7,14 @@ import numpy as np
 import optax
 import pytest
 from jax._src.ad_checkpoint import saved_residuals
+from jax.flatten_util import ravel_pytree
+from scipy.spatial import distance
 from scipy.special import log_softmax
 
 from pg_jax import config
 from pg_jax.data.store import Sentences
 from pg_jax.mcwgan import diagnosis, variants
-from pg_jax.mcwgan.gan import HINTED_PATTERN, Gan
+from pg_jax.mcwgan.gan import HINTED_PATTERN, Gan, class_names
 from pg_jax.mcwgan.steps import Steps
 from pg_jax.text.tokenizers import Words
 from tests.helpers import make_pairs, randomised
@@ -187,8 +189,26 @@ def test_the_critics_warm_up_its_extra_steps_and_annealing():
         old, (state, metrics) = state, step(state, CLASSES, KEY)
         generator_moved.append(moved(difference(state, old)) - {"critic"})
         assert "critic" in moved(difference(state, old))
+        for name in ("learning_rate", "update_norm", "weight_norm"):
+            assert metrics[f"{name}/generator"].count == bool(generator_moved[-1])
+    for network, weights in state.params.items():
+        new, before = (ravel_pytree(tree)[0] for tree in (weights, old.params[network]))
+        norms = [metrics[f"{name}_norm/{network}"].compute() for name in ("weight", "update")]
+        assert norms == pytest.approx(np.linalg.norm([new, new - before], axis=1), rel=1e-2)
     assert generator_moved == [set(), set(), set(), set(state.params["generator"])]
     assert metrics["gumbel_temperature"].compute() == pytest.approx(0.25)
+
+
+@pytest.mark.parametrize(
+    ("labels", "names"),
+    [
+        ("1 0", "positive negative"),
+        ("0 -1 2", "positive negative_-1 negative_2"),
+        ("entailment neutral", "entailment neutral"),
+    ],
+)
+def test_classes_are_named_in_words(labels, names):
+    assert class_names(labels.split()) == names.split()
 
 
 def test_with_no_adversarial_weight_nothing_in_algorithm_1_moves_the_transcoder():
@@ -203,7 +223,23 @@ def test_only_the_reencoding_critic_is_blind_to_which_encoder_made_the_code(reen
     metrics = jax.jit(functools.partial(diagnosis.evaluate, gan))(state.params, CLASSES[0])
     gaps = (abs(metrics[f"gap/{name}"].compute()) > 1e-6 for name in ("reference", "shuffled"))
     assert list(gaps) == [not reencode, True]
-    assert 0 < abs(metrics["gradient_cosine"].compute()) <= 1
+
+
+def test_the_cosine_is_between_what_the_distance_and_the_likelihood_ask_of_the_transcoder():
+    gan, _, state = build(("critic.reencode", False))
+    pairs = CLASSES[0]
+    keys = jax.vmap(jax.random.key)(pairs.source_BxS.sum(axis=1))
+
+    def losses(transcoder):
+        params = state.params | {"generator": state.params["generator"] | transcoder}
+        distances = gan.adversarial_losses(params, [pairs] * 3, keys, 0.5)[0]
+        return distances[0], gan.likelihood(params, [pairs], keys, 1, True, 0)[0]
+
+    gradients = jax.jit(jax.jacrev(losses))({"transcoder": state.params["generator"]["transcoder"]})
+    expected = 1 - distance.cosine(*(ravel_pytree(gradient)[0] for gradient in gradients))
+    metrics = jax.jit(functools.partial(diagnosis.evaluate, gan))(state.params, pairs)
+    assert abs(expected) > 0.01
+    assert metrics["gradient_cosine"].compute() == pytest.approx(expected, rel=1e-3)
 
 
 def test_a_transcoder_that_starts_from_the_encoder_gives_its_code_whatever_z():
