@@ -71,7 +71,7 @@ def digest_of(fields: dict[str, Any], to_array: Callable[[Any], np.ndarray]) -> 
             array = to_array(leaves[keys])
             place = "".join(f".{key}" if key in _TUPLE_FIELDS else f"[{key!r}]" for key in keys)
             sha256.update(f".{field}{place} {array.dtype} {array.shape}".encode())
-            sha256.update(array.ravel().view(np.uint8))
+            sha256.update(array.ravel().view(np.uint8).data)
     return sha256.hexdigest()
 
 
