@@ -98,7 +98,7 @@ def _require_same_model(config: Config, start: SavedModel) -> None:
         )
     bases = (sharing.last_name(keys.get("model.pretrained", "")) for keys in (ours, theirs))
     if len(set(bases)) == 1:  # An export keeps only the last name of a base's folder.
-        ours.pop("model.pretrained", None)
+        ours["model.pretrained"] = theirs["model.pretrained"] = ""
     declared = registry.find(config.method).keys
     keys = [name for name, key in declared.items() if _shapes_weights(name, key)]
     if differences := [
