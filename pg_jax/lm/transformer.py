@@ -168,9 +168,10 @@ class Mlp(nn.Module):
 
         @jax.checkpoint  # Its parts are cheaper to compute again for the gradient than to store.
         def activated(up: jax.Array, gate: jax.Array | None = None) -> jax.Array:
-            activation, up = nn.gelu if c.traits.gelu else nn.silu, up.astype(float)
-            y = activation(up) if gate is None else up * activation(gate.astype(float))
-            return y.astype(x_BxLxD.dtype)
+            activation = nn.gelu if c.traits.gelu else nn.silu
+            if gate is None:
+                return activation(up)
+            return (up * activation(gate.astype(float))).astype(up.dtype)
 
         return Linear(c, c.width, name="down")(activated(*inner))
 
