@@ -93,7 +93,7 @@ class Job:
         return progress.counts
 
     def _precision(self, progress: Progress) -> str:
-        """A resumed job keeps the precision that it had. The first release had only float32."""
+        """A resumed job keeps the precision that it had. A job of format 1 had float32."""
         if not progress.inputs:
             return self.precision
         before = progress.settings.get("precision", "float32")
