@@ -103,7 +103,7 @@ class AttentionGru(WordModel):
             hidden_BxH = gru_cell(hidden_BxH, gates_Bx3H, hidden_BxH @ recurrent)
             return hidden_BxH, (hidden_BxH, context_Bx2H)
 
-        words_TxBxE = self.embed(tokens_BxT.T)
+        words_TxBxE = self.embed(tokens_BxT).swapaxes(0, 1)
         gates_TxBx3H = self.word_gates(words_TxBxE) + self.gru.bias
         _, (hidden_TxBxH, context_TxBx2H) = scan(step, state.hidden_BxH, gates_TxBx3H, self.remat)
         joined = self.drop(jnp.concatenate([hidden_TxBxH, context_TxBx2H, words_TxBxE], axis=-1))

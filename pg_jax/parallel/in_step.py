@@ -54,6 +54,8 @@ def on_own_rows(function: Callable[..., Any], whole: Any, *rows: Any) -> Any:
 
 def look_up(table: jax.Array, ids: jax.Array) -> jax.Array:
     """`table[ids]`. Left to itself, the compiler may gather the whole batch for its gradient."""
+    if may_be_split() and len(ids) % jax.sharding.get_abstract_mesh().size:
+        return table[ids]  # Its first axis does not count rows.
     return on_own_rows(operator.getitem, table, ids)
 
 
