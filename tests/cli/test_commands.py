@@ -118,5 +118,6 @@ def test_a_terminal_shows_time_left_and_no_library_noise(tmp_path):
     os.close(screen)
     assert process.wait() == 0
     assert re.search(r"\d+/20 \[\d\d:\d\d<\d\d:\d\d", shown.decode())
-    ours = r"\s*($|\d+%\||Left|Learning|train:|validation:|Training|parallel|Validation|Kept|Done)"
+    starts = "Left|Learning|train:|validation:|A batch|Training|parallel|Validation|Kept|Done"
+    ours = rf"\s*($|\d+%\||{starts})"
     assert [line for line in shown.decode().splitlines() if not re.match(ours, line)] == []

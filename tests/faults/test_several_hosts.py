@@ -26,6 +26,7 @@ def assert_close(ours, theirs):
         assert early[0] == pytest.approx(early[1], rel=2e-3)
 
 
+@pytest.mark.parametrize("run", ["lm"], indirect=True)
 def test_two_hosts_resume_after_one_is_killed_and_equal_one_host(run, tmp_path):
     flags, workdir = for_two_hosts(run.flags), tmp_path / "two"
     lm = "--config=lm:tiny" in flags

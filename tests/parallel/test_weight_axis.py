@@ -111,7 +111,7 @@ raise SystemExit
 
 
 def test_a_step_never_gathers_the_whole_model(tmp_path):
-    done = run_pg_jax(str(write_llama(tmp_path, wider=192, layers=4)), devices=8, before=COMPILE)
+    done = run_pg_jax(str(write_llama(tmp_path, wider=128, layers=8)), devices=8, before=COMPILE)
     whole, each = map(int, done.stdout.split())
     # The state is the weights three times over, so a gathered copy would add a third to an eighth.
     assert each < 0.35 * whole

@@ -86,7 +86,7 @@ def test_overlap_falls_as_difference_rises(model):
         outputs = model.paraphrase(ENGLISH, n=1, raw=True, difference=difference)
         return sacrebleu.corpus_bleu([texts[0] for texts in outputs], [ENGLISH]).score
 
-    assert (np.diff([bleu(difference) for difference in (0, 0.3, 0.6, 1)]) < 0).all()
+    assert (np.diff([bleu(difference) for difference in (0, 0.15, 0.3, 1)]) < 0).all()
 
 
 @pytest.mark.parametrize("raw", [False, True])
