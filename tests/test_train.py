@@ -54,6 +54,7 @@ def test_a_resumed_run_equals_an_unbroken_one_bit_for_bit(settings, finished, co
     assert describe(str(copy)) == describe(str(finished))
 
 
+@pytest.mark.slow
 def test_the_shipped_recipe_resumes_bit_for_bit_too(tiny_run, tmp_path):
     copy = shutil.copytree(tiny_run, tmp_path / "moved")
     unbroken = describe(str(tiny_run))

@@ -162,6 +162,7 @@ def test_the_likelihood_stage_moves_the_generator_alone():
     assert moved(difference(new, state)) == set(state.params["generator"])
 
 
+@pytest.mark.slow
 def test_accumulation_takes_the_hinge_on_the_whole_batch():
     """Alpha is set so that a hinge is active on the whole batch and silent on one half."""
     gan, _, state = build()

@@ -176,6 +176,7 @@ def test_data_in_a_language_that_the_model_lacks_is_refused(answers, refusal):
     assert "has it, but the model of config.train.init_from knows only de, en, es, fr" in log
 
 
+@pytest.mark.slow
 def test_a_later_stages_keys_change_until_it_starts_as_if_they_had_always_been_so(
     answers, succeed, refusal
 ):
