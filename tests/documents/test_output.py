@@ -178,3 +178,11 @@ def test_a_file_of_ones_own_may_go_beside_the_models(pg_jax):
     Path("model").mkdir()
     assert pg_jax(f"{JOBS['generate']} --output=model/out.txt")[0] == 0
     assert pg_jax(f"{JOBS['generate']} --output=model/../model/model.json")[0] == 2
+
+
+@pytest.mark.parametrize("flag", ["", "--resume"])
+def test_another_file_with_the_progress_files_name_is_replaced_only_when_asked(pg_jax, flag):
+    RECORD.write_text("My notes.")
+    status, _, log = pg_jax(f"{GENERATE} {flag}")
+    assert status == 2 and "out.progress" in log and RECORD.read_text() == "My notes."
+    assert pg_jax(f"{GENERATE} --overwrite")[0] == 0 and OUT.read_text() == WHOLE

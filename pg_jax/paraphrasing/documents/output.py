@@ -174,6 +174,8 @@ class Output:
             )
         else:
             outputs.require_empty(storage.path(path))
+        if record.exists() and not _read(record):  # It is not a job's, so it may be the user's.
+            outputs.require_empty(storage.path(record))
 
     def _check_content(self, path: Path, saved: Progress) -> str | None:
         """Reads what the job has written, and says how the file differs from that, if it does."""
