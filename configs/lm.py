@@ -89,8 +89,7 @@ def multilingual() -> ConfigDict:
     config.train.update(log_every=200, eval_every=2000, checkpoint_every=2000)
     config.noise.update(deletion=0.0, reordering=0.0, rare_words=0.3)
     config.train.update(eval_sentences=0, sample_sentences=0, keep_best="none")
-    config.decode.update(pivots=2, judge="MoritzLaurer/mDeBERTa-v3-base-mnli-xnli")
-    config.decode.min_confidence = 0.5
+    config.decode.update(pivots=2, judge="ready:judge")
     return config
 
 
@@ -133,7 +132,7 @@ def quickstart() -> ConfigDict:
     config.train.update(monolingual_steps=0, steps=60, batch_tokens=768, row_multiple=4)
     config.train.update(log_every=10, keep_checkpoints=1, keep_best="none", eval_sentences=0)
     config.decode.update(top_k=20, temperature=0.6, difference=0.1, beams_first=4)
-    config.decode.judge = "cross-encoder/nli-MiniLM2-L6-H768"
+    config.decode.judge = "ready:judge"
     return config
 
 
@@ -172,8 +171,7 @@ def english() -> ConfigDict:
     config.optimizer.learning_rate = 8e-4
     config.train.update(steps=380, batch_tokens=768, row_multiple=1)
     config.train.update(keep_best="none", eval_every=95, checkpoint_every=50, sample_sentences=0)
-    config.decode.update(beams=4, beams_first=0, min_confidence=0.5)
-    config.decode.judge = "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"
+    config.decode.update(beams=4, beams_first=0)
     return config
 
 

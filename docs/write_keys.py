@@ -19,7 +19,7 @@ def tables() -> Iterator[str]:
     shown = {
         name: key.help for method in ("lm", "mcwgan") for name, key in _own_keys(method).items()
     }
-    for method in ("nmt", "residual_lstm", "vae_svg", "adversarial_nmt"):
+    for method in ("judge", "nmt", "residual_lstm", "vae_svg", "adversarial_nmt"):
         own = _own_keys(method)
         new = {name: key for name, key in own.items() if shown.get(name) != key.help}
         others = ", ".join(f"`{name}`" for name in own if name not in new)

@@ -40,7 +40,7 @@ if [ "$status" = 0 ]; then
   cat <<EOF
 
 $run holds ready:english, trained a little further on model-written pairs: a supervised run.
-Numbers, names and negations are checked, but the meaning still sometimes changes.
+Numbers and names are kept, and a judge reads each output, but the meaning still sometimes changes.
 
 Try:  .venv/bin/pg-jax generate "Any English sentence."
       .venv/bin/pg-jax generate --model=$run "Any English sentence."

@@ -1,6 +1,7 @@
 """The errors that the command line reports without a traceback, each with its exit status."""
 
 import difflib
+import re
 from collections.abc import Iterable
 
 
@@ -12,6 +13,14 @@ class UserError(ReportedError, ValueError):
     """A mistake in an option or a file. The message names it and gives the remedy."""
 
     status = 2
+
+
+class ArgumentError(UserError):
+    """Its message names flags, such as --top-k. A Python caller is told of `top_k` instead."""
+
+    def __str__(self) -> str:
+        flag = r"(?<![\w'\"-])--([a-z][a-z-]*)"
+        return re.sub(flag, lambda found: found[1].replace("-", "_"), self.args[0])
 
 
 class UnreachableError(UserError):

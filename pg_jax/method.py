@@ -70,9 +70,9 @@ class Method:
 
     init: Callable[[jax.Array], State]
     stages: tuple[Stage, ...]
-    decoder: Decoder
+    decoder: Decoder | None = None  # A judge writes nothing, and has neither this nor the next.
     # log P(target and its end | source), for each row
-    log_prob: Callable[[Params, Pairs], jax.Array]
+    log_prob: Callable[[Params, Pairs], jax.Array] | None = None
     # Puts weights from a file into fresh ones. Not pure; runs only where there is no checkpoint.
     warm_start: Callable[[Params], Params] = lambda params: params
     # Patterns for the matrices that decoding and `log_prob` also take in bfloat16 or int8.
@@ -82,6 +82,8 @@ class Method:
     later_networks: tuple[str, ...] = ()
     # Whether the steps take each `block_N` of the state as one stack. See `nn/stacking.py`.
     scans_layers: bool = False
+    # (shapes, shardings) -> `params["frozen"]`, for a base that is not a language model
+    read_frozen: Callable[[Params, Any], Params] | None = None
 
     @property
     def last_step(self) -> int:

@@ -74,7 +74,9 @@ def _run(config: Config, workdir: Workdir, mesh: jax.sharding.Mesh, path: str) -
     stores = run_data.open_stores(data)
     open_once = functools.cache(lambda feed: feed(stores, sharding.own_slice(mesh)))
     feeds = [open_once(stage.feed) for stage in method.stages]
-    paraphraser = Paraphraser(config, tokenizer, method, params=None, mesh=mesh)
+    paraphraser = (
+        Paraphraser(config, tokenizer, method, None, mesh=mesh) if method.decoder else None
+    )
     validation = Validation(
         stores, tokenizer, paraphraser, config.train, workdir.best, method.last_step
     )

@@ -6,7 +6,9 @@ from typing import NamedTuple
 from etils import epath
 
 from pg_jax.data import files
+from pg_jax.data.examples import digest
 from pg_jax.errors import UserError
+from pg_jax.text.folding import fold
 
 LABELS = ("good", "trivial", "bad")
 
@@ -20,6 +22,11 @@ class Labelled(NamedTuple):
     @property
     def right(self) -> bool:
         return self.label != "bad"
+
+    @property
+    def is_held_out(self) -> bool:
+        """The judge never trains on a fifth of the inputs, so that confidences can be fitted."""
+        return digest(fold(self.source)) % 5 == 0
 
 
 def read(path: Path) -> list[Labelled]:

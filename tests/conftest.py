@@ -36,7 +36,7 @@ FIRST = [
     "test_benchmarks.py",
     "faults/",
     "test_train.py",
-    "methods/test_baselines.py",
+    "baselines/test_baselines.py",
     "mcwgan/",
     "training/",
     "test_extending.py",

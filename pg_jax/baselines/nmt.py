@@ -18,11 +18,11 @@ from pg_jax.config.registry import register
 from pg_jax.data import feeding
 from pg_jax.lm.attention import Context, LayerCache, attend, empty_cache, split_heads
 from pg_jax.lm.keys import ARCHITECTURE_KEYS
-from pg_jax.lm.linear import INIT, Linear
-from pg_jax.lm.transformer import Attention, Block, Mlp, norm
+from pg_jax.lm.transformer import Attention, Block, Mlp, linear, norm
 from pg_jax.lm.transformer_config import TransformerConfig, check_heads
 from pg_jax.mcwgan.recurrent import is_real
 from pg_jax.method import Method
+from pg_jax.nn.linear import INIT
 from pg_jax.nn.precision import activation_type, use_bfloat16
 from pg_jax.parallel import in_step
 from pg_jax.text.tokenizers import Tokenizer
@@ -49,8 +49,8 @@ class DecoderBlock(nn.Module):
     def setup(self) -> None:
         c = self.config
         self.attention, self.mlp = Attention(c), Mlp(c)
-        self.query, self.output = Linear(c, c.width), Linear(c, c.width)
-        self.key, self.value = (Linear(c, c.key_heads * c.key_width) for _ in range(2))
+        self.query, self.output = linear(c, c.width, "query"), linear(c, c.width, "output")
+        self.key, self.value = (linear(c, c.key_heads * c.key_width, n) for n in ("key", "value"))
         self.norms = [norm(c) for _ in range(3)]
         self.dropout = nn.Dropout(c.dropout, deterministic=False)
 

@@ -32,7 +32,7 @@ from pg_jax.cli import (
 from pg_jax.cli.data import download, mine, prepare, show, split, stats
 from pg_jax.cli.ratings import export as export_ratings
 from pg_jax.cli.ratings import report
-from pg_jax.errors import ReportedError, StorageError, UserError, nearest
+from pg_jax.errors import ArgumentError, ReportedError, StorageError, UserError, nearest
 
 _COMMANDS = {
     "train": train,
@@ -84,7 +84,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         _run(list(sys.argv[1:] if argv is None else argv))
         sys.stdout.flush()
     except ReportedError as error:
-        log.error(f"pg-jax: {error}")
+        log.error(f"pg-jax: {error.args[0] if isinstance(error, ArgumentError) else error}")
         return error.status
     except KeyboardInterrupt:
         log.error("pg-jax: interrupted.")

@@ -6,6 +6,7 @@ import logging
 import sys
 from collections import Counter
 
+from pg_jax import ready
 from pg_jax.cli import job_flags, reading_flags
 from pg_jax.errors import UserError
 
@@ -19,8 +20,13 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("--n", type=int, default=1, help="lines of --hypothesis for each input (default: 1)")
     add("--format", choices=["text", "jsonl"], default="text")
     add("--lang", default="en", help="of both files (default: en)")
-    add("--judge", metavar="NAME", help="a hub name or a folder; empty for the word checks alone")
-    job_flags.add_for_checks(parser, "0.5")
+    add(
+        "--judge",
+        default=ready.JUDGE,
+        metavar="NAME",
+        help=f"a run, an export or an entailment model; empty for none (default: {ready.JUDGE})",
+    )
+    job_flags.add_for_checks(parser, "the judge's own threshold")
     job_flags.add_precision(parser)
     reading_flags.add_for_text(parser)
 
@@ -29,7 +35,6 @@ def run(arguments: argparse.Namespace) -> None:
     from pg_jax.data import files
     from pg_jax.data.formats.records import json_line
     from pg_jax.judge.checking import check
-    from pg_jax.judge.judge import MULTILINGUAL
     from pg_jax.paraphrasing.documents import line_pairs
 
     if arguments.n < 1:
@@ -46,7 +51,7 @@ def run(arguments: argparse.Namespace) -> None:
         (text for text, _ in one),
         (output for _, output in two),
         lang=arguments.lang,
-        judge=MULTILINGUAL if arguments.judge is None else arguments.judge,
+        judge=arguments.judge,
         precision=arguments.precision,
         **job_flags.for_checks(arguments),
     )

@@ -4,13 +4,13 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 from pg_jax.cli import job_flags, reading_flags
+from pg_jax.ready import JUDGE
 
 if TYPE_CHECKING:
     from pg_jax.evaluation.scoring import Settings
     from pg_jax.evaluation.systems import Case
 
 ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-JUDGE = "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"
 
 
 def add_format(parser: argparse.ArgumentParser) -> None:

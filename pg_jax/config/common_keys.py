@@ -191,20 +191,21 @@ KEYS = {
     "decode.judge": Key(
         "",
         text,
-        "The Hugging Face name or the folder of an [entailment model](checking.md#judges).",
+        "A [judge](checking.md#judges): `ready:judge`, one that you have tuned, or a plain "
+        "entailment model.",
         may_change=True,
     ),
     "decode.min_agreement": Key(
         0.9,
         number(0, 1, above=True),
-        "The least that the judge's [`meaning` check](generating.md#checks) accepts.",
+        "The least [agreement](checking.md#judges) that passes, if the judge is a plain entailment "
+        "model.",
         may_change=True,
     ),
     "decode.min_confidence": Key(
         0.0,
         number(0, 1),
-        "The default for `--min-confidence`, which then takes the place of "
-        "`decode.min_agreement`. 0 is off.",
+        "The default for `--min-confidence`. With 0, a generator takes its judge's.",
         may_change=True,
     ),
 }

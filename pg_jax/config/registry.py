@@ -10,7 +10,7 @@ from pg_jax.config.keys import Config, Key, Keys
 from pg_jax.errors import UserError, nearest
 
 _BASELINES = ("nmt", "residual_lstm", "vae_svg", "adversarial_nmt")
-_MODULES = {"lm": "pg_jax.lm", "mcwgan": "pg_jax.mcwgan"}
+_MODULES = {"lm": "pg_jax.lm", "mcwgan": "pg_jax.mcwgan", "judge": "pg_jax.judge.tuning"}
 _MODULES |= {name: f"pg_jax.baselines.{name}" for name in _BASELINES}
 _ENTRY_POINTS = "pg_jax.methods"
 

@@ -63,6 +63,7 @@ class Generator:
 
         That is for int8 on a CPU, where a row's results are the same in a batch of any size.
         """
+        assert method.decoder and method.log_prob, "A judge writes no text."
         self._decoder, self._steerer = method.decoder, steerer(tokenizer.eos)
         self._tokenizer, self._max_tokens = tokenizer, max_tokens
         self._shrinks, self._layout = shrinks, layout or sharding.row_layout()

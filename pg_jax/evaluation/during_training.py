@@ -25,7 +25,7 @@ if TYPE_CHECKING:  # It imports TensorFlow.
 
 _SAMPLE_DRAWS, _DRAWS_SHOWN = 5, 3
 # The HParams tab opens with the first five tags by name, so these are written again as `final/`.
-_FINAL = "loss", "bleu", "ibleu", "copy_rate"
+_FINAL = "loss", "bleu", "ibleu", "copy_rate", "accuracy"
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ class Validation:
         self,
         stores: Mapping[str, TokenStore],
         tokenizer: Tokenizer,
-        model: Paraphraser,
+        model: Paraphraser | None,
         train: Config,
         best_folder: epath.Path,
         last_step: int,
@@ -45,10 +45,11 @@ class Validation:
         self._model, self._metric, self._best_folder = model, train.keep_best, best_folder
         self._last_step = last_step
         shown = stores["validation"] or stores["train"]
-        self._sampled = _drawn(shown, range(len(shown)), train.sample_sentences, tokenizer)
+        sampled, scored = (train.sample_sentences, train.eval_sentences) if model else (0, 0)
+        self._sampled = _drawn(shown, range(len(shown)), sampled, tokenizer)
         groups = [group for group in stores["validation"].groups if group.label == POSITIVE]
         positives = [i for group in groups for i in range(group.start, group.start + group.size)]
-        self._scored = _drawn(stores["validation"], positives, train.eval_sentences, tokenizer)
+        self._scored = _drawn(stores["validation"], positives, scored, tokenizer)
         supervised = any(pair.source_lang == pair.target_lang for pair in self._scored)
         if not {"bleu": self._scored, "ibleu": supervised}.get(self._metric, True):
             raise UserError(
@@ -64,10 +65,12 @@ class Validation:
         state: State,
         metrics: dict[str, float],
     ) -> None:
-        self._model.params = sharding.for_decoding(state.params)
-        self._write_samples(writer, step)
-        scores = self._scores() if stage.on_pairs and self._scored else {}
-        self._model.params = None  # The next step needs the memory.
+        scores = {}
+        if model := self._model:
+            model.params = sharding.for_decoding(state.params)
+            self._write_samples(model, writer, step)
+            scores = self._scores(model) if stage.on_pairs and self._scored else {}
+            model.params = None  # The next step needs the memory.
         if scores:
             writer.write_scalars(step, {f"validation/{k}": value for k, value in scores.items()})
             log.info(f"Validation BLEU {scores['bleu']:.1f}, copies {scores['copy_rate']:.0f}%.")
@@ -77,12 +80,12 @@ class Validation:
         if stage.on_pairs and (value := found.get(self._metric)) is not None:
             best.keep_if_best(self._best_folder, self._metric, value, step, state)
 
-    def _write_samples(self, writer: "MetricWriter", step: int) -> None:
+    def _write_samples(self, model: Paraphraser, writer: "MetricWriter", step: int) -> None:
         """Raw outputs by the model's own decoding: for a GAN, greedy, each from its own z."""
         distinct, header = [], ["Input", *(f"Draw {i + 1}" for i in range(_DRAWS_SHOWN))]
         for language in dict.fromkeys(pair.source_lang for pair in self._sampled):
             texts = [pair.source for pair in self._sampled if pair.source_lang == language]
-            outputs = self._model.paraphrase(texts, n=_SAMPLE_DRAWS, lang=language, raw=True)
+            outputs = model.paraphrase(texts, n=_SAMPLE_DRAWS, lang=language, raw=True)
             answered = [(text, drawn) for text, drawn in zip(texts, outputs, strict=True) if drawn]
             distinct += [len(set(drawn)) for _, drawn in answered]
             rows = [[text, *drawn[:_DRAWS_SHOWN]] for text, drawn in answered]
@@ -90,7 +93,7 @@ class Validation:
         if distinct:
             writer.write_scalars(step, {"validation/distinct_outputs": float(np.mean(distinct))})
 
-    def _scores(self) -> dict[str, float]:
+    def _scores(self, model: Paraphraser) -> dict[str, float]:
         """Greedy. BLEU is in each pair's own direction; copies are counted among paraphrases."""
         by_direction = defaultdict(list)
         for pair in self._scored:
@@ -98,7 +101,7 @@ class Validation:
         everything, same_language, copies = [], [], list[bool]()
         for (a, b), pairs in by_direction.items():
             sources, bleu = [pair.source for pair in pairs], Bleu(b, lowercase=False)
-            outputs = {to: self._greedy(sources, a, to) for to in dict.fromkeys((a, b))}
+            outputs = {to: _greedy(model, sources, a, to) for to in dict.fromkeys((a, b))}
             copies += map(is_copy, outputs[a], sources)
             for pair, text in zip(pairs, outputs[b], strict=True):
                 everything.append(bleu.numbers(text, [pair.target]))
@@ -109,9 +112,10 @@ class Validation:
             scores["ibleu"] = ibleu(*map(bleu.corpus, np.sum(same_language, 0)))
         return {name: float(value) for name, value in scores.items()}
 
-    def _greedy(self, texts: list[str], language: str, to: str) -> list[str]:
-        outputs = self._model.paraphrase(texts, n=1, lang=language, to=to, raw=True, temperature=0)
-        return ["".join(drawn) for drawn in outputs]
+
+def _greedy(model: Paraphraser, texts: list[str], language: str, to: str) -> list[str]:
+    outputs = model.paraphrase(texts, n=1, lang=language, to=to, raw=True, temperature=0)
+    return ["".join(drawn) for drawn in outputs]
 
 
 def _drawn(

@@ -105,8 +105,12 @@ def require_files(settings: Settings) -> None:
             files.expand(spec)
     if settings.wordnet:
         meteor.wordnet_folder(settings.wordnet)
-    for name in filter(None, (settings.encoder, settings.judge)):
-        hub.find(name, "config.json")
+    if settings.encoder:
+        hub.find(settings.encoder, "config.json")
+    if settings.judge:
+        from pg_jax.saved.model import base_of_judge  # It imports JAX.
+
+        hub.find(base_of_judge(settings.judge), "config.json")
 
 
 def _measure(

@@ -8,17 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from pg_jax.nn import quantization
-
-_INIT = nn.initializers.normal(0.02)
-
-
-class Dense(nn.Module):
-    features: int
-
-    @nn.compact
-    def __call__(self, x: jax.Array) -> jax.Array:
-        weight_FxD = quantization.weight(self, "weight", _INIT, (self.features, x.shape[-1]))
-        return quantization.project(x, weight_FxD) + self.param("bias", _INIT, (self.features,))
+from pg_jax.nn.linear import INIT, Linear
 
 
 class Embed(nn.Module):
@@ -28,7 +18,7 @@ class Embed(nn.Module):
     @nn.compact
     def __call__(self, ids: jax.Array) -> jax.Array:
         return quantization.look_up(
-            quantization.weight(self, "weight", _INIT, (self.count, self.width)), ids
+            quantization.weight(self, "weight", INIT, (self.count, self.width)), ids
         )
 
 
@@ -51,7 +41,7 @@ class Bert(nn.Module):
         mask = (places_L < length_B[:, None])[:, None, None]
 
         def dense(name: str, x: jax.Array, features: int = self.width) -> jax.Array:
-            return Dense(features, name=name)(x)
+            return Linear(features, name=name)(x)
 
         def norm(name: str, x: jax.Array) -> jax.Array:
             return nn.LayerNorm(self.norm_epsilon, name=f"{name}.LayerNorm")(x)

@@ -99,9 +99,7 @@ def read_params(file: str, wanted: Any, prefix: str = "", precision: str = "floa
         weight = np.asarray(safetensors_files.read(file, name), np.float32)
         if weight.shape != shape.shape:
             raise ValueError(f"{prefix}{layer} has the shape {weight.shape}, not {shape.shape}")
-        return jax.device_put(
-            quantization.quantize_weights(weight, precision) if weight.ndim == 2 else weight
-        )
+        return quantization.quantize_weights(weight, precision) if weight.ndim == 2 else weight
 
     return traverse_util.path_aware_map(take, wanted)
 

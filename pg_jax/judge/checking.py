@@ -3,19 +3,21 @@
 import functools
 import itertools
 import logging
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from pg_jax import ready
 from pg_jax.config import split_list
 from pg_jax.config.keys import choice, number
 from pg_jax.data.files import is_text
-from pg_jax.errors import UserError
+from pg_jax.errors import ArgumentError, UserError
 from pg_jax.judge import checks
-from pg_jax.judge.judge import MULTILINGUAL, Judge, reads
+from pg_jax.judge.judge import Judge, chance
 from pg_jax.nn import quantization
 from pg_jax.text import languages
+from pg_jax.text.words import words
 
-MIN_CONFIDENCE = 0.5
 MAX_CHARACTERS = 20_000
 _PAIRS_AT_ONCE = 32
 
@@ -35,7 +37,7 @@ def check(
     hypotheses: Iterable[str],
     *,
     lang: str = "en",
-    judge: str | None = MULTILINGUAL,
+    judge: str | None = ready.JUDGE,
     min_confidence: float | None = None,
     skip_checks: str | Sequence[str] | None = None,
     keep: str | Sequence[str] = (),
@@ -44,43 +46,51 @@ def check(
     """Streams a verdict on each hypothesis as a paraphrase of its source: `pg-jax check`."""
     if isinstance(sources, str) or isinstance(hypotheses, str):
         raise UserError("Give a list of sources and a list of hypotheses, not one string.")
-    language, skip = languages.required(lang, "--lang"), checks.skipped(skip_checks)
+    if not (language := languages.code(str(lang))):
+        raise ArgumentError(f"--lang is {lang!r}, but must be a language's code, such as en.")
+    skip = checks.skipped(skip_checks)
     terms = [
         " ".join(term.split()) for term in (split_list(keep) if isinstance(keep, str) else keep)
     ]
     checks.require_consistent(skip, terms, min_confidence)
     if min_confidence is not None and (need := number(0, 1)(min_confidence)):
-        raise UserError(f"--min-confidence is {min_confidence!r}, but must be {need}.")
+        raise ArgumentError(f"--min-confidence is {min_confidence!r}, but must be {need}.")
     if min_confidence is not None and not judge:
-        raise UserError("--min-confidence needs a judge. Leave it out, or name one with --judge.")
+        raise ArgumentError(
+            "--min-confidence needs a judge. Leave it out, or name one with --judge."
+        )
     if need := choice(*quantization.PRECISIONS)(precision):
-        raise UserError(f"--precision is {precision!r}, but must be {need}.")
-    if judge and not reads(str(judge), language):
-        log.warning(f"{judge} may read only English. {MULTILINGUAL} reads {language} too.")
-    model = None
+        raise ArgumentError(f"--precision is {precision!r}, but must be {need}.")
+    model, least = None, min_confidence
     if judge:
         model = _load(str(judge), quantization.choose_precision(precision, quantization.LARGE))
-    least = MIN_CONFIDENCE if min_confidence is None else min_confidence
+        least = model.min_confidence if least is None else least
+        if not model.reads(language):
+            log.warning(f"{judge} may read only English. {ready.JUDGE} reads {language} too.")
+    judged = bool(model and model.is_tuned and model.reads(language) and "meaning" not in skip)
 
     def word_fault(source: str, hypothesis: str) -> str | None:
         if max(len(source), len(hypothesis)) > MAX_CHARACTERS:
             return "too long"
-        if not checks.words(source):
+        if not words(source):
             return "empty"
-        own = checks.Checks(source, (language, language), terms, lambda _: False, skip)
+        route = language, language
+        own = checks.Checks(source, route, terms, skip=skip, judged=judged, verbatim=not judged)
         return own.fault(" ".join(hypothesis.split()))
 
     def decide(pairs: list[tuple[str, str]]) -> Iterator[Checked]:
         faults = [word_fault(*pair) for pair in pairs]
         asked = [pair for pair, fault in zip(pairs, faults, strict=True) if not fault]
-        verdicts = iter(model.verdicts(asked, _PAIRS_AT_ONCE, language=language) if model else ())
+        answers = iter(model.log_odds(asked, _PAIRS_AT_ONCE) if model else ())
         for pair, fault in zip(pairs, faults, strict=True):
-            chance = 0.0 if model else None
+            confidence = 0.0 if model else None
             if model and not fault:
-                agreement, chance = next(verdicts)
-                if "meaning" not in skip and (not agreement or chance < least):
-                    fault = "meaning" if agreement else "too long"
-            yield Checked(*pair, not fault, fault, chance)
+                confidence = float(chance(log_odds := next(answers)))
+                if "meaning" not in skip and log_odds == -math.inf:
+                    fault = "too long"
+                elif "meaning" not in skip and confidence < (least or 0):
+                    fault = "meaning"
+            yield Checked(*pair, not fault, fault, confidence)
 
     return (found for pairs in _chunks(sources, hypotheses) for found in decide(pairs))
 

@@ -5,21 +5,20 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 import regex
 
 from pg_jax.config import split_list
-from pg_jax.errors import UserError, nearest
+from pg_jax.errors import ArgumentError, nearest
 from pg_jax.judge.bounds import changes_a_bound, without_negative_bounds
 from pg_jax.judge.dates import changes_a_date
 from pg_jax.judge.opposites import changes_to_an_opposite
-from pg_jax.judge.quantities import changes_a_unit, swaps_numbers
+from pg_jax.judge.quantities import changes_a_number, changes_a_unit, swaps_numbers
 from pg_jax.judge.questions import changes_a_question
 from pg_jax.judge.word_classes import negations, number_words
 from pg_jax.text import spans
 from pg_jax.text.folding import fold
 from pg_jax.text.language_identifier import other_language
-from pg_jax.text.spans import UNSPACED, Span
+from pg_jax.text.spans import Span
 from pg_jax.text.symbols import adds_symbols
-from pg_jax.text.words import SPACED_WORD_CHARACTER
+from pg_jax.text.words import words
 
-_WORD = regex.compile(rf"[{UNSPACED}]|{SPACED_WORD_CHARACTER}+", regex.V1)
 _CAPITALISED = regex.compile(r"\b\p{Lu}(?:['\u2019]\p{Lu})?[\p{L}\p{M}]*\b(?<!\bI)")
 _NO_NAMES = {"tv", "id", "ok"}  # Common words that are written in capitals.
 _AT_A_START = regex.compile(
@@ -38,11 +37,6 @@ OPTIONAL = (
     *("copy", "protected text", "loop", "length", "name", "negation", "number word"),
     *("number order", *_IN_ENGLISH, "question", "language", "meaning"),
 )
-
-
-def words(text: str) -> list[str]:
-    """The confidence was fitted to these. Unlike `text.words`, they keep `a_b` whole."""
-    return _WORD.findall(text.casefold())
 
 
 def ngrams(sequence: Sequence[str], n: int) -> list[tuple[str, ...]]:
@@ -88,7 +82,7 @@ def skipped(given: str | Iterable[str] | None) -> tuple[str, ...]:
     for name in split_list(given) if isinstance(given, str) else given or ():
         plain = regex.sub(r"[-_ ]+", " ", str(name).strip().lower())
         if plain not in OPTIONAL:
-            raise UserError(
+            raise ArgumentError(
                 f"--skip-checks cannot skip {name!r}; did you mean {nearest(plain, OPTIONAL)!r}? "
                 f"It takes {', '.join(OPTIONAL)}."
             )
@@ -98,9 +92,13 @@ def skipped(given: str | Iterable[str] | None) -> tuple[str, ...]:
 
 def require_consistent(skip: Sequence[str], keep: Sequence[str], least: float | None) -> None:
     if keep and "protected text" in skip:
-        raise UserError("--keep needs the check of protected text. Leave it out of --skip-checks.")
+        raise ArgumentError(
+            "--keep needs the check of protected text. Leave it out of --skip-checks."
+        )
     if least is not None and "meaning" in skip:
-        raise UserError("--min-confidence is the check of meaning. Leave it out of --skip-checks.")
+        raise ArgumentError(
+            "--min-confidence is the check of meaning. Leave it out of --skip-checks."
+        )
 
 
 class Checks:
@@ -111,13 +109,20 @@ class Checks:
         source: str,
         route: Sequence[str],
         keep: Sequence[str],
-        is_name: Callable[[str], bool],
+        is_name: Callable[[str], bool] = lambda _: False,
         skip: Collection[str] = (),
+        judged: bool = False,
+        verbatim: bool = True,
     ):
+        """If a tuned judge sees the outputs, the word lists are off: they would mostly be wrong.
+
+        With `verbatim`, numbers and names must stay as they were, and no symbol may be new.
+        """
         source = " ".join(source.split())  # As the model reads it.
         self._source, self._keep, self._skip = source, keep, skip
         self._language, self._translating = route[-1], route[0] != route[-1]
-        self._words, self._protected = words(source), spans.protected(source, keep)
+        self._words, self._protected = words(source), spans.protected(source, keep, verbatim)
+        self._judged, self._verbatim = judged, verbatim
         self._names = self._name_words(source, is_name)
         self._is_name = is_name
 
@@ -130,26 +135,30 @@ class Checks:
             yield "empty"
         if not self._translating and fold(output) == fold(self._source):
             yield "copy"
-        if spans.protected(output, self._keep) != self._protected:
+        protected = spans.protected(output, self._keep, self._verbatim)
+        if protected != self._protected or changes_a_number(self._source, output):
             yield "protected text"
-        if adds_symbols(self._source, output):
+        if self._verbatim and adds_symbols(self._source, output):
             yield "symbol"
         if repetition(words(output)) > repetition(self._words) + self._translating:
             yield "loop"
-        if not self._translating:
+        if self._verbatim and not self._translating and self._changes_a_name(output):
+            yield "name"
+        if not self._judged and not self._translating:
             yield from self._changes_of_meaning(output)
         if foreign_language(output, self._language, self._keep):
             yield "language"
+
+    def _changes_a_name(self, output: str) -> bool:
+        invented = self._name_words(output, self._is_name) - set(self._words)
+        lost_path = set(_SLASHED.findall(self._source)) - set(_SLASHED.findall(output.lower()))
+        return bool(invented or lost_path or self._names - set(words(output)))
 
     def _changes_of_meaning(self, output: str) -> Iterator[str]:
         source, language = self._source, self._language
         shorter, longer = sorted(len(fold(text)) for text in (source, output))
         if longer > _LENGTH_RATIO * shorter + _LENGTH_SLACK:
             yield "length"
-        invented = self._name_words(output, self._is_name) - set(self._words)
-        lost_path = set(_SLASHED.findall(source)) - set(_SLASHED.findall(output.lower()))
-        if invented or lost_path or self._names - set(words(output)):
-            yield "name"
         if _changes_a_negation(source, output, language):
             yield "negation"
         if number_words(source, language) != number_words(output, language):

@@ -1,15 +1,18 @@
 """Loads a DeBERTa classifier from the weights that Hugging Face publishes."""
 
+from collections.abc import Mapping
 from typing import Any
 
+import flax.linen as nn
 import jax
 import numpy as np
 import safetensors
+from flax.traverse_util import flatten_dict, unflatten_dict
 
 from pg_jax.decoding.batching import everywhere, spread
 from pg_jax.errors import UserError
 from pg_jax.judge import bert_weights, deberta
-from pg_jax.nn import quantization
+from pg_jax.nn import lora, quantization
 from pg_jax.pretrained import safetensors_files
 
 # Options that our blocks lack: the value that we need, and the value if the file gives none.
@@ -24,30 +27,48 @@ _NEEDED = {
     "conv_kernel_size": (0, 0),
 }
 _WORDS = "deberta.embeddings.word_embeddings.weight"
+_BUCKETS = "deberta.encoder.rel_embeddings.weight"
 
 
-def require_supported(name: str, theirs: dict[str, Any]) -> None:
+def sizes_of(name: str, theirs: dict[str, Any]) -> deberta.Sizes:
+    """From the model's config.json."""
     for option, (needed, default) in _NEEDED.items():
         if (found := theirs.get(option, default)) != needed:
             raise UserError(f"{name} has {option}={found!r}; a DeBERTa must have {needed!r}.")
     kinds = theirs.get("pos_att_type") or []
     if sorted(kinds.split("|") if isinstance(kinds, str) else kinds) != ["c2p", "p2c"]:
         raise UserError(f"{name} has pos_att_type={kinds!r}; a DeBERTa must have c2p and p2c.")
+    farthest = theirs.get("max_relative_positions", -1)
+    return deberta.Sizes(
+        theirs["vocab_size"],
+        theirs["num_hidden_layers"],
+        theirs["hidden_size"],
+        theirs["num_attention_heads"],
+        theirs["intermediate_size"],
+        theirs["layer_norm_eps"],
+        theirs["position_buckets"],
+        farthest if farthest > 0 else theirs["max_position_embeddings"],
+        len(theirs["id2label"]),
+    )
 
 
-class Deberta:
-    """Call it with tokens and lengths, for the logits."""
+def read_part(file: str, sizes: deberta.Sizes, part: str, shapes: Any) -> Any:
+    """One of the top-level modules of `deberta.Deberta`, in float32."""
+    index = sizes.layers - 1 if part == "last" else part.removeprefix("block_")
+    prefixes = {"embeddings": "embeddings.", "encoder": "encoder.", "head": ""}
+    return bert_weights.read_params(file, shapes, prefixes.get(part, f"encoder.layer.{index}."))
 
-    def __init__(self, theirs: dict[str, Any], file: str, precision: str):
-        farthest = theirs.get("max_relative_positions", -1)
-        sizes = deberta.Sizes(
-            theirs["num_attention_heads"],
-            theirs["intermediate_size"],
-            theirs["layer_norm_eps"],
-            theirs["position_buckets"],
-            farthest if farthest > 0 else theirs["max_position_embeddings"],
-        )
-        norm, head = deberta.Norm(sizes.norm_epsilon), deberta.Head(len(theirs["id2label"]))
+
+class Runner:
+    """Call it with tokens and lengths, for the logits. One compiled layer serves for all.
+
+    `adapter` has a tuned judge's weights by name. They are added into the base's.
+    """
+
+    def __init__(
+        self, sizes: deberta.Sizes, file: str, precision: str, adapter: Mapping[str, np.ndarray]
+    ):
+        norm, head = nn.LayerNorm(sizes.norm_epsilon), deberta.Head(sizes)
         layer, last = deberta.Layer(sizes), deberta.Layer(sizes, first_token_only=True)
         self._norm, self._layer = jax.jit(norm.apply), jax.jit(layer.apply)
         self._finish = jax.jit(lambda own, *inputs: head.apply(own, last.apply(*inputs)))
@@ -58,26 +79,28 @@ class Deberta:
         self._words = self._file.get_slice(_WORDS)
         safetensors_files.require_floats(file, _WORDS, self._words)
 
-        def read(prefix: str, shapes: Any) -> Any:
-            return {"params": jax.device_get(bert_weights.read_params(file, shapes, prefix))}
+        def read(part: str, shapes: Any) -> Any:
+            arrays = flatten_dict(read_part(file, sizes, part, shapes), sep="/")
+            if adapter:
+                arrays = {k: lora.merged(f"{part}/{k}", x, adapter) for k, x in arrays.items()}
+            return unflatten_dict(arrays, sep="/")
 
-        x = np.zeros((1, 1, theirs["hidden_size"]), np.float32)
-        self._norm_weights = everywhere(read("embeddings.", bert_weights.shapes(norm, x)))
-        self._head_weights = everywhere(read("", bert_weights.shapes(head, x)))
+        x = np.zeros((1, 2, sizes.width), np.float32)
+        norm_shapes = {"LayerNorm": bert_weights.shapes(norm, x)}
+        self._norm_weights = everywhere({"params": read("embeddings", norm_shapes)["LayerNorm"]})
+        self._head_weights = everywhere({"params": read("head", bert_weights.shapes(head, x))})
         buckets_PxD = self._norm(
-            read("encoder.", bert_weights.shapes(norm, x)),
-            safetensors_files.read(file, "deberta.encoder.rel_embeddings.weight"),
+            {"params": read("encoder", norm_shapes)["LayerNorm"]},
+            safetensors_files.read(file, _BUCKETS).astype(np.float32),
         )
-        table = deberta.Distances(buckets_PxD, buckets_PxD)
-        shapes = bert_weights.shapes(layer, x, np.ones(1, np.int32), table)
-        self._layers = [
-            _prepared(read(f"encoder.layer.{index}.", shapes), buckets_PxD, precision)
-            for index in range(theirs["num_hidden_layers"])
-        ]
+        shapes = bert_weights.shapes(layer, x, np.ones(1, np.int32), buckets_PxD)
+        parts = [*(f"block_{index}" for index in range(sizes.layers - 1)), "last"]
+        self._layers = [_prepared(read(part, shapes), buckets_PxD, precision) for part in parts]
 
     def __call__(self, tokens_BxL: np.ndarray, length_B: np.ndarray) -> jax.Array:
         rows = np.stack([self._words[token] for token in tokens_BxL.ravel().tolist()])
-        x_BxLxD, lengths = spread((rows.reshape(*tokens_BxL.shape, -1), length_B))
+        x_BxLxD = rows.reshape(*tokens_BxL.shape, -1).astype(np.float32)
+        x_BxLxD, lengths = spread((x_BxLxD, length_B))
         x_BxLxD = self._norm(self._norm_weights, x_BxLxD)
         for weights, table in self._layers[:-1]:
             x_BxLxD = self._layer(weights, x_BxLxD, lengths, table)
@@ -86,13 +109,13 @@ class Deberta:
 
 
 def _prepared(weights: Any, buckets_PxD: jax.Array, precision: str) -> tuple[Any, Any]:
-    """A layer's packed weights, and its table of distances, which is made before they round."""
-    projections = (weights["params"][f"attention.self.{part}_proj"] for part in ("query", "key"))
+    """A layer's quantized weights, and its table of distances, which is made before they round."""
+    projections = (weights[f"attention.self.{part}_proj"] for part in ("query", "key"))
     table = deberta.Distances(
-        *(np.asarray(buckets_PxD) @ own["weight"].T + own["bias"] for own in projections)
+        *(np.asarray(buckets_PxD) @ own["kernel"].T + own["bias"] for own in projections)
     )
-    packed = jax.tree.map(
+    quantized = jax.tree.map(
         lambda array: quantization.quantize_weights(array, precision) if array.ndim == 2 else array,
         weights,
     )
-    return everywhere((packed, table))
+    return everywhere(({"params": quantized}, table))

@@ -1,9 +1,11 @@
-"""Finds numbers that are all still there, but no longer count the same things."""
+"""Finds a number that has changed, or that no longer counts the same thing."""
 
 import itertools
 from collections import Counter
 
 import regex
+
+from pg_jax.text import numbers
 
 _TOKEN = regex.compile(r"\d+(?:[.,:]\d+)*|\p{L}+")
 _UNIT = (
@@ -12,6 +14,20 @@ _UNIT = (
 )
 _SPELLINGS = {"meter": "metre", "liter": "litre", "feet": "foot", "tonne": "ton", "gramme": "gram"}
 _MOST_NUMBERS = 50  # They are compared in pairs.
+
+
+def changes_a_number(source: str, output: str) -> bool:
+    """Whether a new value stands where a lost one stood, as "15 days" does for "14 days".
+
+    "Two weeks" and "2 weeks" may be right, so they are left to a judge.
+    """
+
+    def places(text: str, other: str) -> set[tuple[str, ...]]:
+        lost = set(numbers.values(text)) - set(numbers.values(other))
+        own = (sides for n, sides in _neighbours(text).items() if lost & set(numbers.values(n)))
+        return {(after,) if after else (before, after) for before, after in own}
+
+    return bool(places(source, output) & places(output, source))
 
 
 def changes_a_unit(source: str, output: str) -> bool:

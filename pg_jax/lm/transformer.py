@@ -12,11 +12,11 @@ import jax.numpy as jnp
 
 from pg_jax.lm import attention
 from pg_jax.lm.attention import Context, LayerCache
-from pg_jax.lm.linear import INIT, Linear
 from pg_jax.lm.running import through_blocks
 from pg_jax.lm.transformer_config import TransformerConfig
 from pg_jax.nn import quantization
 from pg_jax.nn.dropout import dropout
+from pg_jax.nn.linear import INIT, Linear
 from pg_jax.nn.precision import activation_type
 from pg_jax.parallel import in_step
 
@@ -140,7 +140,7 @@ class Attention(nn.Module):
         c = self.config
 
         def project(name: str, heads: int) -> jax.Array:
-            return attention.split_heads(Linear(c, heads * c.key_width, name=name)(x_BxLxD), heads)
+            return attention.split_heads(linear(c, heads * c.key_width, name=name)(x_BxLxD), heads)
 
         query = project("query", c.heads)
         key, value = project("key", c.key_heads), project("value", c.key_heads)
@@ -154,7 +154,7 @@ class Attention(nn.Module):
             key, value = attention.written(cache, (key, value), context.cache_index)
         attend = attention.attend_fused if c.fused_attention else attention.attend
         attended_BxLxD = attend(query, key, value, context).astype(x_BxLxD.dtype)
-        return Linear(c, c.width, name="output")(attended_BxLxD), (key, value)
+        return linear(c, c.width, name="output")(attended_BxLxD), (key, value)
 
 
 class Mlp(nn.Module):
@@ -164,7 +164,7 @@ class Mlp(nn.Module):
     def __call__(self, x_BxLxD: jax.Array) -> jax.Array:
         c = self.config
         names = ("up", "gate") if c.traits.gated else ("up",)
-        inner = [Linear(c, c.inner_width, name=name)(x_BxLxD) for name in names]
+        inner = [linear(c, c.inner_width, name=name)(x_BxLxD) for name in names]
 
         @jax.checkpoint  # Its parts are cheaper to compute again for the gradient than to store.
         def activated(up: jax.Array, gate: jax.Array | None = None) -> jax.Array:
@@ -173,7 +173,7 @@ class Mlp(nn.Module):
                 return activation(up)
             return (up * activation(gate.astype(float))).astype(up.dtype)
 
-        return Linear(c, c.width, name="down")(activated(*inner))
+        return linear(c, c.width, name="down")(activated(*inner))
 
 
 def _dropped(module: nn.Module, x: jax.Array, rate: float) -> jax.Array:
@@ -184,3 +184,8 @@ def norm(config: TransformerConfig, name: str | None = None) -> nn.Module:
     """Its sums are in float32, whatever the type of its result."""
     kind = nn.RMSNorm if config.traits.rms_norm else nn.LayerNorm
     return kind(epsilon=config.norm_epsilon, dtype=activation_type(config.bfloat16), name=name)
+
+
+def linear(config: TransformerConfig, features: int, name: str) -> Linear:
+    traits = config.traits
+    return Linear(features, name in traits.biased, config.lora_rank, traits.large_biases, name=name)

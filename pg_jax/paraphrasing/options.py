@@ -7,8 +7,8 @@ from typing import Any
 from pg_jax.config import Config, split_list
 from pg_jax.config.keys import integer, number
 from pg_jax.decoding.sampling import Sampling
-from pg_jax.errors import UserError
-from pg_jax.judge import checks, judge
+from pg_jax.errors import ArgumentError
+from pg_jax.judge import checks
 from pg_jax.text import languages
 
 MAX_BEAMS = 64
@@ -53,18 +53,22 @@ class Options:
         for name, rule in _RULES.items():
             value = getattr(self, name)
             if value is not None and (need := rule(value)):
-                raise UserError(f"--{name.replace('_', '-')} is {value!r}, but must be {need}.")
+                raise ArgumentError(f"--{name.replace('_', '-')} is {value!r}, but must be {need}.")
         if self.beams and any(getattr(self, name) is not None for name in _SAMPLING):
-            raise UserError(
+            raise ArgumentError(
                 "--beams does not sample: leave out --temperature, --top-k and --top-p."
             )
         if self.beams and self.beams < self.n:
-            raise UserError(f"--n={self.n} outputs need --beams={self.n} or more. Or lower --n.")
+            raise ArgumentError(
+                f"--n={self.n} outputs need --beams={self.n} or more. Or lower --n."
+            )
         terms = split_list(self.keep) if isinstance(self.keep, str) else list(self.keep or ())
         if not all(isinstance(term, str) and term.strip() for term in terms):
-            raise UserError("keep must be a list of words or phrases, none of them empty.")
+            raise ArgumentError("--keep must be a list of words or phrases, none of them empty.")
         if terms and self.raw:
-            raise UserError("--raw outputs are not checked, so --keep cannot hold. Leave one out.")
+            raise ArgumentError(
+                "--raw outputs are not checked, so --keep cannot hold. Leave one out."
+            )
         object.__setattr__(self, "keep", tuple(" ".join(term.split()) for term in terms))
         object.__setattr__(self, "skip_checks", checks.skipped(self.skip_checks))
         checks.require_consistent(self.skip_checks, self.keep, self.min_confidence)
@@ -76,12 +80,12 @@ class Options:
         for flag, language in filled.items():
             filled[flag] = language and languages.code(str(language))
             if language is not None and filled[flag] not in known:
-                raise UserError(
+                raise ArgumentError(
                     f"--{flag} is {language!r}, but this model knows {', '.join(known)}."
                 )
         translating = filled["to"] != filled["lang"]
         if translating and self.difference:
-            raise UserError("--difference is for paraphrases, not for translation with --to.")
+            raise ArgumentError("--difference is for paraphrases, not for translation with --to.")
         if self.difference is None:
             filled["difference"] = 0.0 if self.raw or translating else defaults.difference
         others = [language for language in known if language != filled["lang"]]
@@ -97,20 +101,17 @@ class Options:
             filled |= {name: defaults[name] for name in _SAMPLING if getattr(self, name) is None}
         filled["beams_first"] = defaults.beams_first if self.beams is None and not sampled else 0
         settled = dataclasses.replace(self, **filled)
-        has_a_judge = defaults.judge and settled.is_judged_by(defaults.judge)
-        if self.min_confidence is not None and not has_a_judge:
-            raise UserError(
+        if self.min_confidence is not None and not (defaults.judge and settled.is_judged):
+            raise ArgumentError(
                 "--min-confidence needs a judge, and none sees these outputs. The model needs a "
-                f"decode.judge that reads {settled.lang}; --raw and --to outputs are never judged."
+                "decode.judge; --raw and --to outputs are never judged."
             )
-        checks_meaning = has_a_judge and "meaning" not in self.skip_checks
-        if self.min_confidence is None and defaults.min_confidence and checks_meaning:
-            return dataclasses.replace(settled, min_confidence=defaults.min_confidence)
         return settled
 
-    def is_judged_by(self, name: str) -> bool:
-        """Whether the judge of that name sees the outputs, once defaults are filled in."""
-        return not self.raw and self.lang == self.to and judge.reads(name, str(self.lang))
+    @property
+    def is_judged(self) -> bool:
+        """Whether a judge would see the outputs, once defaults are filled in."""
+        return not self.raw and self.lang == self.to
 
     def route(self) -> list[str]:
         """The languages from input to output, once defaults are filled in."""

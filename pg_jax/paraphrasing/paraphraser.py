@@ -6,7 +6,7 @@ import math
 import os
 import statistics
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -17,11 +17,12 @@ from pg_jax.config import Config
 from pg_jax.config.keys import choice
 from pg_jax.data import files
 from pg_jax.decoding.generator import Generator
-from pg_jax.errors import UserError, nearest
+from pg_jax.errors import ArgumentError, UserError, nearest
 from pg_jax.judge.judge import Judge
 from pg_jax.method import Method, Params
 from pg_jax.nn import quantization
 from pg_jax.parallel import sharding
+from pg_jax.paraphrasing.confidence import Fit
 from pg_jax.paraphrasing.options import Options
 from pg_jax.paraphrasing.passage import Passage
 from pg_jax.paraphrasing.results import Paraphrase, Result, refusal
@@ -47,6 +48,7 @@ class Paraphraser:
         params: Params,
         load_judge: Callable[[], Judge] | None = None,
         mesh: jax.sharding.Mesh | None = None,
+        confidence: Mapping[str, Any] | None = None,
     ):
         """`mesh` is that of the weights, and matters only if it splits them."""
         self.languages = tokenizer.languages
@@ -61,7 +63,8 @@ class Paraphraser:
         is_large = quantization.count_weights(params) >= quantization.LARGE
         self._batch_size = 16 if on_a_cpu and is_large and not shrinks else 64
         generator = Generator(method, tokenizer, limit, shrinks, sharding.row_layout(mesh))
-        self._rewriter = Rewriter(generator, tokenizer, limit, config.decode)
+        fit = Fit.of(confidence, config.decode)
+        self._rewriter = Rewriter(generator, tokenizer, limit, config.decode, fit)
 
     @classmethod
     def load(
@@ -75,11 +78,13 @@ class Paraphraser:
         With `split_weights`, this host's devices each hold a part of the model, and not a copy.
         """
         if need := choice(*quantization.PRECISIONS)(precision):
-            raise UserError(f"--precision is {precision!r}, but must be {need}.")
+            raise ArgumentError(f"--precision is {precision!r}, but must be {need}.")
         model = open_model(path).merged()
         method = methods.build(model.config, model.tokenizer)
+        if not method.decoder:
+            raise UserError(f"{path} is a judge, and writes no text. Give it to `check --judge`.")
         if not method.quantized_weights and precision not in ("auto", "float32"):
-            raise UserError(
+            raise ArgumentError(
                 f"--precision={precision} is for lm; {model.config.method} has float32."
             )
         size = method.count_parameters() if method.quantized_weights else 0
@@ -90,9 +95,10 @@ class Paraphraser:
                 array = quantization.quantize_weights(array, own)
             weights[name] = jax.device_put(array, sharding.state_shardings(array, mesh))
         params = traverse_util.unflatten_dict(weights, sep="/")
-        named = model.config.decode.judge
-        load_judge = functools.partial(Judge, model.judge, own, named) if model.judge else None
-        return cls(model.config, model.tokenizer, method, params, load_judge, mesh)
+        load_judge = functools.partial(Judge, model.judge, own) if model.judge else None
+        return cls(
+            model.config, model.tokenizer, method, params, load_judge, mesh, model.confidence
+        )
 
     def paraphrase(
         self,
@@ -120,10 +126,24 @@ class Paraphraser:
         rows = _BATCHES_AT_ONCE * asked.batch_size * jax.local_device_count()
         # A checked sentence takes a few rows whatever n is, and its chunk keeps its prompt.
         chunks = _chunks(texts, rows // (asked.beams or max(asked.n, 1 if asked.raw else 3)))
-        # The judge is loaded only for outputs that it will see.
-        judged = asked.is_judged_by(self._defaults.judge)
-        judge = self._load_judge() if self._load_judge and judged else None
+        judge = self._judge_for(asked)
         return (result for chunk in chunks for result in self._rewrite(chunk, asked, judge))
+
+    def likelihoods(self, pairs: Sequence[tuple[str, str]], lang: str) -> list[dict[str, float]]:
+        """What this model makes of each input and output. See `likelihoods.py`."""
+        asked = Options(lang=lang, batch_size=self._batch_size)
+        asked = asked.with_defaults(self._defaults, self.languages)
+        return self._rewriter.likelihoods(self.params, pairs, asked)
+
+    def _judge_for(self, options: Options) -> Judge | None:
+        """It is loaded only for outputs that it may see."""
+        if not (self._load_judge and options.is_judged):
+            return None
+        if (judge := self._load_judge()).reads(str(options.lang)):
+            return judge
+        if options.min_confidence is not None:
+            raise ArgumentError(f"--min-confidence needs a judge that reads {options.lang}.")
+        return None
 
     def _rewrite(
         self, texts: list[Passage], options: Options, judge: Judge | None

@@ -1,45 +1,27 @@
-"""Compares a paraphrase with its input through their translations (Mallinson et al. 2017).
-
-A model that was trained on translations has seldom or never gone from a language to itself, and
-there it prefers a copy with one mistake. Its translating directions know better.
-"""
+"""Translates inputs into a model's other languages, and draws paraphrases back from there."""
 
 import dataclasses
-import math
-import statistics
 from collections.abc import Sequence
 
-import regex
-
-from pg_jax.decoding.generator import Draw, Generator
-from pg_jax.judge import edits
-from pg_jax.judge.checks import words
+from pg_jax.decoding.generator import Draw
 from pg_jax.method import Params
 from pg_jax.paraphrasing.drawing import Attempt, Drawer, Source
 from pg_jax.paraphrasing.options import Options
-from pg_jax.text.tokenizers import Tokenizer
 
 _BEAMS = 4
-_WIDTH_STEP = 8  # Each output is scored many times, so padding costs more than compiling.
-_Ids = list[int]
 
 
 class Pivots:
     """Serves one batch of sentences, whose translations it makes once."""
 
-    def __init__(
-        self,
-        generator: Generator,
-        drawer: Drawer,
-        tokenizer: Tokenizer,
-        params: Params,
-        options: Options,
-        sources: Sequence[Source],
-    ):
-        self._generator, self._drawer, self._tokenizer = generator, drawer, tokenizer
-        self._params, self._options = params, dataclasses.replace(options, via=None)
-        self._inputs = {source.text: source.ids for source in sources}
+    def __init__(self, drawer: Drawer, params: Params, options: Options, sources: Sequence[Source]):
+        self._drawer, self._params = drawer, params
+        self._options = dataclasses.replace(options, via=None)
         self._translations = {pivot: self._translate(sources, pivot) for pivot in options.pivots}
+
+    def translations(self, sources: Sequence[Source]) -> dict[str, list[list[int]]]:
+        found = self._translations.items()
+        return {pivot: [own[source.text].ids for source in sources] for pivot, own in found}
 
     def round_trips(
         self, sources: Sequence[Source], counts: Sequence[int], attempt: Attempt
@@ -59,58 +41,6 @@ class Pivots:
                 own += [d._replace(finished=d.finished and translation.finished) for d in draws]
         return found
 
-    def features(self, pairs: Sequence[tuple[str, str]]) -> list[dict[str, float]]:
-        """For each input and output. A gain is the output's log-probability less the input's."""
-        language = str(self._options.lang)
-        own = {source: (source, tuple(self._inputs[source])) for source, _ in pairs}
-        limit = self._drawer.max_tokens
-        encoded = self._tokenizer.encode([output for _, output in pairs])
-        outputs = [(s, tuple(ids[:limit])) for (s, _), ids in zip(pairs, encoded, strict=True)]
-        rows = list(dict.fromkeys([*own.values(), *outputs]))
-        texts, there, back = [list(ids) for _, ids in rows], [], []
-        for pivot, translations in self._translations.items():
-            theirs = [translations[source].ids for source, _ in rows]
-            there.append(self._log_probs(texts, theirs, (language, pivot)))
-            back.append(self._log_probs(theirs, texts, (pivot, language)))
-        to_pivots = dict(zip(rows, zip(*there, strict=True), strict=True))
-        from_pivots = dict(zip(rows, zip(*back, strict=True), strict=True))
-
-        inputs = [self._inputs[source] for source, _ in rows]
-        forward, backward = (
-            dict(zip(rows, self._log_probs(*sides, (language, language)), strict=True))
-            for sides in ((inputs, texts), (texts, inputs))
-        )
-
-        def of(output: tuple[str, tuple[int, ...]]) -> dict[str, float]:
-            source = own[output[0]]
-            meaning, fluency = (
-                [new - old for new, old in zip(scores[output], scores[source], strict=True)]
-                for scores in (to_pivots, from_pivots)
-            )
-            return {
-                "meaning_gain": statistics.fmean(meaning),
-                "least_meaning_gain": min(meaning),
-                "meaning_shift": statistics.fmean(map(abs, meaning)),
-                "fluency_gain": statistics.fmean(fluency),
-                "fluency_shift": statistics.fmean(map(abs, fluency)),
-                "forward": forward[output],
-                "backward": backward[output],
-                "fluency": statistics.fmean(from_pivots[output]) / (len(output[1]) + 1),
-                "familiarity": statistics.fmean(from_pivots[source]) / (len(source[1]) + 1),
-            }
-
-        return [
-            of(output) | edits.in_any_language(*pair, language) | self._spelling(*pair)
-            for pair, output in zip(pairs, outputs, strict=True)
-        ]
-
-    def _spelling(self, source: str, output: str) -> dict[str, float]:
-        """A small model makes words up, and those take more pieces than real ones."""
-        known = set(words(source))
-        new = [word for word in regex.findall(r"\w+", output) if word.casefold() not in known]
-        most = max(map(len, self._tokenizer.encode(new)), default=1)
-        return {"pieces_of_a_new_word": math.log(most)}
-
     def _translate(self, sources: Sequence[Source], pivot: str) -> dict[str, Draw]:
         """Unsteered, so that a translation depends on the text alone."""
         sources = [source._replace(guide=None) for source in sources]
@@ -118,12 +48,3 @@ class Pivots:
         counts, search = [1] * len(sources), Attempt(beams=_BEAMS)
         drawn = self._drawer.draw(self._params, sources, counts, there, search)
         return {source.text: draws[0] for source, draws in zip(sources, drawn, strict=True)}
-
-    def _log_probs(
-        self, sources: list[_Ids], targets: list[_Ids], direction: tuple[str, str]
-    ) -> list[float]:
-        batch_size = self._options.batch_size
-        means = self._generator.score(
-            self._params, sources, targets, direction, batch_size, _WIDTH_STEP
-        )
-        return [mean * (len(ids) + 1) for mean, ids in zip(means, targets, strict=True)]

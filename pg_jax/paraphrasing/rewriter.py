@@ -5,16 +5,21 @@ import functools
 import math
 import operator
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from pg_jax.config import Config
 from pg_jax.decoding.generator import Decoding, Draw, Generator
 from pg_jax.decoding.sampling import Sampling
-from pg_jax.judge import checks, confidence, edits
-from pg_jax.judge.judge import Judge
+from pg_jax.judge import checks
+from pg_jax.judge.judge import Judge, chance
+from pg_jax.judge.trivial import is_trivial
 from pg_jax.method import Params
+from pg_jax.paraphrasing.confidence import Fit
 from pg_jax.paraphrasing.drawing import SAMPLES_READ_ONCE, Attempt, Drawer, Source
+from pg_jax.paraphrasing.likelihoods import DIRECT, Ids, likelihoods
 from pg_jax.paraphrasing.options import Options
 from pg_jax.paraphrasing.passage import Passage
 from pg_jax.paraphrasing.pivots import Pivots
@@ -27,7 +32,8 @@ DRAWS_PER_OUTPUT = 4
 _RETRY_TEMPERATURE_FACTORS = (1.0, 1.2, 1.4)
 _JUDGED_RETRY_TEMPERATURE_FACTORS = (1.0, 1.2, 1.2, 1.4, 1.4)  # Each of these tries is smaller.
 _FORWARD_WEIGHT = 0.5  # A measure of meaning alone is blind to an output that is not language.
-_JUDGE_WEIGHT = 0.3
+_LOG_ODDS_WEIGHT = 0.3
+_WIDTH_STEP = 8  # Each output is scored several times, so padding costs more than compiling.
 _SPARE_CANDIDATES = 2  # Once the pivots have ranked them, the judge passes few of the rest.
 _AGAINST_TRIVIAL = 1.0  # A judge is surest of an output that changes next to nothing.
 
@@ -38,7 +44,7 @@ class _Candidate(NamedTuple):
     text: str
     ids: list[int]
     score: float
-    of_pivots: dict[str, float] | None = None
+    before_the_judge: float = 0.0  # Its likelihoods' part of the log odds that it is right.
 
 
 @dataclasses.dataclass
@@ -51,10 +57,13 @@ class _Sentence:
 
 
 class Rewriter:
-    def __init__(self, generator: Generator, tokenizer: Tokenizer, limit: int, defaults: Config):
+    def __init__(
+        self, generator: Generator, tokenizer: Tokenizer, limit: int, defaults: Config, fit: Fit
+    ):
         """`limit` is a sentence's most tokens, and `defaults` is the model's `config.decode`."""
         self._generator, self._drawer = generator, Drawer(generator, tokenizer, limit)
         self._tokenizer, self._limit, self._defaults = tokenizer, limit, defaults
+        self._fit = fit
 
     def rewrite(
         self, params: Params, texts: Iterable[Passage], options: Options, judge: Judge | None
@@ -98,7 +107,7 @@ class Rewriter:
     ) -> list[Result]:
         waiting, prompts = sentences, dict[Any, Any]()
         inputs = [sentence.source for sentence in sentences]
-        pivots = Pivots(self._generator, self._drawer, self._tokenizer, params, options, inputs)
+        pivots = Pivots(self._drawer, params, options, inputs)
         for attempt in _attempts(options, bool(judge)):
             had = [len(sentence.kept) for sentence in waiting]
             counts = [_samples_to_draw(sentence, options.n, bool(judge)) for sentence in waiting]
@@ -107,9 +116,9 @@ class Rewriter:
             if options.pivots and not options.via:
                 drawn = list(map(operator.add, drawn, pivots.round_trips(sources, counts, attempt)))
             for sentence, draws in zip(waiting, drawn, strict=True):
-                self._check_words(sentence, draws, options, bool(judge))
-            if options.pivots:
-                _rank_by_pivots(pivots, waiting, options, _SPARE_CANDIDATES * bool(judge))
+                self._check_words(sentence, draws, options, judge)
+            if options.pivots or (judge and self._fit.likelihoods):
+                self._weigh_likelihoods(params, pivots, waiting, options, bool(judge))
             if judge:
                 self._keep_by_judge(judge, waiting, options)
             elif options.pivots:
@@ -126,12 +135,12 @@ class Rewriter:
         return [_result(sentence, options.n) for sentence in sentences]
 
     def _check_words(
-        self, sentence: _Sentence, draws: list[Draw], options: Options, judged: bool
+        self, sentence: _Sentence, draws: list[Draw], options: Options, judge: Judge | None
     ) -> None:
         source, keep = sentence.source.text, sentence.source.keep
-        word_checks = checks.Checks(
-            source, options.route(), keep, self._drawer.is_name, options.skip_checks
-        )
+        skip, is_name = options.skip_checks, self._drawer.is_name
+        judged = bool(judge and judge.is_tuned and "meaning" not in skip)
+        word_checks = checks.Checks(source, options.route(), keep, is_name, skip, judged)
         fault_of = functools.cache(word_checks.fault)
         for draw in sorted(draws, key=lambda draw: -draw.score):
             text = self._text(draw, source)
@@ -146,38 +155,94 @@ class Rewriter:
                 score = _FORWARD_WEIGHT * draw.score
                 if options.lang == options.to:  # Close wording is safer, and wins by default.
                     score += (1 - 3 * (options.difference or 0)) * checks.overlap(text, source)
-                if judged and options.lang == "en":
-                    score -= _AGAINST_TRIVIAL * edits.is_trivial(source, text)
+                if (judge or options.pivots) and options.lang == "en":
+                    score -= _AGAINST_TRIVIAL * is_trivial(source, text)
                 sentence.candidates.append(_Candidate(text, draw.ids, score))
         sentence.candidates.sort(key=lambda candidate: candidate.score)
 
+    def likelihoods(
+        self, params: Params, pairs: Sequence[tuple[str, str]], options: Options
+    ) -> list[dict[str, float]]:
+        """All of them, for each input and output. A confidence is fitted to these."""
+        texts = list(dict.fromkeys(text for text, _ in pairs))
+        encoded = zip(texts, self._tokenizer.encode(texts), strict=True)
+        sources = {text: Source(text, ids[: self._limit], None) for text, ids in encoded}
+        pivots = Pivots(self._drawer, params, options, list(sources.values()))
+        asked = [(sources[text], output) for text, output in pairs]
+        return self._likelihoods(params, pivots, asked, options, DIRECT)
+
+    def _likelihoods(
+        self,
+        params: Params,
+        pivots: Pivots,
+        pairs: Sequence[tuple[Source, str]],
+        options: Options,
+        wanted: Collection[str],
+    ) -> list[dict[str, float]]:
+        def score(sources: Sequence[Ids], targets: Sequence[Ids], way: tuple[str, str]) -> Any:
+            rows = [(tuple(s), tuple(t)) for s, t in zip(sources, targets, strict=True)]
+            distinct = list(dict.fromkeys(rows))
+            sides = [s for s, _ in distinct], [t for _, t in distinct]
+            means = self._generator.score(params, *sides, way, options.batch_size, _WIDTH_STEP)
+            mean_of = dict(zip(distinct, means, strict=True))
+            return np.array([mean_of[row] * (len(row[1]) + 1) for row in rows])
+
+        sources = [source for source, _ in pairs]
+        inputs, translations = [source.ids for source in sources], pivots.translations(sources)
+        outputs = [ids[: self._limit] for ids in self._tokenizer.encode([t for _, t in pairs])]
+        return likelihoods(score, str(options.lang), inputs, outputs, translations, wanted)
+
+    def _weigh_likelihoods(
+        self,
+        params: Params,
+        pivots: Pivots,
+        sentences: list[_Sentence],
+        options: Options,
+        judged: bool,
+    ) -> None:
+        """Adds them to each candidate's score. With pivots, only the best candidates stay."""
+        fit, pairs = self._fit, [(s.source, c.text) for s in sentences for c in s.candidates]
+        found = iter(self._likelihoods(params, pivots, pairs, options, fit.likelihoods))
+        for sentence in sentences:
+            ranked = []
+            for candidate, own in zip(sentence.candidates, found, strict=False):
+                log_odds = fit.before_the_judge(own)
+                gain = _LOG_ODDS_WEIGHT * log_odds
+                if not fit.likelihoods:
+                    gain = (own["meaning_gain"] + own["fluency_gain"]) / len(sentence.source.ids)
+                score = candidate.score + gain
+                ranked.append(candidate._replace(score=score, before_the_judge=log_odds))
+            ranked.sort(key=lambda candidate: candidate.score)
+            most = options.n + _SPARE_CANDIDATES * judged if options.pivots else len(ranked)
+            sentence.candidates = ranked[-most:]
+            sentence.rejected += Counter(outranked=len(ranked) - len(sentence.candidates))
+
     def _keep_by_judge(self, judge: Judge, sentences: list[_Sentence], options: Options) -> None:
         """Judges each sentence's best candidates, and no more of them than it has room for."""
-        by_confidence = options.min_confidence is not None
-        least = (options.min_confidence or 0.0) if by_confidence else self._defaults.min_agreement
-        if "meaning" in options.skip_checks:
-            least = 0.0
+        least = self._least_confidence(judge, options)
         while asked := [
             (sentence, sentence.candidates.pop())
             for sentence in sentences
             for _ in range(min(options.n - len(sentence.kept), len(sentence.candidates)))
         ]:
             pairs = [(sentence.source.text, candidate.text) for sentence, candidate in asked]
-            of_pivots = [candidate.of_pivots for _, candidate in asked if candidate.of_pivots]
-            verdicts = judge.verdicts(
-                pairs,
-                options.batch_size,
-                0.0 if by_confidence else least,
-                str(options.lang),
-                of_pivots,
-            )
-            for (sentence, candidate), (agreement, sureness) in zip(asked, verdicts, strict=True):
-                if (chance := sureness if by_confidence else agreement) >= least:
-                    score = candidate.score + _JUDGE_WEIGHT * confidence.log_odds(chance)
-                    sentence.kept.append(Paraphrase(candidate.text, score, sureness))
+            terms = self._fit.judge * judge.log_odds(pairs, options.batch_size)
+            for (sentence, candidate), term in zip(asked, terms.clip(-50).tolist(), strict=True):
+                if (confidence := float(chance(candidate.before_the_judge + term))) >= least:
+                    score = candidate.score + _LOG_ODDS_WEIGHT * term
+                    sentence.kept.append(Paraphrase(candidate.text, score, confidence))
                 else:
                     sentence.rejected["meaning"] += 1
                     sentence.rejection_if_repeated[fold(candidate.text)] = "meaning"
+
+    def _least_confidence(self, judge: Judge, options: Options) -> float:
+        if "meaning" in options.skip_checks:
+            return 0.0
+        if options.min_confidence is not None:
+            return options.min_confidence
+        if judge.is_tuned:
+            return self._defaults.min_confidence or judge.min_confidence
+        return max(self._defaults.min_confidence, self._defaults.min_agreement)
 
     def _keep_by_reverse_probability(
         self, params: Params, sentences: list[_Sentence], options: Options
@@ -214,25 +279,6 @@ def reason_to_skip_prose(text: str, options: Options, known: Sequence[str]) -> s
     if language := checks.foreign_language(text, expected, options.keep):
         return f"it looks like {language}, not {expected}; this model knows {', '.join(known)}"
     return None
-
-
-def _rank_by_pivots(
-    pivots: Pivots, sentences: list[_Sentence], options: Options, spare: int
-) -> None:
-    """Gives each candidate a new score, and leaves only the best to be weighed further."""
-    fit = confidence.shipped()[confidence.PIVOTS]
-    found = iter(
-        pivots.features([(s.source.text, c.text) for s in sentences for c in s.candidates])
-    )
-    for sentence in sentences:
-        ranked, source = [], sentence.source.text
-        for candidate, features in zip(sentence.candidates, found, strict=False):
-            overlap = checks.overlap(candidate.text, source)
-            score = fit.log_odds(features) - 3 * (options.difference or 0) * overlap
-            ranked.append(candidate._replace(score=score, of_pivots=features))
-        ranked.sort(key=lambda candidate: candidate.score)
-        sentence.candidates = ranked[-(options.n + spare) :]
-        sentence.rejected += Counter(outranked=len(ranked) - len(sentence.candidates))
 
 
 def _keep_all(sentences: list[_Sentence]) -> None:

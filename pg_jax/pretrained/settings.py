@@ -31,7 +31,7 @@ _GEMMA3_DEFAULTS = {"vocab_size": 262_208, "query_pre_attn_scalar": 256}
 def resolve(config: Config, saved: Config | None) -> Config:
     """Gives the config its pretrained model's sizes. A run that has begun needs no hub for it."""
     model = config.model.get("pretrained")
-    if not model:
+    if not model or "blocks" not in config.model:  # Only a language model has its sizes as keys.
         return config
     resolved = config.as_configdict()
     if saved and saved.model.get("pretrained") == model:

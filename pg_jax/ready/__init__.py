@@ -6,7 +6,7 @@ from pathlib import Path
 from pg_jax.errors import UserError
 from pg_jax.text import languages
 
-ENGLISH, MULTILINGUAL = "ready:english", "ready:multilingual"
+ENGLISH, MULTILINGUAL, JUDGE = "ready:english", "ready:multilingual", "ready:judge"
 _PREFIX, _HERE = "ready:", Path(__file__).parent
 
 

@@ -2,10 +2,11 @@
 
 An exported folder holds:
 
-model.json           the format version, the config, the lineage and the checksums; written last
+model.json           the version, config, lineage, fitted confidence and checksums; written last
 tokenizer.model      as in a work directory
 weights.safetensors  each weight under its keys, joined by slashes
 judge/               the judge's files, if they were asked for, or if it is a local folder
+judge_base/          likewise, the entailment model under a tuned judge
 """
 
 import dataclasses
@@ -36,7 +37,8 @@ FORMAT_VERSION = 2
 # A release that knows only version 1 would compute in whatever type it found in the file.
 _VERSION_BY_DTYPE = {"float32": 1, "bfloat16": 2}
 NEW_OUTPUT = "Choose a new --output."
-_RECORD, _WEIGHTS, _JUDGE = "model.json", "weights.safetensors", "judge"
+_RECORD, _WEIGHTS = "model.json", "weights.safetensors"
+_JUDGE, _JUDGE_BASE = "judge", "judge_base"
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +55,7 @@ class SavedModel:
     workdir: Workdir | None = None
     # The data of each run that led to these weights, newest first: see `sharing.training_of`.
     lineage: Sequence[dict[str, Any]] = ()
+    confidence: dict[str, Any] | None = None  # See `paraphrasing/confidence.py`.
 
     def checked_weights(self, method: Method) -> Iterator[tuple[str, np.ndarray]]:
         """The weights, which must be those of its config's method.
@@ -73,9 +76,12 @@ class SavedModel:
                 raise UserError(f"{self.folder} lacks the weight {name}, which its config has.")
 
     def merged(self) -> "SavedModel":
-        """The same model with its adapter, if it has one, added into its base's weights."""
+        """The same model with its adapter, if it has one, added into its base's weights.
+
+        A judge keeps its adapter apart.
+        """
         base = self.config.model
-        if not base.get("lora_rank"):
+        if not base.get("lora_rank") or self.config.method == "judge":
             return self
         config = replace(self.config, {"model.lora_rank": 0, "model.base_sha256": ""})
 
@@ -83,7 +89,7 @@ class SavedModel:
             own = self.checked_weights(methods.build(self.config, self.tokenizer))
             adapter = {name.removeprefix(f"{lora.ADAPTER}/"): array for name, array in own}
             shapes = methods.build(config, self.tokenizer).state_shapes.params
-            with hub.also_needed(self.judge):
+            with hub.also_needed(self.judge and base_of_judge(self.judge)):
                 weights.require_base(base.pretrained, base.base_sha256)
             with weights.opened(base.pretrained, base.blocks) as stored:
                 for name, like in checkpoints.by_name(shapes).items():
@@ -118,6 +124,18 @@ def open_model(path: str | os.PathLike[str]) -> SavedModel:
         return _open_checkpoint(workdir, workdir.checkpoints)
 
 
+def is_model(name: str) -> bool:
+    """Whether `open_model` knows this name's kind. A Hugging Face name or folder is no such."""
+    root = Workdir(ready.located(name)).root
+    parent = Workdir(root.parent)
+    return is_exported(root) or Workdir(root).exists() or (root == parent.best and parent.exists())
+
+
+def base_of_judge(name: str) -> str:
+    """The entailment model under a tuned judge. A plain one is its own."""
+    return open_model(name).config.model.get("pretrained", name) if is_model(name) else name
+
+
 def is_exported(folder: epath.Path) -> bool:
     return (folder / _RECORD).exists()
 
@@ -132,39 +150,68 @@ def export(
     """Writes the model as it is given: with an adapter, that alone."""
     if include_judge and not model.judge:
         raise UserError("This model has no judge to include. See config.decode.judge.")
-    config, base = sharing.without_paths(model.config), model.config.model.get("pretrained")
     # A local folder cannot be named, so a judge is copied in, and a base is sought beside it.
-    include_judge |= bool(model.judge) and not sharing.is_on_the_hub(model.config.decode.judge)
-    if base_is_local := config.model.get("lora_rank") and not sharing.is_on_the_hub(base):
-        config = replace(config, {"model.pretrained": sharing.BESIDE + sharing.last_name(base)})
+    named, base = model.config.decode.judge, model.config.model.get("pretrained")
+    copies_judge = include_judge or (bool(model.judge) and not sharing.can_be_named(named))
     with outputs.drafted(folder, remedy=NEW_OUTPUT) as draft:
-        for name in hub.ENCODER_FILES if include_judge else ():
-            (draft / _JUDGE).mkdir(exist_ok=True)
-            with storage.local_copy(hub.find(model.judge, name)) as file:
-                shutil.copyfile(file, draft / _JUDGE / name)
-        own = model.checked_weights(methods.build(model.config, model.tokenizer))
-        arrays = {name: array.astype(dtype, copy=False) for name, array in own}
-        (draft / TOKENIZER).write_bytes(model.tokenizer.model)
-        (draft / _WEIGHTS).write_bytes(safetensors.numpy.save(arrays))
-        record = {
-            "format_version": _VERSION_BY_DTYPE[dtype],
-            "config": as_json(config),
-            "lineage": model.lineage,
-            "judge_copy_of": config.decode.judge if include_judge else None,
-            "tokenizer_sha256": hashlib.sha256(model.tokenizer.model).hexdigest(),
-            "checksums": {name: int(stored_arrays.checksum(x)) for name, x in arrays.items()},
-        }
-        storage.write_json(draft / _RECORD, record)
-    if base_is_local:
+        if copies_judge:
+            _copy_judge(model.judge, draft, with_base=include_judge)
+        _write(model, draft, dtype, copies_judge)
+    if _has_local_base(model.config):
         log.info(
             f"The adapter needs its base, {base}. Keep that folder, or a link to it, beside the "
             f"export, as {folder.parent / sharing.last_name(base)}."
         )
-    if model.judge and not include_judge:
+    if model.judge and not copies_judge:
         log.info(
-            f"The model names its judge, {model.config.decode.judge}. "
+            f"The model names its judge, {named}. "
             "For use offline or on another machine, --include-judge copies it in."
         )
+
+
+def _write(model: SavedModel, folder: epath.Path, dtype: str, has_judge: bool = False) -> None:
+    config = sharing.without_paths(model.config)
+    if _has_local_base(model.config):
+        beside = sharing.BESIDE + sharing.last_name(model.config.model.pretrained)
+        config = replace(config, {"model.pretrained": beside})
+    own = model.checked_weights(methods.build(model.config, model.tokenizer))
+    arrays = {name: array.astype(dtype, copy=False) for name, array in own}
+    (folder / TOKENIZER).write_bytes(model.tokenizer.model)
+    (folder / _WEIGHTS).write_bytes(safetensors.numpy.save(arrays))
+    record = {
+        "format_version": _VERSION_BY_DTYPE[dtype],
+        "config": as_json(config),
+        "lineage": model.lineage,
+        "confidence": model.confidence,
+        "judge_copy_of": config.decode.judge if has_judge else None,
+        "tokenizer_sha256": hashlib.sha256(model.tokenizer.model).hexdigest(),
+        "checksums": {name: int(stored_arrays.checksum(x)) for name, x in arrays.items()},
+    }
+    storage.write_json(folder / _RECORD, record)
+
+
+def _has_local_base(config: Config) -> bool:
+    return bool(config.model.get("lora_rank")) and not sharing.can_be_named(config.model.pretrained)
+
+
+def _copy_judge(name: str, export: epath.Path, with_base: bool) -> None:
+    if not is_model(name):
+        _copy_encoder(name, export / _JUDGE)
+        return
+    judge = open_model(name)
+    if with_base or _has_local_base(judge.config):
+        _copy_encoder(judge.config.model.pretrained, export / _JUDGE_BASE)
+        config = replace(judge.config, {"model.pretrained": str(export / _JUDGE_BASE)})
+        judge = dataclasses.replace(judge, config=config)
+    (export / _JUDGE).mkdir()
+    _write(judge, export / _JUDGE, "float32")
+
+
+def _copy_encoder(name: str, folder: epath.Path) -> None:
+    folder.mkdir()
+    for file in hub.ENCODER_FILES:
+        with storage.local_copy(hub.find(name, file)) as local:
+            shutil.copyfile(local, folder / file)
 
 
 def _open_checkpoint(workdir: Workdir, folder: epath.Path) -> SavedModel:
@@ -210,6 +257,7 @@ def _open_exported(folder: epath.Path) -> SavedModel:
         str(folder / _JUDGE) if judge == record["judge_copy_of"] else judge,
         hashlib.sha256(json.dumps(record).encode()).hexdigest()[:12],
         lineage=lineage,
+        confidence=record.get("confidence"),
     )
 
 

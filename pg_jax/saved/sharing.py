@@ -28,7 +28,7 @@ def without_paths(config: Config) -> Config:
     changes = {}
     for key, value in flatten(config).items():
         if key in _MODEL_KEYS:
-            changes[key] = f"./{last_name(value)}" if value and not is_on_the_hub(value) else value
+            changes[key] = f"./{last_name(value)}" if value and not can_be_named(value) else value
         elif key in _PATH_KEYS or (isinstance(value, str) and _WHOLE_PATH.match(value)):
             changes[key] = ",".join(map(last_name, split_list(value)))
     return replace(config, changes)
@@ -40,8 +40,10 @@ def training_of(config: Config, credit: str = "") -> dict[str, Any]:
     return {"data": split_list(f"{data.train},{data.monolingual}"), "credit": credit}
 
 
-def is_on_the_hub(model: str) -> bool:
-    return bool(_HUB_NAME.fullmatch(model)) and not storage.path(model).is_dir()
+def can_be_named(model: str) -> bool:
+    """Whether the name means the same on any machine: a ready model's, or one on the hub."""
+    is_on_the_hub = bool(_HUB_NAME.fullmatch(model)) and not storage.path(model).is_dir()
+    return is_on_the_hub or model.startswith(_BUILT_IN)
 
 
 def last_name(path: str) -> str:

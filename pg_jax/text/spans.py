@@ -73,10 +73,11 @@ def joined(places: Iterable[tuple[int, int]]) -> list[Span]:
     return whole
 
 
-def protected(text: str, keep: Sequence[str] = ()) -> Protected:
-    matches = _matches(text, keep)
+def protected(text: str, keep: Sequence[str] = (), with_numbers: bool = True) -> Protected:
+    matches = [m for m in _matches(text, keep) if with_numbers or m.lastgroup != "number"]
     in_order = [match[0] for match in matches if match.lastgroup in _ORDERED]
-    return Protected(sorted(match[0] for match in matches), in_order, numbers.values(text))
+    values = numbers.values(text) if with_numbers else []
+    return Protected(sorted(match[0] for match in matches), in_order, values)
 
 
 def without(text: str, spans: Sequence[Span]) -> str:

@@ -13,6 +13,7 @@ import regex
 import sentencepiece
 
 from pg_jax.errors import UserError
+from pg_jax.text.encoder_tokenizer import EncoderTokenizer
 from pg_jax.text.pretrained_tokenizer import Pretrained
 
 UNKNOWN = 1  # In the vocabularies that are learned here.
@@ -216,5 +217,6 @@ KINDS: dict[str, Any] = {
     "words": Words,
     "copying": CopyingWords,
     "pretrained": Pretrained,
+    "encoder": EncoderTokenizer,
 }
 WORD_KINDS = "words", "copying"

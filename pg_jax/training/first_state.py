@@ -1,5 +1,6 @@
 """The state that a run begins with: its own checkpoint, or else its first weights."""
 
+import functools
 import logging
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -58,15 +59,16 @@ def completed(restored: State | None, config: Config, method: Method, shardings:
         if FROZEN in shapes:
             if not hosts.is_first_host():  # That one checked its copy when it settled the config.
                 weights.require_base(base, config.model.base_sha256)
-            given[FROZEN] = weights.load(base, blocks, shapes[FROZEN], placed[FROZEN])
+            read = method.read_frozen or functools.partial(weights.load, base, blocks)
+            given[FROZEN] = read(shapes[FROZEN], placed[FROZEN])
         if restored:
             return restored._replace(params=restored.params | given)
         if path:
             log.info(f"Starting from the weights of {path}.")
             given |= _saved(path, placed)
-        elif base and FROZEN in shapes:
+        elif blocks and base and FROZEN in shapes:
             given[ADAPTER] = weights.load(base, blocks, shapes[ADAPTER], placed[ADAPTER])
-        elif base:
+        elif blocks and base:
             given = weights.load(base, blocks, shapes, placed)
     state = fresh(method, shardings, config.seed, given)
     if path or not config.model.get("vectors"):

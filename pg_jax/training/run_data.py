@@ -83,7 +83,8 @@ def recipe_of(config: Config, own_tokenizer: bytes | None = None) -> Recipe:
         raise UserError("This config needs data: give --config.data.train=FILES.")
     classes = split_list(config.get("critic", {}).get("labels", ""))
     recipe = Recipe(config.data, config.tokenizer, classes=classes)
-    if start := config.train.init_from:
+    # An encoder's vocabulary has no token for a language, so it takes those of the new data.
+    if (start := config.train.init_from) and config.tokenizer.kind != "encoder":
         return recipe._replace(given_tokenizer=own_tokenizer or open_model(start).tokenizer.model)
     if pretrained := config.model.get("pretrained"):
         return recipe._replace(pretrained_vocabulary=hub.find(pretrained, "tokenizer.json"))

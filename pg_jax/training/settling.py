@@ -8,6 +8,7 @@ from pg_jax.config import Config, flatten, registry, replace, split_list
 from pg_jax.config.keys import Key
 from pg_jax.data.formats import Reading
 from pg_jax.errors import UserError
+from pg_jax.judge import classifiers
 from pg_jax.judge.judge import Judge
 from pg_jax.nn.precision import use_bfloat16
 from pg_jax.pretrained import hub, settings, weights
@@ -138,6 +139,8 @@ def _require_first_weights(config: Config) -> None:
             raise UserError(f"config.model.vectors: there is no file {vectors}.")
     elif pretrained := config.model.get("pretrained"):
         hub.weight_files(pretrained)
+        if config.method == "judge":
+            classifiers.tunable(pretrained)
 
 
 def _require_sentences_to_score(config: Config) -> None:

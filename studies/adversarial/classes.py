@@ -12,7 +12,7 @@ from pg_jax.data.store import Pairs
 from pg_jax.mcwgan.gan import Gan
 from pg_jax.method import Params
 from pg_jax.saved.workdir import Workdir
-from studies.confidence import area_under_curve
+from studies.roc import area_under_curve
 
 
 def critic_area(run: Path) -> float:

@@ -17,6 +17,7 @@ import optax
 from flax.traverse_util import unflatten_dict
 
 from pg_jax import methods
+from pg_jax.lm.decoding import decoder
 from pg_jax.lm.model import LanguageModel
 from pg_jax.method import FROZEN
 from pg_jax.nn.lora import ADAPTER
@@ -38,7 +39,7 @@ def choices(
 ) -> list[trees.Choice]:
     """A trivial output counts as wrong here, since it would take the place of a useful one."""
     tokenizer, by_source = model.tokenizer, defaultdict(list)
-    tag = methods.build(model.config, tokenizer).decoder.difference_tag(difference)
+    tag = decoder(LanguageModel(model.config, tokenizer)).difference_tag(difference)
     for row in labelled:
         by_source[row.source].append(row)
 

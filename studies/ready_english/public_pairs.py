@@ -8,13 +8,9 @@ from collections.abc import Collection, Iterator
 
 from pg_jax.data import readers
 from pg_jax.data.examples import POSITIVE, digest
-from pg_jax.judge import edits
 from pg_jax.judge.checking import check
-from pg_jax.judge.checks import words
 from pg_jax.judge.word_classes import is_content
-
-_MUST_BE_ZERO = ("dropped_words", "added_words", "lost_qualifiers", "gained_qualifiers")
-_ALSO_ZERO = ("changed_prepositions", "repeated_words", "repeated_phrases", "reordering")
+from pg_jax.text.words import words
 
 
 def chosen(spec: str, most: int, excluded: Collection[str] = ()) -> list[tuple[str, str]]:
@@ -34,10 +30,10 @@ def _paraphrases(spec: str) -> Iterator[tuple[str, str]]:
     for example in readers.read(spec):
         # PAWS marks quotations as a parser does, which no user would want to learn.
         if example.label == POSITIVE and not re.search("``|''", example.source + example.target):
-            yield _rejoined(example.source), _rejoined(example.target)
+            yield rejoined(example.source), rejoined(example.target)
 
 
-def _rejoined(text: str) -> str:
+def rejoined(text: str) -> str:
     """PAWS sets punctuation off with spaces."""
     return re.sub(r" (?=[,.;:!?)%]|'s\b)|(?<=[($]) ", "", text)
 
@@ -51,7 +47,4 @@ def _is_instructive(source: str, target: str) -> bool:
     old, new = _full_words(source), _full_words(target)
     if old <= new or new <= old:
         return False
-    found = edits.features(source, target)
-    if any(found[name] for name in _MUST_BE_ZERO + _ALSO_ZERO):
-        return False
-    return next(check([source], [target], judge=None)).passed
+    return next(check([source], [target])).passed

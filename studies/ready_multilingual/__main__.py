@@ -11,7 +11,7 @@ _WARM: dict[str, object] = {
     "train.sample_sentences": 0,
     "decode.beams": 8,
     "decode.difference": 0.1,
-    "decode.judge": "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli",
+    "decode.judge": "ready:judge",
 }
 
 

@@ -6,20 +6,17 @@ import pytest
 
 import pg_jax as package
 from pg_jax.judge import checking
-from pg_jax.judge.judge import Verdict
+from tests.judges import FakeJudge
 
-SOURCES = ["Ship it on monday.", "Close the café.", "Send the bill.", "Call me.", "Pay the bill."]
-OUTPUTS = ["Send it on tuesday.", "Shut the café.", "Send the duck.", "", "Can you pay the bill?"]
+SOURCES = ["Ship it in 3 days.", "Close the café.", "Send the bill.", "Call me.", "Pay the bill."]
+OUTPUTS = ["Send it in 4 days.", "Shut the café.", "Send the duck.", "", "Can you pay the bill?"]
 FILES = "--source=src", "--hypothesis=hyp"
 
 
 @pytest.fixture(autouse=True)
 def files_and_a_judge(tmp_path, monkeypatch):
-    class DoubtsDucks:
-        def verdicts(self, pairs, batch_size, language):
-            return [Verdict(0.99, 0.3 if "duck" in output else 0.8) for _, output in pairs]
-
-    monkeypatch.setattr(checking, "_load", lambda *_: DoubtsDucks())
+    judge = FakeJudge(lambda output: 0.3 if "duck" in output else 0.75)
+    monkeypatch.setattr(checking, "_load", lambda *_: judge)
     monkeypatch.chdir(tmp_path)
     Path("src").write_text("\n".join(SOURCES))
     Path("hyp").write_text("\n".join(OUTPUTS))
@@ -35,21 +32,23 @@ def test_each_line_gets_a_record_and_python_gives_the_same(pg_jax):
     _, out, err = pg_jax("check", *FILES, "--format=jsonl")
     records = list(map(json.loads, out.splitlines()))
     assert [(r["passed"], r["reason"], r["confidence"]) for r in records] == [
-        *[(False, "date", 0), (True, None, 0.8), (False, "meaning", 0.3)],
-        *[(False, "empty", 0), (False, "question", 0)],
+        *[(False, "protected text", 0), (True, None, 0.75), (False, "meaning", 0.3)],
+        *[(False, "empty", 0), (True, None, 0.75)],
     ]
-    assert records == [result._asdict() for result in package.check(SOURCES, OUTPUTS)]
-    assert "1 of 5 passed" in err
+    assert records == [pytest.approx(r._asdict()) for r in package.check(SOURCES, OUTPUTS)]
+    assert "2 of 5 passed" in err
     assert pg_jax("check", *FILES)[1].splitlines()[:2] == [
-        "failed\t0.0000\tdate",
-        "passed\t0.8000\t",
+        "failed\t0.0000\tprotected text",
+        "passed\t0.7500\t",
     ]
 
 
 def test_the_flags_move_the_bar(pg_jax):
     assert reasons(pg_jax, "--min-confidence=0.9")[1:3] == ["meaning", "meaning"]
-    assert reasons(pg_jax, "--min-confidence=0.3")[1:3] == [None, None]
-    assert reasons(pg_jax, "--skip-checks=question,date,meaning") == [None] * 3 + ["empty", None]
+    assert reasons(pg_jax, "--min-confidence=0.2")[1:3] == [None, None]
+    # Where no judge decides, the word lists do.
+    skipped = reasons(pg_jax, "--skip-checks=protected-text,meaning")
+    assert skipped == [None] * 3 + ["empty", "question"]
     assert reasons(pg_jax, "--judge=", "--keep=close")[1:3] == ["protected text", None]
 
 
@@ -79,6 +78,31 @@ def test_a_mistake_is_named_before_any_record(pg_jax, flags, message):
     assert (status, out) == (2, "") and message in err
 
 
+@pytest.mark.parametrize(
+    ("source", "output", "reason"),
+    [
+        ("The key is not found.", "The key is missing.", None),
+        ("It takes 14 days.", "It takes two weeks.", None),
+        ("It takes 14 days.", "It takes 2 weeks.", None),
+        ("Sales rose 12 percent.", "Sales were up 12%.", None),
+        ("It seats 1,000 people.", "It holds 1000 people.", None),
+        ("It takes 14 days.", "You must wait 15 days.", "protected text"),
+        ("It costs $4.50.", "The thing costs $5.40.", "protected text"),
+        ("Hello, {name}.", "Hi, {user}.", "protected text"),
+        ("Run `make all` first.", "First run `make`.", "protected text"),
+        ("See https://a.example/b.", "Look at https://a.example/c.", "protected text"),
+    ],
+)
+def test_beside_a_judge_only_a_certain_fault_fails(source, output, reason):
+    assert next(package.check([source], [output])).reason == reason
+
+
+def test_an_error_names_the_argument_in_python_and_the_flag_in_a_shell(pg_jax):
+    with pytest.raises(package.UserError, match=r"^skip_checks cannot skip '--a-b'"):
+        package.check([], [], skip_checks="--a-b")
+    assert "pg-jax: --skip-checks cannot" in pg_jax("check", *FILES, "--skip-checks=a")[2]
+
+
 def test_python_streams_and_gives_all_that_precedes_a_mistake():
     assert next(package.check(itertools.repeat("Close it."), itertools.repeat("Shut it."))).passed
     results = package.check(["Close it.", "Go."], ["Shut it."])
@@ -90,7 +114,7 @@ def test_python_streams_and_gives_all_that_precedes_a_mistake():
 def test_score_gains_a_column_only_when_asked(pg_jax):
     report = json.loads(pg_jax("score", *FILES, "--judge", "--format=json")[1])
     ours, copied = (row["scores"]["confidence"] for row in report["rows"])
-    assert (ours, copied) == pytest.approx(((0.8 + 0.3) / 5, 0.8))
+    assert (ours, copied) == pytest.approx(((2 * 0.75 + 0.3) / 5, 0.75))
     assert "Confidence" in pg_jax("score", *FILES, "--judge")[1]
     assert "Confidence" not in pg_jax("score", *FILES)[1]
 

@@ -9,8 +9,8 @@ from pg_jax.decoding.batching import filled
 from pg_jax.decoding.refilling import refilled
 from pg_jax.decoding.sampling import Sampling, begin, extend, sample
 from pg_jax.decoding.search import Search
+from tests.baselines.test_baselines import tiny
 from tests.helpers import first_logits, make_pairs, randomised, toy_tokenizer
-from tests.methods.test_baselines import tiny
 
 ROWS, SIZE, STEPS = 23, 4, 12
 

@@ -11,6 +11,7 @@ from pg_jax.data import toy
 from pg_jax.decoding.copying import copying_decoder
 from pg_jax.saved.model import open_model
 from tests.helpers import first_logits, next_logits
+from tests.judges import FakeJudge
 
 TEXT = "My dad buys a boat again."
 ENGLISH = sorted({e.source for e in toy.translations(100) if e.source_lang == "en"})
@@ -78,30 +79,21 @@ def test_a_precision_that_cannot_be_had_is_refused(tiny_run):
         Paraphraser.load(tiny_run, "int4")
 
 
-class Judge:
-    def __init__(self, accepts):
-        self.accepts, self.seen = accepts, []
-
-    def verdicts(self, pairs, batch_size, least, language, of_pivots):
-        self.seen += [output for _, output in pairs]
-        return [(0.99, 0.99) if self.accepts(output) else (0.1, 0.1) for _, output in pairs]
-
-
 def test_only_as_many_outputs_are_judged_as_are_needed_and_the_best_first(tiny_run):
-    model = rebuilt(tiny_run, judge=(judge := Judge(lambda _: True)))
+    model = rebuilt(tiny_run, judge=(judge := FakeJudge(lambda _: 0.99)))
     (best_two,) = model.paraphrase([TEXT], n=2, beams=8)
     assert judge.seen == best_two
     assert best_two == model.paraphrase([TEXT], n=8, beams=8)[0][:2]
-    judge.accepts = lambda output: output not in best_two
+    judge.chance_of = lambda output: 0.1 if output in best_two else 0.99
     (others,) = model.paraphrase([TEXT], n=2, beams=8)
     assert len(others) == 2 and not set(others) & set(best_two)
 
 
 def test_beams_come_first_and_samples_only_for_what_they_leave_open(tiny_run):
-    model = rebuilt(tiny_run, {"decode.beams_first": 4}, judge := Judge(lambda _: True))
+    model = rebuilt(tiny_run, {"decode.beams_first": 4}, judge := FakeJudge(lambda _: 0.99))
     searched, unsought = next(model.generate([TEXT], n=2, beams=4)), model.generate([TEXT], n=2)
     assert next(unsought) == searched and len(searched.paraphrases) == 2
-    judge.accepts = lambda _: False
+    judge.chance_of = lambda _: 0.1
     (refused,) = model.generate([TEXT], n=2)
     assert not refused.paraphrases and refused.rejected.total() == 4 + 5 * 4
     (sampled,) = model.generate([TEXT], n=2, temperature=1.0)

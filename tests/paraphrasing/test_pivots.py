@@ -5,7 +5,6 @@ import pytest
 from pg_jax import Paraphraser, methods
 from pg_jax.config import replace
 from pg_jax.data import toy
-from pg_jax.judge import confidence
 from pg_jax.saved.model import open_model
 
 TEXT = "My dad buys a boat again."
@@ -40,27 +39,25 @@ def test_the_first_outputs_are_true_paraphrases(model):
     assert len(right) > 20 and statistics.mean(right) >= 0.9
 
 
-def test_the_gains_are_those_of_the_models_own_translations(model, plain, monkeypatch):
+def test_the_gains_are_those_of_the_models_own_translations(model, plain):
     def log_probs(text, lang, to, beams=40):
         (result,) = plain.generate([text], n=beams, beams=beams, lang=lang, to=to, raw=True)
         tokens = plain._rewriter._tokenizer.encode([p.text for p in result.paraphrases])
         found = zip(result.paraphrases, tokens, strict=True)
         return {p.text: p.score * (len(ids) + 1) for p, ids in reversed(list(found))}
 
-    def scores(feature):
-        fits = {confidence.PIVOTS: confidence.Fit(0.0, {feature: 1.0})}
-        monkeypatch.setattr(confidence, "shipped", lambda: fits)
-        return next(model.generate([TEXT], n=1)).paraphrases[0]
-
     pivots = {to: [*log_probs(TEXT, "en", to, beams=4)][-1] for to in ("de", "es")}
-    output, gain = scores("meaning_gain")
+    ((output,),) = model.paraphrase([TEXT], n=1)
+    (found,) = model.likelihoods([(TEXT, output)], "en")
     there = [
         log_probs(output, "en", to)[p] - log_probs(TEXT, "en", to)[p] for to, p in pivots.items()
     ]
-    assert gain == pytest.approx(statistics.mean(there), abs=1e-3)
-    output, gain = scores("fluency_gain")
+    assert found["meaning_gain"] == pytest.approx(statistics.mean(there), abs=1e-3)
     back = [log_probs(p, lang, "en") for lang, p in pivots.items()]
-    assert gain == pytest.approx(statistics.mean(b[output] - b[TEXT] for b in back), abs=1e-3)
+    gains = [own[output] - own[TEXT] for own in back]
+    assert found["fluency_gain"] == pytest.approx(statistics.mean(gains), abs=1e-3)
+    assert found["fluency_shift"] == pytest.approx(statistics.mean(map(abs, gains)), abs=1e-3)
+    assert found["backward"] == pytest.approx(log_probs(output, "en", "en")[TEXT], abs=1e-3)
 
 
 def test_round_trips_add_outputs_and_every_one_is_accounted_for(model):

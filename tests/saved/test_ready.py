@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from pg_jax import Paraphraser, UserError, config, ready
-from pg_jax.judge import confidence
+from pg_jax import Paraphraser, UserError, check, config, ready
+from pg_jax.paraphrasing.confidence import Fit
 from pg_jax.saved.description import describe
 from pg_jax.saved.model import open_model
 from pg_jax.text.folding import fold
@@ -27,7 +27,30 @@ def test_the_multilingual_model_is_small_and_has_the_defaults_of_its_config():
     assert sum(file.stat().st_size for file in Path(model.folder).iterdir()) < 15_000_000
     assert model.config.decode.to_dict() == config.load("lm:mined").decode.to_dict()
     assert set(model.tokenizer.languages) == {"en", "es", "fr", "de"}
-    assert confidence.with_pivots(model.config.decode.judge) in confidence.shipped()
+
+
+@pytest.mark.parametrize("name", [ready.ENGLISH, ready.MULTILINGUAL])
+def test_each_has_a_confidence_that_was_fitted_with_its_own_judge(name):
+    model = open_model(name)
+    assert model.judge == ready.JUDGE and Fit.of(model.confidence, model.config.decode).likelihoods
+
+
+def test_the_judge_is_small_and_has_the_settings_of_its_config():
+    model, shipped = open_model(ready.JUDGE), config.load("judge:ready")
+    assert sum(file.stat().st_size for file in Path(model.folder).iterdir()) < 8_000_000
+    assert model.config.decode == shipped.decode and model.config.optimizer == shipped.optimizer
+    assert model.config.train.steps == shipped.train.steps
+
+
+@pytest.mark.slow
+def test_the_judge_vets_rewrites_that_it_was_not_trained_on():
+    lines = (ROOT / "tests/cases/llm-rewrites.tsv").read_text().splitlines()[1:]
+    sources, outputs, labels = zip(*(line.split("\t") for line in lines), strict=True)
+    passed = {result.hypothesis: result.passed for result in check(sources, outputs)}
+    assert (
+        sum(passed[o] == (label == "good") for o, label in zip(outputs, labels, strict=True)) >= 20
+    )
+    assert not passed["Take the tablet every other day."]
 
 
 def test_another_language_chooses_the_multilingual_model():
@@ -45,7 +68,7 @@ def test_with_no_model_it_translates_and_needs_no_download(tmp_path):
 
 def test_an_unknown_ready_model_is_refused_with_the_names_of_the_others():
     with pytest.raises(
-        UserError, match=r"no model ready:\.\./ready/english.*: ready:english, ready:multi"
+        UserError, match=r"no model ready:\.\./ready/english.*: ready:english, ready:judge, "
     ):
         Paraphraser.load("ready:../ready/english")
     assert ready.located("./ready:english") == "./ready:english"
@@ -56,10 +79,9 @@ def test_offline_it_names_both_models_to_fetch(tmp_path):
     env |= {"HF_HUB_CACHE": str(tmp_path)}
     command = [sys.executable, "-m", "pg_jax", "generate", "The lift is broken."]
     done = subprocess.run(command, env=env, capture_output=True, text=True)
-    settings = open_model("ready:english").config
     assert done.returncode == 69
-    for name in (settings.model.pretrained, settings.decode.judge):
-        assert f"hf download {name} " in done.stderr
+    for name in (ready.ENGLISH, ready.JUDGE):
+        assert f"hf download {open_model(name).config.model.pretrained} " in done.stderr
 
 
 def test_the_quick_starts_sentences_are_in_no_training_data():

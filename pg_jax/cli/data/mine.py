@@ -42,7 +42,8 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _mine(arguments: argparse.Namespace, path: epath.Path) -> Counter[str]:
     from pg_jax.data import readers
-    from pg_jax.judge.judge import MULTILINGUAL, Judge
+    from pg_jax.judge.classifiers import MULTILINGUAL
+    from pg_jax.judge.judge import Judge
     from pg_jax.nn import quantization
     from pg_jax.paraphrasing.mining import candidates, selection, substitutions
     from pg_jax.paraphrasing.mining.round_trips import RoundTrips

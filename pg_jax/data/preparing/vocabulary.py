@@ -10,7 +10,7 @@ from pg_jax.data.ordering import scramble
 from pg_jax.data.preparing.corpus import Corpus
 from pg_jax.data.preparing.prepared import Recipe
 from pg_jax.text.languages import require_known
-from pg_jax.text.tokenizers import KINDS, Pretrained, Tokenizer
+from pg_jax.text.tokenizers import KINDS, Tokenizer
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ def learn(recipe: Recipe, corpora: Sequence[Corpus], languages: list[str]) -> To
         require_known(languages, tokenizer.languages)
         return tokenizer
     if recipe.pretrained_vocabulary:
-        return Pretrained.adopt(recipe.pretrained_vocabulary, languages, size)
+        return kind.adopt(recipe.pretrained_vocabulary, languages, size)
     counts: Counter[str] = Counter()
     for corpus in corpora:
         for (a, b, _), count in corpus.counts().items():

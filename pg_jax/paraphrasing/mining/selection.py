@@ -8,10 +8,11 @@ from etils import epath
 
 from pg_jax.data.examples import MINED
 from pg_jax.data.formats.tables import write_row
-from pg_jax.judge import checks, edits
-from pg_jax.judge.agreement import disagrees
-from pg_jax.judge.judge import Judge
+from pg_jax.judge import checks
+from pg_jax.judge.judge import Judge, chance
+from pg_jax.judge.trivial import is_trivial
 from pg_jax.paraphrasing.mining.candidates import Candidate
+from pg_jax.paraphrasing.mining.inflections import disagrees
 
 _COLUMNS = "source", "target", "source_lang", "target_lang", "label"
 _PAIRS_AT_ONCE = 64
@@ -33,7 +34,7 @@ def by_judge(
     candidates: Iterator[Candidate], judge: Judge, least: float, left_out: Counter[str]
 ) -> Iterator[Candidate]:
     while chunk := list(itertools.islice(candidates, _PAIRS_AT_ONCE)):
-        found = judge.agreement([(c.source, c.target) for c in chunk], _PAIRS_AT_ONCE, least)
+        found = chance(judge.log_odds([(c.source, c.target) for c in chunk], _PAIRS_AT_ONCE))
         kept = [c for c, agreement in zip(chunk, found, strict=True) if agreement >= least]
         left_out["meaning"] += len(chunk) - len(kept)
         yield from kept
@@ -59,4 +60,4 @@ def _fault(candidate: Candidate, least_pivots: int) -> str | None:
     word_checks = checks.Checks(source, (language, language), (), lambda _: False, _SKIPPED)
     if fault := word_checks.fault(target):
         return fault
-    return "trivial" if language == "en" and edits.is_trivial(source, target) else None
+    return "trivial" if language == "en" and is_trivial(source, target) else None

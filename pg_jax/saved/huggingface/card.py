@@ -58,7 +58,7 @@ def text(model: SavedModel, layout: str) -> str:
     base, rank = config.model.pretrained, config.model.lora_rank
     facts = {"library_name": "transformers", "pipeline_tag": "text-generation"}
     front = facts | {"language": list(languages), "tags": ["paraphrase", "pg-jax"]}
-    if "/" in base and sharing.is_on_the_hub(base):
+    if "/" in base and sharing.can_be_named(base):
         front["base_model"] = base
     adapter = f" by a merged adapter of rank {rank}" if rank else ""
     return _CARD.format(

@@ -8,14 +8,14 @@ from etils import epath
 from safetensors.numpy import load_file, save_file
 
 from pg_jax import Paraphraser, UserError, config, methods
-from pg_jax.judge import confidence
 from pg_jax.judge.encoder import embed
-from pg_jax.judge.judge import MULTILINGUAL, Judge
+from pg_jax.judge.judge import Judge, chance
 from pg_jax.pretrained import hub
 from pg_jax.saved.model import export, open_model
 from pg_jax.saved.workdir import Workdir
 from pg_jax.train import train_run
 from tests.helpers import ROOT, write_byte_tokenizer
+from tests.judges import FakeJudge
 
 TEXT = "My dad buys a boat again."
 ROBERTA = {
@@ -56,13 +56,13 @@ def folder(tmp_path):
     return folder
 
 
-def load(name):
-    return Judge(str(name))
+def agreement(name, pairs):
+    return chance(Judge(str(name)).log_odds(pairs, 4)).tolist()
 
 
 @pytest.mark.slow
 def test_the_chances_equal_those_of_transformers():
-    name = config.load("lm:quickstart").decode.judge
+    name = "cross-encoder/nli-MiniLM2-L6-H768"
     pairs = [
         ("The lift is broken.", "The lift is out of order."),
         ("Ann paid Bo $5 at the café.", "Bo paid Ann $5 at the café."),
@@ -72,31 +72,16 @@ def test_the_chances_equal_those_of_transformers():
     peer = [ROOT / ".venv-peers/bin/python", ROOT / "benchmarks/peers/entailment.py", name]
     both_ways = json.dumps([side for pair in pairs for side in (pair, pair[::-1])])
     theirs = json.loads(subprocess.check_output(peer, input=both_ways, text=True))
-    ours = load(name).agreement(pairs, 4)
+    ours = agreement(name, pairs)
     np.testing.assert_allclose(ours, np.reshape(theirs, (-1, 2)).min(axis=1), atol=1e-4)
     assert ours[0] > 0.5 > ours[2]
 
 
 def test_agreement_is_mutual_and_none_is_given_to_text_that_was_not_read_whole(folder):
     pairs = [("one", "two"), ("two", "one"), ("one", "three"), ("one", "long " * 30)]
-    there, back, other, too_long = load(folder).agreement(pairs, 4)
+    there, back, other, too_long = agreement(folder, pairs)
     assert 0 < there == back != other and too_long == 0
-    assert load(folder).agreement([], 4) == []
-
-
-def test_confidence_is_the_agreement_until_weights_are_fitted_for_that_judge(folder, monkeypatch):
-    fit = confidence.Fit(1.0, {"entailment_lesser": 2.0})
-    monkeypatch.setattr(confidence, "shipped", lambda: {"fitted": fit})
-    pairs = [("one", "two"), ("one", "long " * 30)]
-    (agreement, unfitted), _ = load(folder).verdicts(pairs, 4)
-    judge, odds = Judge(str(folder), copy_of="fitted"), np.e * (agreement / (1 - agreement)) ** 2
-    assert judge.verdicts(pairs, 4) == [(agreement, pytest.approx(odds / (1 + odds))), (0, 0)]
-    assert judge.verdicts(pairs, 4, language="de")[0].confidence == unfitted == agreement
-    fits = {confidence.with_pivots("it"): confidence.Fit(0.0, {"meaning_gain": np.log(3)})}
-    monkeypatch.setattr(confidence, "shipped", lambda: fits)
-    judge, of_pivots = Judge(str(folder), copy_of="it"), [{"meaning_gain": 1.0}] * 2
-    found = judge.verdicts(pairs, 4, language="de", of_pivots=of_pivots)
-    assert found == [(agreement, pytest.approx(0.75)), (0, 0)]
+    assert agreement(folder, []) == []
 
 
 def test_an_encoders_norms_may_be_named_gamma_and_beta(folder, tmp_path):
@@ -153,42 +138,58 @@ def test_a_run_names_its_judge_and_an_export_holds_a_local_one(
     train_run(strict, str(copy))  # Nor does training, once the judge has been checked.
 
 
-def test_the_judge_rejects_and_ranks(tiny_run):
-    class LikesFathers:
-        def verdicts(self, pairs, batch_size, least, language, of_pivots):
-            found = [0.9999 if "father" in o else 0.91 if "dad" in o else 0.89 for _, o in pairs]
-            return [(chance, chance) for chance in found]
+def judged_by(run, judge, keys=None, confidence=None):
+    workdir = Workdir(run)
+    settings = config.replace(workdir.config(), {"decode.judge": "fake"} | (keys or {}))
+    method, params = methods.build(settings, workdir.tokenizer()), Paraphraser.load(run).params
+    parts = settings, workdir.tokenizer(), method, params
+    return Paraphraser(*parts, lambda: judge, confidence=confidence)
 
-    workdir = Workdir(tiny_run)
-    settings, tokenizer = workdir.config(), workdir.tokenizer()
-    method, params = methods.build(settings, tokenizer), Paraphraser.load(tiny_run).params
-    model = Paraphraser(settings, tokenizer, method, params, LikesFathers)
-    (result,) = model.generate([TEXT], n=30)
+
+def confidences(model, text=TEXT, **options):
+    # Beams can all share one subject, and which it is depends on the processor.
+    (result,) = model.generate([text], n=30, **options)
+    return {p.confidence and round(p.confidence, 4) for p in result.paraphrases}
+
+
+def test_the_judge_rejects_and_ranks(tiny_run):
+    judge = FakeJudge(lambda o: 0.9999 if "father" in o else 0.51 if "dad" in o else 0.49)
+    (result,) = judged_by(tiny_run, judge).generate([TEXT], n=30)
     subjects = ["father" if "father" in p.text else "dad" for p in result.paraphrases]
     assert subjects == sorted(subjects, reverse=True) and set(subjects) == {"father", "dad"}
     assert all("father" in p.text or "dad" in p.text for p in result.paraphrases)
 
 
-def test_min_confidence_takes_the_place_of_the_models_threshold(tiny_run):
-    class DoubtsDads:
-        def verdicts(self, pairs, batch_size, least, language, of_pivots):
-            return [(0.95, 0.4) if "dad" in output else (0.5, 0.7) for _, output in pairs]
+def test_the_threshold_is_the_callers_or_else_the_models_or_else_the_judges(tiny_run):
+    judge = FakeJudge(lambda output: 0.4 if "dad" in output else 0.7)
+    model = judged_by(tiny_run, judge)
+    assert confidences(model) == {0.7} and confidences(model, raw=True) == {None}
+    both = confidences(model, min_confidence=0.3)
+    assert both == confidences(model, skip_checks=["meaning"]) == {0.4, 0.7}
+    assert max(confidences(model, f"{TEXT} {TEXT}")) == 0.49
 
-    def confidences(text=TEXT, **options):
-        # Beams can all share one subject, and which it is depends on the processor.
-        (result,) = model.generate([text], n=30, **options)
-        return {paraphrase.confidence for paraphrase in result.paraphrases}
+    judge.min_confidence = 0.3
+    assert confidences(model) == both
+    model = judged_by(tiny_run, judge, {"decode.min_confidence": 0.6})
+    assert confidences(model) == {0.7} and confidences(model, min_confidence=0) == both
 
-    workdir = Workdir(tiny_run)
-    settings = config.replace(workdir.config(), {"decode.judge": MULTILINGUAL})
-    method, params = methods.build(settings, workdir.tokenizer()), Paraphraser.load(tiny_run).params
-    model = Paraphraser(settings, workdir.tokenizer(), method, params, DoubtsDads)
-    assert confidences() == {0.4} and confidences(min_confidence=0.6) == {0.7}
-    assert confidences(min_confidence=0.3) == confidences(skip_checks=["meaning"]) == {0.4, 0.7}
-    assert max(confidences(f"{TEXT} {TEXT}", min_confidence=0.6)) == pytest.approx(0.49)
-    assert confidences(raw=True) == {None}
+    # A model that was saved with a plain judge and a low threshold still needs its agreement.
+    judge.is_tuned = False
+    assert not confidences(model)
+    judge.reads = lambda language: False
+    assert confidences(model) == {None}
+    with pytest.raises(UserError, match="a judge that reads en"):
+        confidences(model, min_confidence=0.5)
 
-    settings = config.replace(settings, {"decode.min_confidence": 0.6})
-    model = Paraphraser(settings, workdir.tokenizer(), method, model.params, DoubtsDads)
-    assert confidences() == {0.7} and confidences(raw=True) == {None}
-    assert confidences(min_confidence=0) == confidences(skip_checks=["meaning"]) == {0.4, 0.7}
+
+def test_a_models_own_weights_combine_the_judge_with_its_likelihoods(tiny_run):
+    judge, decode = FakeJudge(lambda _: 0.75), {"judge": "fake", "pivots": 0}
+    fit = {"intercept": 1.0, "judge": 2.0, "likelihoods": {"forward": 0.5}, "decode": decode}
+    model = judged_by(tiny_run, judge, confidence=fit)
+    (best,) = next(model.generate([TEXT], n=1, beams=4, min_confidence=0)).paraphrases
+    raw = dict(next(model.generate([TEXT], n=8, beams=8, raw=True)).paraphrases)
+    (tokens,) = Workdir(tiny_run).tokenizer().encode([best.text])
+    odds = np.exp(1 + 0.5 * raw[best.text] * (len(tokens) + 1)) * 3**2
+    assert best.confidence == pytest.approx(odds / (1 + odds), abs=1e-3)
+    for change in ({"decode.judge": "another"}, {"decode.pivots": 1}):
+        assert confidences(judged_by(tiny_run, judge, change, fit)) == {0.75}

@@ -3,7 +3,7 @@
 "You are tired." is "Estás cansado.", "Está cansada." and "Estáis cansados." alike.
 """
 
-from pg_jax.judge.checks import words
+from pg_jax.text.words import words
 
 # Within a line, one pronoun may stand for another.
 _PERSONS = {

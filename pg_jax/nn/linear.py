@@ -1,9 +1,8 @@
-"""The Transformer's linear layer. Its matrix may be quantized, and may have a LoRA adapter."""
+"""The Transformers' linear layer. Its matrix may be quantized, and may have a LoRA adapter."""
 
 import flax.linen as nn
 import jax
 
-from pg_jax.lm.transformer_config import TransformerConfig
 from pg_jax.nn import lora, quantization
 from pg_jax.nn.scan import kept
 
@@ -11,18 +10,20 @@ INIT = nn.initializers.normal(0.02)
 
 
 class Linear(nn.Module):
-    config: TransformerConfig
     features: int
+    biased: bool = True
+    lora_rank: int = 0
+    large_bias: bool = False  # It is then added in float32.
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         # Outputs by inputs: a CPU multiplies a few rows by this layout faster.
         kernel = quantization.weight(self, "kernel", INIT, (self.features, x.shape[-1]))
         y = quantization.project(x, kernel)
-        if self.config.lora_rank:
-            y += lora.correction(self, x, self.features, self.config.lora_rank)
+        if self.lora_rank:
+            y += lora.correction(self, x, self.features, self.lora_rank)
         y = kept(y)
-        if self.name in self.config.traits.biased:
+        if self.biased:
             bias = self.param("bias", nn.initializers.zeros, (self.features,))
-            y += bias if self.config.traits.large_biases else bias.astype(y.dtype)
+            y += bias if self.large_bias else bias.astype(y.dtype)
         return y

@@ -10,7 +10,7 @@ import pytest
 
 from pg_jax.paraphrasing.documents.prose import messages
 
-CASES = Path(__file__).parents[1] / "cases"
+CASES = Path(__file__).parents[2] / "cases"
 SITES = sorted(Path(__file__).with_name("sites").iterdir())
 
 

@@ -1,0 +1,58 @@
+"""What a model's own probabilities say of its outputs, directly and through pivots.
+
+A model that was trained on translations has seldom or never gone from a language to itself, and
+there it prefers a copy with one mistake. Its translating directions know better (Mallinson et al.
+2017).
+"""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+
+import numpy as np
+
+Ids = Sequence[int]
+# (sources, targets, direction) -> each log P(target | source), summed over the tokens
+Score = Callable[[Sequence[Ids], Sequence[Ids], tuple[str, str]], np.ndarray]
+
+DIRECT = ("length", "forward", "backward", "fluency")
+THROUGH_PIVOTS = ("meaning_gain", "fluency_gain", "fluency_shift")
+
+
+def likelihoods(
+    score: Score,
+    language: str,
+    inputs: Sequence[Ids],
+    outputs: Sequence[Ids],
+    translations: Mapping[str, Sequence[Ids]],
+    wanted: Collection[str],
+) -> list[dict[str, float]]:
+    """For each input and output. `translations` has the inputs in each pivot language.
+
+    length         the log of the input's number of tokens, which the sums below grow with
+    forward        log P(output | input)
+    backward       log P(input | output)
+    fluency        log P(output) - log P(input), each after an empty input
+    meaning_gain   log P(translation | output) - log P(translation | input), a mean over pivots
+    fluency_gain   log P(output | translation) - log P(input | translation), likewise
+    fluency_shift  the mean size of that difference
+    """
+    found = {"length": np.log([len(ids) + 1 for ids in inputs])}
+    own, both = (language, language), [*outputs, *inputs]
+    if "forward" in wanted:
+        found["forward"] = score(inputs, outputs, own)
+    if "backward" in wanted:
+        found["backward"] = score(outputs, inputs, own)
+    if "fluency" in wanted:
+        found["fluency"] = _gain(score([[]] * len(both), both, own))
+    meaning, fluency = [], []
+    for pivot, translated in translations.items():
+        twice = [*translated, *translated]
+        meaning.append(_gain(score(both, twice, (language, pivot))))
+        fluency.append(_gain(score(twice, both, (pivot, language))))
+    if translations:
+        means = (np.mean(gains, axis=0) for gains in (meaning, fluency, np.abs(fluency)))
+        found |= zip(THROUGH_PIVOTS, means, strict=True)
+    return [{name: float(x[i]) for name, x in found.items()} for i in range(len(inputs))]
+
+
+def _gain(of_outputs_and_inputs: np.ndarray) -> np.ndarray:
+    return np.subtract(*of_outputs_and_inputs.reshape(2, -1))
