@@ -44,7 +44,7 @@ def _table(title: str, keys: Keys) -> str:
     rows = [f"\n## {title}"] + ["\n| Key | Default | Meaning |\n|---|---|---|"] * bool(keys)
     for name, key in keys.items():
         mark = " ‡" if callable(key.may_change) else " †" * key.may_change
-        default = str(key.default).lower()
+        default = key.default if isinstance(key.default, str) else str(key.default).lower()
         rows.append(f"| `{name}`{mark} | {default and f'`{default}`'} | {key.help} |")
     return "\n".join(rows) + "\n"
 

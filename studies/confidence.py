@@ -95,9 +95,9 @@ def run(flags: argparse.Namespace) -> None:
         tested_N = log_odds(parameters, np.stack([*found.values()], axis=1))
         report(flags.test.name, found["judge"], tested_N, np.array([row.right for row in rows]))
     weights = dict(zip(["intercept", *found], parameters.round(4).tolist(), strict=True))
-    stored = Fit(weights.pop("intercept"), weights.pop("judge"), weights).stored(
-        saved.config.decode
-    )
+    intercept, of_the_judge = weights.pop("intercept"), weights.pop("judge")
+    pivots = saved.config.decode.pivots
+    stored = Fit(intercept, of_the_judge, weights, judge.sha256, pivots)._asdict()
     print(json.dumps(stored))
     if flags.write:
         record = saved.folder / "model.json"

@@ -31,7 +31,7 @@ DEBERTA = {
 class FakeJudge:
     """`chance_of(output)` is its verdict. It notes each output that it sees."""
 
-    is_tuned, min_confidence = True, 0.5
+    is_tuned, min_confidence, sha256 = True, 0.5, "fake"
 
     def __init__(self, chance_of):
         self.chance_of, self.seen = chance_of, []

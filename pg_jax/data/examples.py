@@ -6,6 +6,8 @@ from typing import NamedTuple
 POSITIVE, NEGATIVE = "1", "0"
 MINED = "mined"  # A positive pair that was made from translations alone.
 SAME_MEANING = (POSITIVE, MINED)
+# The labels that a judge learns from.
+RIGHT, WRONG = (POSITIVE, "right", "good", "trivial"), (NEGATIVE, "wrong", "bad")
 MAX_LANGUAGES = MAX_LABELS = 256
 
 

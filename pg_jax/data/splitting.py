@@ -12,7 +12,7 @@ import numpy as np
 import scipy.sparse
 from etils import epath
 
-from pg_jax.data.examples import SAME_MEANING, Example, digest
+from pg_jax.data.examples import NEGATIVE, RIGHT, SAME_MEANING, WRONG, Example, digest
 from pg_jax.data.formats.tables import write_row
 from pg_jax.data.ordering import scramble
 from pg_jax.data.readers import without_warnings
@@ -21,6 +21,8 @@ from pg_jax.text.folding import fold
 
 PARTS = ("train", "validation", "test", "withheld")
 _SMALL_UNIT = 20
+# These labels join a pair's sentences into a group. A wrong rewrite stays with its source.
+_JOINING = {*SAME_MEANING, *RIGHT, *WRONG} - {NEGATIVE}
 # Each column that is written, and the field of `Example` that fills it.
 _TEXT_COLUMNS = {"text": "target", "language": "target_lang"}
 _PAIR_COLUMNS = {name: name for name in ("source", "target", "source_lang", "target_lang", "label")}
@@ -44,12 +46,12 @@ def split(
         other_columns.update((name, "") for name, _ in others)
         sentences.extend((digest(fold(source or target)), digest(fold(target))))
         images.append(digest(image))
-        traits.extend((label in SAME_MEANING, source_lang != target_lang, not source))
+        traits.extend((label.lower() in _JOINING, source_lang != target_lang, not source))
     if not sentences:
         raise UserError("The filters leave no example to split.")
     sentence_Nx2 = np.frombuffer(sentences, np.uint64).reshape(-1, 2)
     image_N = np.frombuffer(images, np.uint64)
-    positive_N, translated_N, text_N = np.frombuffer(traits, bool).reshape(-1, 3).T
+    joins_N, translated_N, text_N = np.frombuffer(traits, bool).reshape(-1, 3).T
     has_images = image_N.all()
     by = by or ("image" if has_images else "sentence" if translated_N.any() else "group")
     if by == "image" and not has_images:
@@ -57,7 +59,7 @@ def split(
     if text_N.any() and not text_N.all():
         raise UserError("Some files hold pairs and some plain text. Split each kind by itself.")
     log.info(f"Splitting by {by}.")
-    part_N = _assign(sentence_Nx2, image_N, positive_N, sizes, by, seed)
+    part_N = _assign(sentence_Nx2, image_N, joins_N, sizes, by, seed)
     columns = _CAPTION_COLUMNS if image_N.any() else _PAIR_COLUMNS
     with without_warnings():
         _write(read(), part_N, paths, _TEXT_COLUMNS if text_N.any() else columns, other_columns)
@@ -67,7 +69,7 @@ def split(
 def _assign(
     sentence_Nx2: np.ndarray,
     image_N: np.ndarray,
-    positive_N: np.ndarray,
+    joins_N: np.ndarray,
     sizes: dict[str, float],
     by: str,
     seed: int,
@@ -76,7 +78,7 @@ def _assign(
     keys, unit_Nx2 = np.unique(sentence_Nx2, return_inverse=True)
     keys = scramble(scramble(keys) + np.uint64(seed))
     if by == "group":
-        edges = np.ones(positive_N.sum(), bool), unit_Nx2[positive_N].T
+        edges = np.ones(joins_N.sum(), bool), unit_Nx2[joins_N].T
         graph = scipy.sparse.coo_array(edges, shape=(len(keys), len(keys)))
         _, group_of = scipy.sparse.csgraph.connected_components(graph, directed=False)
         keys, unit_Nx2 = keys[np.unique_all(group_of).indices], group_of[unit_Nx2]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pg_jax.data.examples import NEGATIVE, POSITIVE
+from pg_jax.data.examples import RIGHT, WRONG
 from pg_jax.data.feeding import Feed
 from pg_jax.data.ordering import shuffle
 from pg_jax.data.store import TokenStore
@@ -14,7 +14,6 @@ from pg_jax.decoding.batching import padded
 from pg_jax.errors import UserError
 from pg_jax.parallel.host_slice import HostSlice
 
-RIGHT, WRONG = (POSITIVE, "right", "good", "trivial"), (NEGATIVE, "wrong", "bad")
 MARKERS = 3  # [CLS] source [SEP] target [SEP]
 _SORTED_BATCHES = 24  # This many are drawn at once and sorted by length, to save padding.
 _WIDTH_STEP = 8  # Each width costs a compilation, so wide batches have twice this step.

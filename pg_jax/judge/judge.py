@@ -1,5 +1,7 @@
 """Asks a judge how likely it is that a paraphrase is right."""
 
+import functools
+import hashlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,16 +27,25 @@ class Judge:
     def __init__(self, name: str, precision: str = "float32"):
         """`name` is `ready:judge`, a run or an export; or a plain model's hub name or folder."""
         base, adapter, self._languages = name, {}, ["en"]
+        self._name, self._tuned_sha256 = name, ""
         self.is_tuned, self.min_confidence = is_model(name), _LEAST_AGREEMENT
         if self.is_tuned:
             model = open_model(name)
             if (config := model.config).method != "judge":
                 raise UserError(f"{name} is not a judge: its config.method is {config.method}.")
             base, self.min_confidence = config.model.pretrained, config.decode.min_confidence
-            weights.require_base(base, config.model.base_sha256)
+            sha256 = hashlib.sha256(weights.require_base(base, config.model.base_sha256).encode())
             adapter = {key.removeprefix(f"{ADAPTER}/"): array for key, array in model.weights()}
+            for key in sorted(adapter):
+                sha256.update(adapter[key].tobytes())
+            self._tuned_sha256 = sha256.hexdigest()
             self._languages += model.tokenizer.languages
         self._model = classifiers.load(base, precision, adapter)
+
+    @functools.cached_property
+    def sha256(self) -> str:
+        """Of its weights, so a copy under another name has the same."""
+        return self._tuned_sha256 or weights.digest(self._name)
 
     def reads(self, language: str) -> bool:
         return language in self._languages or self._model.is_multilingual

@@ -2,11 +2,20 @@
 
 import itertools
 from collections import Counter
+from collections.abc import Iterator
 
 import regex
 
 from pg_jax.text import numbers
 
+Roles = set[tuple[str, str]]  # Values, each with what it stands for.
+
+_QUANTITY = regex.compile(
+    rf"(?<=(?P<before>\p{{L}}{{1,30}}) |)(?:{numbers.QUANTITY})(?=[ -](?P<after>\p{{L}}+)|)",
+    regex.V1,
+)
+_NEEDLESS_ZEROS = regex.compile(r"\.0+$|(?<=\.\d{0,9}[1-9])0+$|^0+(?=\d)")  # 7:00, 2.50, 07
+_CODE = regex.compile(r"\p{Lu}-?\d")
 _TOKEN = regex.compile(r"\d+(?:[.,:]\d+)*|\p{L}+")
 _UNIT = (
     r"((?:kilo|centi|milli)?(?:metre|gram|litre)|mile|yard|foot|inch|pound|ounce|ton|gallon|pint"
@@ -17,17 +26,51 @@ _MOST_NUMBERS = 50  # They are compared in pairs.
 
 
 def changes_a_number(source: str, output: str) -> bool:
-    """Whether a new value stands where a lost one stood, as "15 days" does for "14 days".
+    """Whether a new value counts what a lost one counted, as "15 days" does for "14 days".
 
+    A code or a currency sign that gave way to another is such a change too.
     "Two weeks" and "2 weeks" may be right, so they are left to a judge.
     """
+    for found in (_amounts, _signed_amounts, _codes, _currencies):
+        old, new = found(source), found(output)
+        if _roles_lost(old, new) & _roles_lost(new, old):
+            return True
+    return False
 
-    def places(text: str, other: str) -> set[tuple[str, ...]]:
-        lost = set(numbers.values(text)) - set(numbers.values(other))
-        own = (sides for n, sides in _neighbours(text).items() if lost & set(numbers.values(n)))
-        return {(after,) if after else (before, after) for before, after in own}
 
-    return bool(places(source, output) & places(output, source))
+def _roles_lost(old: Roles, new: Roles) -> set[str]:
+    kept = {value for value, _ in new}
+    return {role for value, role in old if value not in kept}
+
+
+def _amounts(text: str) -> Roles:
+    """A number's role is its currency or unit, or else the next word, or else the one before."""
+    return {
+        (value.replace("-", ""), unit or after or f"{before} _")
+        for value, before, unit, after in _quantities(text)
+    }
+
+
+def _signed_amounts(text: str) -> Roles:
+    """Only both neighbours make a lost sign certain, as "-5" may become "minus 5"."""
+    return {(value, " ".join(words)) for value, *words in _quantities(text)}
+
+
+def _quantities(text: str) -> Iterator[tuple[str, str, str, str]]:
+    """Each one's value, the word before it, its unit, and the word after it."""
+    for match in _QUANTITY.finditer(text):
+        value = " ".join(_NEEDLESS_ZEROS.sub("", own) for own in numbers.values(match[0]))
+        unit = "".join(regex.findall(r"[\p{L}\p{Sc}%°]", match[0])).casefold()
+        yield value, (match["before"] or "").casefold(), unit, (match["after"] or "").casefold()
+
+
+def _codes(text: str) -> Roles:
+    """Such as A320 and 77-AB-1042, but not 5GB."""
+    return {(word, "code") for word in regex.findall(r"[\w-]+", text) if _CODE.search(word)}
+
+
+def _currencies(text: str) -> Roles:
+    return {(sign, "currency") for sign in regex.findall(r"\p{Sc}", text)}
 
 
 def changes_a_unit(source: str, output: str) -> bool:

@@ -4,9 +4,9 @@ The weights are fitted to one model's labelled outputs, and are kept in its `mod
 """
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from pg_jax.config import Config
+from pg_jax.judge.judge import Judge
 
 
 class Fit(NamedTuple):
@@ -14,17 +14,14 @@ class Fit(NamedTuple):
 
     intercept: float = 0.0
     judge: float = 1.0  # The weight of its log odds.
-    likelihoods: Mapping[str, float] = {}  # The weights of `Likelihoods.of`.
+    likelihoods: Mapping[str, float] = {}  # The weights of the terms in `likelihoods.py`.
+    judge_sha256: str = ""
+    pivots: int = 0
 
-    @classmethod
-    def of(cls, stored: Mapping[str, Any] | None, decode: Config) -> "Fit":
+    def applied_to(self, judge: Judge | None, pivots: int) -> "Fit":
         """Weights that were fitted with another judge, or with other pivots, are not used."""
-        if not stored or any(decode[key] != value for key, value in stored["decode"].items()):
-            return cls()
-        return cls(stored["intercept"], stored["judge"], stored["likelihoods"])
-
-    def stored(self, decode: Config) -> dict[str, Any]:
-        return self._asdict() | {"decode": {key: decode[key] for key in ("judge", "pivots")}}
+        fits = self.judge_sha256 and judge and judge.sha256 == self.judge_sha256
+        return self if fits and pivots == self.pivots else Fit()
 
     def before_the_judge(self, found: Mapping[str, float]) -> float:
         """The log odds of being right, but for the judge's term."""

@@ -63,7 +63,7 @@ class Paraphraser:
         is_large = quantization.count_weights(params) >= quantization.LARGE
         self._batch_size = 16 if on_a_cpu and is_large and not shrinks else 64
         generator = Generator(method, tokenizer, limit, shrinks, sharding.row_layout(mesh))
-        fit = Fit.of(confidence, config.decode)
+        fit = Fit(**confidence or {})
         self._rewriter = Rewriter(generator, tokenizer, limit, config.decode, fit)
 
     @classmethod

@@ -108,6 +108,7 @@ class Rewriter:
         waiting, prompts = sentences, dict[Any, Any]()
         inputs = [sentence.source for sentence in sentences]
         pivots = Pivots(self._drawer, params, options, inputs)
+        fit = self._fit.applied_to(judge, options.pivots)
         for attempt in _attempts(options, bool(judge)):
             had = [len(sentence.kept) for sentence in waiting]
             counts = [_samples_to_draw(sentence, options.n, bool(judge)) for sentence in waiting]
@@ -117,10 +118,10 @@ class Rewriter:
                 drawn = list(map(operator.add, drawn, pivots.round_trips(sources, counts, attempt)))
             for sentence, draws in zip(waiting, drawn, strict=True):
                 self._check_words(sentence, draws, options, judge)
-            if options.pivots or (judge and self._fit.likelihoods):
-                self._weigh_likelihoods(params, pivots, waiting, options, bool(judge))
+            if options.pivots or fit.likelihoods:
+                self._weigh_likelihoods(params, pivots, waiting, options, fit, bool(judge))
             if judge:
-                self._keep_by_judge(judge, waiting, options)
+                self._keep_by_judge(judge, fit, waiting, options)
             elif options.pivots:
                 _keep_all(waiting)
             else:
@@ -198,10 +199,11 @@ class Rewriter:
         pivots: Pivots,
         sentences: list[_Sentence],
         options: Options,
+        fit: Fit,
         judged: bool,
     ) -> None:
         """Adds them to each candidate's score. With pivots, only the best candidates stay."""
-        fit, pairs = self._fit, [(s.source, c.text) for s in sentences for c in s.candidates]
+        pairs = [(s.source, c.text) for s in sentences for c in s.candidates]
         found = iter(self._likelihoods(params, pivots, pairs, options, fit.likelihoods))
         for sentence in sentences:
             ranked = []
@@ -217,7 +219,9 @@ class Rewriter:
             sentence.candidates = ranked[-most:]
             sentence.rejected += Counter(outranked=len(ranked) - len(sentence.candidates))
 
-    def _keep_by_judge(self, judge: Judge, sentences: list[_Sentence], options: Options) -> None:
+    def _keep_by_judge(
+        self, judge: Judge, fit: Fit, sentences: list[_Sentence], options: Options
+    ) -> None:
         """Judges each sentence's best candidates, and no more of them than it has room for."""
         least = self._least_confidence(judge, options)
         while asked := [
@@ -226,7 +230,7 @@ class Rewriter:
             for _ in range(min(options.n - len(sentence.kept), len(sentence.candidates)))
         ]:
             pairs = [(sentence.source.text, candidate.text) for sentence, candidate in asked]
-            terms = self._fit.judge * judge.log_odds(pairs, options.batch_size)
+            terms = fit.judge * judge.log_odds(pairs, options.batch_size)
             for (sentence, candidate), term in zip(asked, terms.clip(-50).tolist(), strict=True):
                 if (confidence := float(chance(candidate.before_the_judge + term))) >= least:
                     score = candidate.score + _LOG_ODDS_WEIGHT * term

@@ -92,7 +92,8 @@ def _with_precision(config: Config, saved: Config | None) -> Config:
 
 def _require_same_model(config: Config, start: SavedModel) -> None:
     ours, theirs = flatten(config), flatten(start.config)
-    if ours.get("model.lora_rank") and theirs.get("model.lora_rank") == 0:
+    same_method = config.method == start.config.method
+    if same_method and ours.get("model.lora_rank") and theirs.get("model.lora_rank") == 0:
         raise UserError(
             f"config.train.init_from: {config.train.init_from} has no adapter to train on. To give "
             "it one, export it with --format=huggingface, and name that in config.model.pretrained."
@@ -104,7 +105,7 @@ def _require_same_model(config: Config, start: SavedModel) -> None:
     keys = [name for name, key in declared.items() if _shapes_weights(name, key)]
     if differences := [
         f"config.{key}={theirs[key]!r}, not {ours[key]!r}"
-        for key in (keys if config.method == start.config.method else ["method"])
+        for key in (keys if same_method else ["method"])
         if ours[key] != theirs[key]
     ]:
         raise UserError(
@@ -125,7 +126,7 @@ def _require_known_languages(config: Config, start: SavedModel | None) -> None:
         languages.required(data.pivot, "config.data.pivot")
     if via not in ("", "auto") and languages.code(via) != via:
         raise UserError(f"config.decode.via is {via!r}, but must be auto or a code such as es.")
-    if start:
+    if start and config.tokenizer.kind != "encoder":  # That one has no token for a language.
         languages.require_known(named, start.tokenizer.languages)
     if known := start.tokenizer.languages if start else named:
         methods.check_round_trip(via, known)

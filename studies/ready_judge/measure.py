@@ -9,9 +9,9 @@ import pg_jax
 from pg_jax import ready
 from pg_jax.cli.job_flags import keep_compiled_programs
 from pg_jax.data import readers
+from pg_jax.data.examples import RIGHT
 from pg_jax.data.formats import Reading
 from pg_jax.evaluation.tables import table
-from pg_jax.judge.batches import RIGHT
 from pg_jax.judge.checking import Checked
 from studies import roc
 

@@ -183,13 +183,14 @@ def test_the_threshold_is_the_callers_or_else_the_models_or_else_the_judges(tiny
 
 
 def test_a_models_own_weights_combine_the_judge_with_its_likelihoods(tiny_run):
-    judge, decode = FakeJudge(lambda _: 0.75), {"judge": "fake", "pivots": 0}
-    fit = {"intercept": 1.0, "judge": 2.0, "likelihoods": {"forward": 0.5}, "decode": decode}
+    judge = FakeJudge(lambda _: 0.75)
+    fit = {"intercept": 1.0, "judge": 2.0, "likelihoods": {"forward": 0.5}, "judge_sha256": "fake"}
     model = judged_by(tiny_run, judge, confidence=fit)
     (best,) = next(model.generate([TEXT], n=1, beams=4, min_confidence=0)).paraphrases
     raw = dict(next(model.generate([TEXT], n=8, beams=8, raw=True)).paraphrases)
     (tokens,) = Workdir(tiny_run).tokenizer().encode([best.text])
     odds = np.exp(1 + 0.5 * raw[best.text] * (len(tokens) + 1)) * 3**2
     assert best.confidence == pytest.approx(odds / (1 + odds), abs=1e-3)
-    for change in ({"decode.judge": "another"}, {"decode.pivots": 1}):
-        assert confidences(judged_by(tiny_run, judge, change, fit)) == {0.75}
+    assert confidences(judged_by(tiny_run, judge, {"decode.pivots": 1}, fit)) == {0.75}
+    judge.sha256 = "another"
+    assert confidences(model) == {0.75}

@@ -1,5 +1,6 @@
 """The judge as a method, on a made-up DeBERTa and a rule that it can learn in seconds."""
 
+import dataclasses
 import json
 import random
 import shutil
@@ -9,11 +10,13 @@ import jax
 import numpy as np
 import pytest
 from etils import epath
+from scipy.special import logit
 
 from pg_jax import Paraphraser, UserError, check, config
 from pg_jax.judge import batches
 from pg_jax.judge.judge import Judge, chance
 from pg_jax.parallel.host_slice import WHOLE_BATCH, HostSlice
+from pg_jax.paraphrasing.confidence import Fit
 from pg_jax.pretrained import hub
 from pg_jax.saved.description import describe
 from pg_jax.saved.model import export, open_model
@@ -100,7 +103,7 @@ def test_a_pass_has_each_pair_once_and_hosts_share_out_a_batch(run):
     jax.tree.map(np.testing.assert_array_equal, joined, whole(5))
 
 
-def test_a_generators_export_carries_a_local_judge_and_its_base(run, keys, tiny_run, tmp_path):
+def test_a_generators_export_carries_its_fit_and_a_local_judge(run, keys, tiny_run, tmp_path):
     base = shutil.copytree(keys["model.pretrained"], tmp_path / "base")
     judge = shutil.copytree(run, tmp_path / "judge")
     train_run(config.load("judge:ready", keys | {"model.pretrained": str(base)}), str(judge))
@@ -109,10 +112,14 @@ def test_a_generators_export_carries_a_local_judge_and_its_base(run, keys, tiny_
 
     def outputs(path):
         (result,) = Paraphraser.load(path).generate(["My dad buys a boat."], min_confidence=0)
-        return [(p.text, pytest.approx(p.confidence)) for p in result.paraphrases]
+        return {p.text: p.confidence for p in result.paraphrases}
 
-    expected = outputs(generator)
-    export(open_model(generator), epath.Path(tmp_path / "out"), include_judge=False)
+    fit = Fit(intercept=1.0, judge_sha256=Judge(str(judge)).sha256)._asdict()
+    fitted = dataclasses.replace(open_model(generator), confidence=fit)
+    expected = {text: pytest.approx(chance(1 + logit(c))) for text, c in outputs(generator).items()}
+    export(fitted, epath.Path(tmp_path / "first"), include_judge=False)
+    export(open_model(tmp_path / "first"), epath.Path(tmp_path / "out"), include_judge=False)
+    shutil.rmtree(tmp_path / "first")
     for folder in (base, judge):
         shutil.rmtree(folder)
     hub.find.cache_clear()
@@ -130,10 +137,20 @@ def test_an_export_trains_on_in_a_new_language(run, keys, tmp_path, pg_jax):
 
     data = write(tmp_path / "labels.it.tsv", labelled(60, seed=4), ("0", "1"))
     own = {"train.init_from": str(tmp_path / "out"), "train.steps": "1", "data.train": data}
-    own |= {"optimizer.learning_rate": "1e-6", "data.validation": ""}
+    own |= {"optimizer.learning_rate": "1e-6", "data.validation": "", "data.languages": "it"}
     train_run(config.load("judge:adapt", keys | own), str(tmp_path / "on"))
     np.testing.assert_allclose(chances(tmp_path / "on", rows), before, atol=0.01)
     assert Judge(str(tmp_path / "on")).reads("it") and not Judge(run).reads("it")
+
+
+def test_a_split_keeps_a_sources_right_and_wrong_rewrites_together(tmp_path, pg_jax):
+    rows = [(f"source {i}", f"rewrite {i} {j}", j % 2) for i in range(40) for j in range(4)]
+    file, parts = write(tmp_path / "labels.tsv", rows), tmp_path / "parts"
+    assert (
+        pg_jax("data", "split", file, f"--output={parts}", "--validation=0.2", "--test=0")[0] == 0
+    )
+    sizes = {part.name: len(part.read_text().splitlines()) - 1 for part in parts.iterdir()}
+    assert sizes == {"train.tsv": 128, "validation.tsv": 32}
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from pg_jax import Paraphraser, UserError, check, config, ready
+from pg_jax.judge.judge import Judge
 from pg_jax.paraphrasing.confidence import Fit
 from pg_jax.saved.description import describe
 from pg_jax.saved.model import open_model
@@ -29,10 +30,12 @@ def test_the_multilingual_model_is_small_and_has_the_defaults_of_its_config():
     assert set(model.tokenizer.languages) == {"en", "es", "fr", "de"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [ready.ENGLISH, ready.MULTILINGUAL])
 def test_each_has_a_confidence_that_was_fitted_with_its_own_judge(name):
     model = open_model(name)
-    assert model.judge == ready.JUDGE and Fit.of(model.confidence, model.config.decode).likelihoods
+    fit = Fit(**model.confidence).applied_to(Judge(model.judge), model.config.decode.pivots)
+    assert model.judge == ready.JUDGE and fit.likelihoods
 
 
 def test_the_judge_is_small_and_has_the_settings_of_its_config():

@@ -17,12 +17,12 @@ from pg_jax.paraphrasing.documents.output import Output, Progress, claimed, prog
 from pg_jax.paraphrasing.paraphraser import Paraphraser
 from pg_jax.paraphrasing.passage import Passage
 from pg_jax.paraphrasing.results import Result
-from pg_jax.saved.model import SavedModel, open_model
+from pg_jax.saved.model import SavedModel, is_model, open_model
 
 # What a work directory or an exported model holds, or would mistake for its own.
 _MODEL_PARTS = (
     "run.json model.json tokenizer.model weights.safetensors state_sha256.json trainer.lock "
-    "checkpoints best judge data events"
+    "checkpoints best judge judge_base data events"
 )
 
 
@@ -61,6 +61,8 @@ class Job:
         saved = open_model(self.model)
         _refuse_to_damage(saved, self.output)
         identity = {"model": saved.identity, "shard": self.shard}
+        if saved.judge and is_model(saved.judge):  # It may have trained further.
+            identity["judge"] = open_model(saved.judge).identity
         if self.shard:  # More lines would move its bounds.
             identity["lines in all shards"] = str(everything)
         # The batch size changes only the speed, and on an accelerator the rounding.

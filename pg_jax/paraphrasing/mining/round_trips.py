@@ -28,13 +28,13 @@ _MOST_SHIFT = 1.0
 
 class RoundTrips:
     def __init__(self, path: str, batch_size: int):
+        self._params, self._batch_size = Paraphraser.load(path).params, batch_size
         saved = open_model(path).merged()
         self._tokenizer, self._limit = saved.tokenizer, saved.config.data.max_tokens
         if len(languages := self._tokenizer.languages) < 2:
             raise UserError(f"--model must translate, but it knows only {languages[0]}.")
         method = methods.build(saved.config, self._tokenizer)
         self._generator = Generator(method, self._tokenizer, self._limit, shrinks=False)
-        self._params, self._batch_size = Paraphraser.load(path).params, batch_size
 
     def of(self, links: Iterable[Link]) -> Iterator[Link]:
         languages = set(self._tokenizer.languages)
