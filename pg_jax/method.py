@@ -19,6 +19,7 @@ Batch = Any  # A tree of arrays, each with one row an example.
 Params = Any
 Cache = Any  # A tree of arrays, each with one row a sentence being decoded.
 Logits = tuple[jax.Array, Cache]  # Those of the next token, and the cache that led to them.
+Jit = Callable[..., Callable[..., Any]]  # `jax.jit`, with some of its options filled in.
 # Sums with their denominators. A step gives "loss", for speed "tokens", and may give "examples"
 # and "flops".
 Metrics = dict[str, Average | LastValue]
@@ -62,6 +63,9 @@ class Decoder:
     advance: Callable[[Params, Cache, jax.Array, jax.Array, jax.Array], Logits]
     # The tokens that ask for a paraphrase of that `--difference`. Sources get them as their target.
     difference_tag: Callable[[float], Sequence[int]] = lambda difference: ()
+    # Gives this decoder as a few small programs, which it compiles with that `jit`. Its method's
+    # `log_prob` compiles itself too. Without this, each function is compiled whole.
+    in_pieces: Callable[[Jit], "Decoder"] | None = None
 
 
 @dataclasses.dataclass(frozen=True)

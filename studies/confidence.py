@@ -14,10 +14,10 @@ import numpy as np
 from scipy import optimize, special
 
 from pg_jax import Paraphraser, UserError, storage
-from pg_jax.cli.job_flags import keep_compiled_programs
 from pg_jax.evaluation.tables import table
 from pg_jax.judge.judge import Judge
 from pg_jax.paraphrasing.confidence import Fit
+from pg_jax.paraphrasing.likelihoods import OPTIONAL
 from pg_jax.saved.model import is_exported, open_model
 from pg_jax.text.folding import fold
 from studies import labels, roc
@@ -28,14 +28,18 @@ _PAIRS_AT_ONCE = 32
 
 
 def features(
-    model: Paraphraser, judge: Judge, files: Sequence[Path], held_out_only: bool
+    model: Paraphraser,
+    judge: Judge,
+    terms: Sequence[str],
+    files: Sequence[Path],
+    held_out_only: bool,
 ) -> tuple[list[labels.Labelled], dict[str, np.ndarray]]:
     rows, found = [], []
     for file in files:
         own = [row for row in labels.read(file) if row.is_held_out or not held_out_only]
         pairs, language = [(row.source, row.output) for row in own], file.name.partition(".")[0]
         verdicts = judge.log_odds(pairs, _PAIRS_AT_ONCE).clip(-50)
-        both = zip(verdicts, model.likelihoods(pairs, language), strict=True)
+        both = zip(verdicts, model.likelihoods(pairs, language, terms), strict=True)
         rows += own
         found += [{"judge": verdict} | likelihoods for verdict, likelihoods in both]
     return rows, {name: np.array([own[name] for own in found]) for name in found[0]}
@@ -85,13 +89,13 @@ def run(flags: argparse.Namespace) -> None:
         raise UserError("The model needs a decode.judge, and for --write it must be an export.")
     model = Paraphraser.load(flags.model)
     judge = Judge(saved.judge, model.precision)
-    rows, found = features(model, judge, flags.files, flags.held_out)
+    rows, found = features(model, judge, flags.terms, flags.files, flags.held_out)
     x_NxF, right_N = np.stack([*found.values()], axis=1), np.array([row.right for row in rows])
     held_out_N = cross_validated(x_NxF, right_N, [row.source for row in rows])
     report("Cross-validated", found["judge"], held_out_N, right_N)
     parameters = fit(x_NxF, right_N)
     if flags.test:
-        rows, found = features(model, judge, [flags.test], held_out_only=False)
+        rows, found = features(model, judge, flags.terms, [flags.test], held_out_only=False)
         tested_N = log_odds(parameters, np.stack([*found.values()], axis=1))
         report(flags.test.name, found["judge"], tested_N, np.array([row.right for row in rows]))
     weights = dict(zip(["intercept", *found], parameters.round(4).tolist(), strict=True))
@@ -110,9 +114,9 @@ def main() -> None:
     add("model", help="an exported model with a judge")
     add("files", type=Path, nargs="+", help="its labelled outputs, as in en.tsv")
     add("--held-out", action="store_true", help="use only the fifth that ready:judge never saw")
+    add("--terms", nargs="*", choices=OPTIONAL, default=["forward"], help="likelihoods to weigh")
     add("--test", type=Path, help="more labelled outputs, which are only measured")
     add("--write", action="store_true", help="put the weights into the model")
-    keep_compiled_programs()
     try:
         run(parser.parse_args())
     except UserError as error:

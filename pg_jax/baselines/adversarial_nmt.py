@@ -239,9 +239,9 @@ class AdversarialNmt:
         keys_B = jax.random.split(key, len(pairs.source_BxS))
         start = self.decoder.start(params, pairs, keys_B[:, None], 1, steps)
         advance = partial(self.decoder.advance, params)
-        search = Search(advance, steps, self.tokenizer.eos, self.tokenizer.never_generated)
-        outputs = sample(search, *start, keys_B, Sampling())
-        tokens_BxT, length_B, _, ended_B = (array[:, 0] for array in outputs)
+        search = Search(steps, self.tokenizer.eos, self.tokenizer.never_generated)
+        outputs = sample(search, advance, start, keys_B, Sampling())
+        tokens_BxT, length_B, *_, ended_B = (array[:, 0] for array in outputs)
         return pairs._replace(target_BxT=tokens_BxT, target_length_B=length_B - ended_B), ended_B
 
     def adversary_logits(self, params: Params, pairs: Pairs) -> Any:

@@ -43,7 +43,6 @@ def run(arguments: argparse.Namespace) -> None:
     for path in (source, outputs):
         if files.suffix(str(path)) in (".jsonl", ".ndjson", ".json"):
             raise UserError(f"{path} is JSON, but `check` reads plain text. Give one text a line.")
-    job_flags.keep_compiled_programs()
     one, two = itertools.tee(
         line_pairs.read(source, outputs, arguments.n, arguments.encoding or "")
     )

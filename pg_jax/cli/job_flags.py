@@ -1,10 +1,7 @@
 """The flags that `generate` and `augment` share."""
 
 import argparse
-import contextlib
 import gc
-import os
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from etils import epath
@@ -92,7 +89,6 @@ def job(arguments: argparse.Namespace) -> "Job":
 
     if (arguments.output or "").endswith(".gz"):
         raise UserError("--output is not compressed. Leave out .gz, or pipe the output to gzip.")
-    keep_compiled_programs()
     gc.freeze()  # Tracing sets off collections, which would walk all that was imported.
     options = {name: getattr(arguments, name) for name in _OPTIONS.split()} | for_checks(arguments)
     output = arguments.output, arguments.resume, arguments.shard
@@ -108,20 +104,3 @@ def input_file(name: str) -> epath.Path:
     if not path.exists() or path.is_dir():
         raise UserError(f"There is no file {path}.")
     return path
-
-
-def keep_compiled_programs() -> None:
-    """Every host calls it. Only the first writes, so the folder is used only if all see it."""
-    import jax
-
-    from pg_jax.parallel import hosts
-
-    if os.environ.get("JAX_COMPILATION_CACHE_DIR"):
-        return
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "pg-jax").expanduser()
-    with contextlib.suppress(OSError):  # With a read-only home it only starts more slowly.
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if not hosts.all_can_use(folder):
-        return
-    jax.config.update("jax_compilation_cache_dir", str(folder))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)

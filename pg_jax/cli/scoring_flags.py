@@ -81,7 +81,6 @@ def for_models(arguments: argparse.Namespace) -> tuple[list["Case"], "Settings",
     cases = datasets.cases(examples, language, arguments.references, arguments.limit)
     names = "n seed difference via top_k top_p batch_size precision split_weights"
     options = {name: getattr(arguments, name) for name in names.split()}
-    job_flags.keep_compiled_programs()
     return (
         cases,
         settings(arguments, language, arguments.keep_seen),

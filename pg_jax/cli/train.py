@@ -2,7 +2,7 @@
 
 import argparse
 
-from pg_jax.cli import config_flags, job_flags
+from pg_jax.cli import config_flags
 from pg_jax.training import preemption
 
 
@@ -17,11 +17,12 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     preemption.exit_at_sigterm()
     from pg_jax.parallel import hosts
+    from pg_jax.parallel.compilation_cache import keep_compiled_programs
     from pg_jax.train import train_run
 
     request = config_flags.request(arguments)
     cluster = hosts.Cluster(arguments.coordinator, arguments.num_processes, arguments.process_id)
     with hosts.joined(cluster):
         preemption.exit_at_sigterm()  # Joining installs JAX's own handler.
-        job_flags.keep_compiled_programs()
+        keep_compiled_programs(on_every_host=True)
         train_run(request, arguments.workdir)

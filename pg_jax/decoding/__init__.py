@@ -1,1 +1,1 @@
-"""Jitted decoding loops. They know a model only as a function from tokens to logits."""
+"""Sampling and beam search. They know a model only as a function from tokens to logits."""

@@ -1,5 +1,6 @@
 """Makes a `Decoder` of a model that knows nothing of beams: each has a copy of the cache."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -29,8 +30,9 @@ def copying_decoder(prefill: Callable[..., Logits], next_logits: Callable[..., L
         if beams == 1:  # It is its own parent, so its cache can be updated in place.
             logits_BxV, cache = next_logits(params, cache, token_BxN[:, 0], step_B)
             return logits_BxV[:, None], cache
-        parents = jnp.repeat(jnp.arange(rows), beams), parent_BxN.ravel()
-        cache = jax.tree.map(lambda array: array[parents], cache)
+        # By row, so that no device asks for another's.
+        cache = jax.tree.map(lambda array: jax.vmap(operator.getitem)(array, parent_BxN), cache)
+        cache = jax.tree.map(lambda array: array.reshape(rows * beams, *array.shape[2:]), cache)
         found = next_logits(params, cache, token_BxN.ravel(), jnp.repeat(step_B, beams))
         return jax.tree.map(lambda array: array.reshape(rows, beams, *array.shape[1:]), found)
 

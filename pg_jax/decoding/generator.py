@@ -1,5 +1,6 @@
 """Runs a method's decoder and scorer on token ids."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -9,13 +10,13 @@ import jax
 import numpy as np
 
 from pg_jax.data.store import Pairs
-from pg_jax.decoding import beam, sampling
 from pg_jax.decoding.batching import by_width, filled, in_batches, padded
-from pg_jax.decoding.refilling import UnderWay, is_few, refilled
+from pg_jax.decoding.refilling import is_few, refilled
 from pg_jax.decoding.sampling import Sampling
 from pg_jax.decoding.search import Outputs, Search
-from pg_jax.decoding.steering import Guide, Lexicon, Steering, steerer
-from pg_jax.method import Logits, Method, Params
+from pg_jax.decoding.steering import Guide, Lexicon, Steering
+from pg_jax.decoding.stepping import Prompts, Stepper, UnderWay
+from pg_jax.method import Method, Params
 from pg_jax.parallel import sharding
 from pg_jax.text.tokenizers import Tokenizer
 
@@ -23,6 +24,8 @@ Ids = Sequence[int]
 Direction = tuple[str, str]
 
 _FEWEST_ROWS = 4  # On a CPU, fewer take as long: the time goes to reading the weights.
+_MOST_ROWS = 1024  # A lone sentence takes a whole batch on an accelerator, and would wait longer.
+_MEMORY_SHARE = 0.5  # The rest is for a judge, and for what XLA needs besides.
 # XLA hands large arrays to a library that rounds differently. This gives it the products alone.
 _SAME_AT_EVERY_SIZE = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
 
@@ -31,6 +34,7 @@ class Draw(NamedTuple):
     ids: list[int]
     score: float  # Log-probability per token.
     finished: bool
+    unsteered: float = 0.0  # The whole log-probability, by the model alone.
 
 
 class Decoding(NamedTuple):
@@ -42,12 +46,6 @@ class Decoding(NamedTuple):
     alpha: float = 0.0
     copies: int = 1  # Each source comes this many times running, and is read once.
     difference: float = 0.0  # What to ask of a model that has learned it.
-
-
-class Prompts(NamedTuple):
-    sources: Any  # What the decoder's `read` has made of them.
-    seed_B: np.ndarray  # B is a multiple of the number of sources.
-    guides: Guide | None
 
 
 class Generator:
@@ -64,19 +62,15 @@ class Generator:
         That is for int8 on a CPU, where a row's results are the same in a batch of any size.
         """
         assert method.decoder and method.log_prob, "A judge writes no text."
-        self._decoder, self._steerer = method.decoder, steerer(tokenizer.eos)
         self._tokenizer, self._max_tokens = tokenizer, max_tokens
         self._shrinks, self._layout = shrinks, layout or sharding.row_layout()
-        rows = self._layout.sharding
-        self._begin = jax.jit(self._first_tokens, out_shardings=rows, static_argnames="beams")
-        self._extend = jax.jit(
-            self._more_tokens,
-            out_shardings=rows,
-            donate_argnames="batch",
-            compiler_options=_SAME_AT_EVERY_SIZE if shrinks else None,
+        options = _SAME_AT_EVERY_SIZE if shrinks else None
+        jit = functools.partial(
+            jax.jit, out_shardings=self._layout.sharding, compiler_options=options
         )
-        self._log_prob = jax.jit(method.log_prob)
-        self._read = jax.jit(method.decoder.read, out_shardings=rows)
+        search = Search(max_tokens + 1, tokenizer.eos, tokenizer.never_generated)
+        self._stepper, self._plain_decoder = Stepper(method.decoder, search, jit), method.decoder
+        self._log_prob = method.log_prob if method.decoder.in_pieces else jax.jit(method.log_prob)
 
     def draw(
         self,
@@ -91,7 +85,8 @@ class Generator:
 
         A caller that may draw for these sources again gives a dictionary to keep their prompts in.
         """
-        steering = Steering(how.lexicon, how.alpha) if how.lexicon else None
+        decoder, lexicon = self._stepper.decoder, self._layout.everywhere(how.lexicon)
+        choosing = Steering(lexicon, how.alpha) if lexicon else None, how.sampling, how.beams
         places, *_ = sizes = self._batch_sizes(len(sources), how)
         copies = math.gcd(how.copies, how.batch_size)
         # A prompt is many tokens, so a few make a large enough batch. Where the batch may shrink,
@@ -103,13 +98,13 @@ class Generator:
         kept = already_read if self._shrinks and already_read is not None else None
 
         one_language = len(set(how.direction)) == 1
-        tag = tuple(self._decoder.difference_tag(how.difference)) if one_language else ()
+        tag = tuple(decoder.difference_tag(how.difference)) if one_language else ()
 
         def read(distinct: tuple[Ids, ...], width: int) -> Any:
             known, key = {} if kept is None else kept, (distinct, how.direction, tag)
             if key not in known:
                 pairs = self._pairs(distinct, [tag] * len(distinct), how.direction, width)
-                known[key] = self._read(params, spread(pairs))
+                known[key] = decoder.read(params, spread(pairs))
             return known[key]
 
         def begun() -> Iterator[tuple[dict, UnderWay]]:
@@ -117,21 +112,19 @@ class Generator:
             for width, rows in ((w, rows) for w in batches for rows in batches[w]):
                 whole = filled(rows, read_at_once)
                 distinct = tuple(tuple(sources[i]) for i in whole[::copies])
-                own = [guides[i] for i in whole] if steering else None
+                own = [guides[i] for i in whole] if lexicon else None
                 stacked = Guide(*map(np.stack, zip(*own, strict=True))) if own else None
-                prompts = Prompts(
-                    read(distinct, width), np.array([seeds[i] for i in whole], np.uint32), stacked
-                )
-                fresh = self._begin(params, spread(prompts), steering, how.sampling, how.beams)
-                yield dict(enumerate(rows)), fresh
+                seed_B = np.array([seeds[i] for i in whole], np.uint32)
+                prompts = Prompts(read(distinct, width), *spread((seed_B, stacked)))
+                yield dict(enumerate(rows)), self._stepper.begin(params, prompts, *choosing)
 
-        def extend(batch: UnderWay, until: int) -> UnderWay:
-            return self._extend(params, batch, steering, how.sampling, until)
+        def step(batch: UnderWay) -> UnderWay:
+            return self._stepper.step(params, batch, *choosing)
 
         # Sources of different widths share a batch, unless their caches differ in shape.
         groups = itertools.groupby(begun(), lambda new: [x.shape for x in jax.tree.leaves(new[1])])
         sizes = [size * self._layout.parts for size in sizes]
-        found = dict(pair for _, group in groups for pair in refilled(group, extend, sizes))
+        found = dict(pair for _, group in groups for pair in refilled(group, step, sizes))
         return [self._draws(found[row]) for row in range(len(sources))]
 
     def score(
@@ -156,6 +149,25 @@ class Generator:
         )
         return [float(total) / (len(ids) + 1) for total, ids in zip(totals, targets, strict=True)]
 
+    def rows_that_fit(self, params: Params, memory: int) -> int:
+        """A batch size for a device with so many bytes to spare: a power of two."""
+        decoder, language = self._plain_decoder, self._tokenizer.languages[0]
+
+        def one_row(params: Params) -> Any:
+            prompt = decoder.read(
+                params, self._pairs([[]], [[]], (language,) * 2, self._max_tokens)
+            )
+            keys_1x1 = jax.random.split(jax.random.key(0), (1, 1))
+            return decoder.start(params, prompt, keys_1x1, 1, self._max_tokens + 1)
+
+        logits, cache = (
+            sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(part))
+            for part in jax.eval_shape(one_row, params)
+        )
+        # Scoring has a quarter of the rows, each with logits for two sentences, and their softmax.
+        rows = _MEMORY_SHARE * memory // (2 * cache + self._max_tokens * logits)
+        return min(1 << int(max(rows, _FEWEST_ROWS)).bit_length() - 1, _MOST_ROWS)
+
     def _batch_sizes(self, inputs: int, how: Decoding) -> list[int]:
         """The places on each device: in a full batch, and then in one for a few inputs."""
         full, small = (max(rows // (how.beams or 1), 1) for rows in (how.batch_size, _FEWEST_ROWS))
@@ -169,45 +181,12 @@ class Generator:
                 tokens[: min(length - ended, self._max_tokens)].tolist(),
                 float(total / length),
                 bool(ended),
+                float(unsteered),
             )
-            for tokens, length, total, ended in zip(*outputs, strict=True)
+            for tokens, length, total, unsteered, ended in zip(*outputs, strict=True)
             if np.isfinite(total)  # More beams than there are outputs leaves some impossible.
         ]
         return sorted(draws, key=lambda draw: (not draw.finished, -draw.score))
-
-    def _first_tokens(
-        self, params: Params, prompts: Prompts, steering: Steering | None, how: Sampling, beams: int
-    ) -> UnderWay:
-        keys_Bx2 = jax.vmap(lambda seed: jax.random.split(jax.random.key(seed)))(prompts.seed_B)
-        keys_SxM = keys_Bx2[:, 0].reshape(len(jax.tree.leaves(prompts.sources)[0]), -1)
-        search = self._search(params, steering)
-        sizes = keys_SxM, beams or 1, search.steps
-        logits_BxV, cache = self._decoder.start(params, prompts.sources, *sizes)
-        if steering:
-            bias_BxV, progress = self._steerer.start(steering, prompts.guides, *sizes)
-            logits_BxV, cache = logits_BxV + bias_BxV, (cache, progress)
-        if beams:
-            return beam.begin(search, logits_BxV, cache, beams)
-        return sampling.begin(search, logits_BxV, cache, keys_Bx2[:, 1], how)
-
-    def _more_tokens(
-        self, params: Params, batch: UnderWay, steering: Steering | None, how: Sampling, until: int
-    ) -> UnderWay:
-        if isinstance(batch, beam.Beams):
-            return beam.extend(self._search(params, steering), batch, until)
-        return sampling.extend(self._search(params, steering), batch, how, until)
-
-    def _search(self, params: Params, steering: Steering | None) -> Search:
-        def advance(cache: Any, *tokens: jax.Array) -> Logits:
-            if not steering:
-                return self._decoder.advance(params, cache, *tokens)
-            own, progress = cache
-            logits_BxNxV, own = self._decoder.advance(params, own, *tokens)
-            bias_BxNxV, progress = self._steerer.advance(steering, progress, *tokens)
-            return logits_BxNxV + bias_BxNxV, (own, progress)
-
-        tokenizer = self._tokenizer
-        return Search(advance, self._max_tokens + 1, tokenizer.eos, tokenizer.never_generated)
 
     def _pairs(
         self, sources: Sequence[Ids], targets: Sequence[Ids], direction: Direction, width: int

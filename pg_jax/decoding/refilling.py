@@ -9,23 +9,22 @@ import jax.numpy as jnp
 import numpy as np
 
 from pg_jax.decoding.search import Outputs, is_done
+from pg_jax.decoding.stepping import Chosen, UnderWay
 
-UnderWay = Any  # `Samples` or `Beams`: arrays with a row for each place, `outputs` among them.
-
-_REFILLS_PER_BATCH = 16  # Each refill waits for the host, so a few places are freed first.
+_REFILLS_PER_BATCH = 16  # A refill has its own cost, so a few places are freed first.
 _FEW = 8  # A small batch's step takes about an eighth of the time of a full one's.
 
 
 def refilled(
     begun: Iterable[tuple[dict[int, int], UnderWay]],
-    extend: Callable[[UnderWay, int], UnderWay],
+    step: Callable[[UnderWay], UnderWay],
     sizes: Sequence[int],
 ) -> Iterator[tuple[int, Outputs]]:
     """Yields each input's number and outputs.
 
     `begun` is lazy, and gives a few inputs at a time with their first tokens, after the number of
-    the input in each row. `extend` goes on until the given number of places are done. The batch
-    has the first of `sizes` places, and its last few inputs move on to a batch of the next size.
+    the input in each row. The batch has the first of `sizes` places, and its last few inputs move
+    on to a batch of the next size.
     """
     size, *smaller = sizes
     later, batch, input_at = iter(begun), None, dict[int, int]()
@@ -34,21 +33,23 @@ def refilled(
         while free:
             if not waiting:
                 waiting, fresh = next(later, ({}, None))
-            if not (count := min(len(free), len(waiting))):
+            if not (waiting and fresh):
                 break
-            layout = jax.tree.leaves(fresh)[0].sharding
-            moves_Bx2 = np.zeros((size, 2), np.int32)
-            for move in moves_Bx2[:count]:
+            if not batch and len(waiting) == len(fresh.chosen.seed_B) == size:
+                batch, input_at, waiting, free = fresh, waiting, {}, []
+                break
+            place_F = np.full(len(fresh.chosen.seed_B), size, np.int32)
+            while free and waiting:
                 (row, number), place = waiting.popitem(), free.pop()
-                move[:], input_at[place] = (row, place), number
-            batch = batch or _jitted(_idle, layout)(fresh, moves_Bx2)
-            batch = _jitted(_moved, layout, 0)(batch, fresh, moves_Bx2, count)
-        if free and len(input_at) <= few:
-            yield from refilled([(input_at, batch)], extend, smaller) if input_at else ()
+                place_F[row], input_at[place] = place, number
+            batch = _moved(batch or _idle(fresh, size), fresh, place_F)
+        if not batch or (free and len(input_at) <= few):
+            yield from refilled([(input_at, batch)], step, smaller) if batch and input_at else ()
             return
-        batch = extend(batch, size - few if free else max(size // _REFILLS_PER_BATCH, 1))
-        outputs = jax.tree.map(np.array, batch.outputs)
-        free = np.flatnonzero(is_done(outputs)).tolist()
+        until = size - few if free else max(size // _REFILLS_PER_BATCH, 1)
+        while (done_B := is_done(outputs := jax.device_get(batch.chosen.outputs))).sum() < until:
+            batch = step(batch)
+        free = np.flatnonzero(done_B).tolist()
         for place in filter(input_at.__contains__, free):
             yield input_at.pop(place), Outputs(*(array[place] for array in outputs))
 
@@ -58,28 +59,39 @@ def is_few(inputs: int, size: int) -> bool:
     return inputs <= size // _FEW
 
 
-@functools.cache
-def _jitted(
-    function: Callable[..., UnderWay], layout: Any, donated: Any = ()
-) -> Callable[..., UnderWay]:
-    """Every result is laid out as the fresh rows are, or `extend` would compile again."""
-    return jax.jit(function, donate_argnums=donated, out_shardings=layout)
-
-
-def _idle(like: UnderWay, moves_Bx2: jax.Array) -> UnderWay:
+def _idle(like: UnderWay, size: int) -> UnderWay:
     """A whole batch, in which every place is done."""
-    batch = jax.tree.map(lambda array: jnp.repeat(array[:1], len(moves_Bx2), axis=0), like)
-    ended_BxN = jnp.ones_like(batch.outputs.finished_BxN)
-    return batch._replace(outputs=batch.outputs._replace(finished_BxN=ended_BxN))
+    layout = like.chosen.outputs.length_BxN.sharding
+    cache = jax.tree.map(
+        lambda array: _jitted(_repeated, layout, static=1)(array, size), like.cache
+    )
+    return UnderWay(cache, _jitted(_ended, layout, static=1)(like.chosen, size))
 
 
-def _moved(batch: UnderWay, fresh: UnderWay, moves_Bx2: jax.Array, count: int) -> UnderWay:
-    def move(i: jax.Array, batch: UnderWay) -> UnderWay:
-        row, place = moves_Bx2[i]
-        return jax.tree.map(
-            lambda old, new: jax.lax.dynamic_update_index_in_dim(old, new[row], place, 0),
-            batch,
-            fresh,
-        )
+def _moved(batch: UnderWay, fresh: UnderWay, place_F: np.ndarray) -> UnderWay:
+    """The cache goes an array at a time: layers are alike, so few programs serve them all."""
+    layout = fresh.chosen.outputs.length_BxN.sharding
+    in_place = functools.partial(_jitted(_placed, layout, donated=1), place_F)
+    chosen = _jitted(_placed, layout)(place_F, batch.chosen, fresh.chosen)
+    return UnderWay(jax.tree.map(in_place, batch.cache, fresh.cache), chosen)
 
-    return jax.lax.fori_loop(0, count, move, batch)
+
+@functools.cache
+def _jitted(function: Callable[..., Any], layout: Any, donated: Any = (), static: Any = ()) -> Any:
+    """Every result is laid out as the fresh rows are, or a step would compile again."""
+    return jax.jit(function, donate_argnums=donated, static_argnums=static, out_shardings=layout)
+
+
+def _repeated(tree: Any, size: int) -> Any:
+    return jax.tree.map(lambda array: jnp.repeat(array[:1], size, axis=0), tree)
+
+
+def _ended(like: Chosen, size: int) -> Chosen:
+    chosen = _repeated(like, size)
+    ended_BxN = jnp.ones_like(chosen.outputs.finished_BxN)
+    return chosen._replace(outputs=chosen.outputs._replace(finished_BxN=ended_BxN))
+
+
+def _placed(place_F: jax.Array, old: Any, new: Any) -> Any:
+    """A row whose place is past the end is left out."""
+    return jax.tree.map(lambda kept, rows: kept.at[place_F].set(rows, mode="drop"), old, new)

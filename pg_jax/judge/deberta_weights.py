@@ -69,9 +69,8 @@ class Runner:
         self, sizes: deberta.Sizes, file: str, precision: str, adapter: Mapping[str, np.ndarray]
     ):
         norm, head = nn.LayerNorm(sizes.norm_epsilon), deberta.Head(sizes)
-        layer, last = deberta.Layer(sizes), deberta.Layer(sizes, first_token_only=True)
-        self._norm, self._layer = jax.jit(norm.apply), jax.jit(layer.apply)
-        self._finish = jax.jit(lambda own, *inputs: head.apply(own, last.apply(*inputs)))
+        layer = deberta.Layer(sizes)
+        self._norm, self._layer, self._head = (jax.jit(part.apply) for part in (norm, layer, head))
 
         # Two thirds of a multilingual model are its words, of which a job meets few. They stay in
         # the mapped file.
@@ -98,14 +97,13 @@ class Runner:
         self._layers = [_prepared(read(part, shapes), buckets_PxD, precision) for part in parts]
 
     def __call__(self, tokens_BxL: np.ndarray, length_B: np.ndarray) -> jax.Array:
-        rows = np.stack([self._words[token] for token in tokens_BxL.ravel().tolist()])
-        x_BxLxD = rows.reshape(*tokens_BxL.shape, -1).astype(np.float32)
-        x_BxLxD, lengths = spread((x_BxLxD, length_B))
+        distinct, place_BxL = np.unique_inverse(tokens_BxL)
+        rows = np.stack([self._words[token] for token in distinct.tolist()], dtype=np.float32)
+        x_BxLxD, lengths = spread((rows[place_BxL], length_B))
         x_BxLxD = self._norm(self._norm_weights, x_BxLxD)
-        for weights, table in self._layers[:-1]:
+        for weights, table in self._layers:
             x_BxLxD = self._layer(weights, x_BxLxD, lengths, table)
-        weights, table = self._layers[-1]
-        return self._finish(self._head_weights, weights, x_BxLxD, lengths, table)
+        return self._head(self._head_weights, x_BxLxD[:, :1])
 
 
 def _prepared(weights: Any, buckets_PxD: jax.Array, precision: str) -> tuple[Any, Any]:

@@ -12,10 +12,12 @@ from pg_jax.decoding.batching import in_batches, padded
 from pg_jax.errors import UserError
 from pg_jax.judge import classifiers
 from pg_jax.nn.lora import ADAPTER
+from pg_jax.parallel.compilation_cache import keep_compiled_programs
 from pg_jax.pretrained import weights
 from pg_jax.saved.model import is_model, open_model
 
 _WIDTH_STEP = 8  # Each width compiles, but padding costs as much as text.
+_MOST_ROWS = 64  # Each width has its own batches, so larger ones would be mostly padding.
 _LEAST_AGREEMENT = 0.5
 
 Pairs = Sequence[tuple[str, str]]
@@ -26,6 +28,7 @@ class Judge:
 
     def __init__(self, name: str, precision: str = "float32"):
         """`name` is `ready:judge`, a run or an export; or a plain model's hub name or folder."""
+        keep_compiled_programs()
         base, adapter, self._languages = name, {}, ["en"]
         self._name, self._tuned_sha256 = name, ""
         self.is_tuned, self.min_confidence = is_model(name), _LEAST_AGREEMENT
@@ -66,7 +69,7 @@ class Judge:
             return model.logits(*padded([fitting[i] for i in rows], width))
 
         # One pair has tokens enough to keep a CPU busy.
-        rows_each = 1 if jax.default_backend() == "cpu" else batch_size
+        rows_each = 1 if jax.default_backend() == "cpu" else min(batch_size, _MOST_ROWS)
         logits = in_batches(list(map(len, fitting)), model.limit, rows_each, run, _WIDTH_STEP)
         found = np.full(len(pairs), -np.inf)
         if fitting:

@@ -2,7 +2,7 @@
 
 from pg_jax.config import Config
 from pg_jax.config.registry import register
-from pg_jax.lm.decoding import decoder
+from pg_jax.lm.decoding import Decoding, decoder
 from pg_jax.lm.keys import KEYS, check
 from pg_jax.lm.model import QUANTIZED, LanguageModel
 from pg_jax.method import Method
@@ -17,7 +17,7 @@ def build(
         lm.init,
         tuple(lm.stage(name, steps) for name, steps in lm.stage_steps.items()),
         decoder(lm),
-        lm.log_prob,
+        Decoding(lm).log_prob,
         quantized_weights=QUANTIZED,
         scans_layers=True,
     )

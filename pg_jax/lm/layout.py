@@ -37,6 +37,11 @@ class Row(NamedTuple):
     in_source_BxL: jax.Array  # Whether the label is one of the x_i of Eq. 3.
     in_target_BxL: jax.Array  # Whether it is one of the y_j, or the end.
 
+    def inputs(self, visible_source: bool) -> tuple[jax.Array, ...]:
+        """What a `Transformer` is called with."""
+        writing_BxL = jnp.where(self.in_target_BxL, self.language_BxL, -1)
+        return self.inputs_BxL, self.positions_BxL, writing_BxL, self.attention_mask(visible_source)
+
     def attention_mask(self, visible_source: bool) -> jax.Array:
         """Causal within a pair. With a visible source, every place sees all before the target."""
         seen_BxLxK = jnp.tri(self.pair_BxL.shape[1], dtype=bool)
@@ -64,10 +69,15 @@ class Layout:
         # The most tokens that a pair reads besides its sentences.
         self.markers = sum(max(map(len, ids)) for ids in (self.openings, self.turns, self.tags))
 
-    def rows(self, pairs: Pairs, length: int, keep_empty: bool = False) -> Row:
-        """A pair with an empty target only fills up a batch, unless `keep_empty` is given."""
-        pairs = _as_packed(pairs)
-        level_BxP = difference.measured_level(pairs) if any(self.tags) else 0 * pairs.target_lang_B
+    def rows(self, pairs: Pairs, length: int, scored_at: int | None = None) -> Row:
+        """For training, each pair has its own tag, and one with no target only fills up a batch.
+
+        For scoring, every pair counts, and has the tag of the level `scored_at`.
+        """
+        pairs, keep_empty = _as_packed(pairs), scored_at is not None
+        level_BxP = jnp.full_like(pairs.target_lang_B, scored_at or 0)
+        if any(self.tags) and scored_at is None:
+            level_BxP = difference.measured_level(pairs)
         tag = _marker(self.tags, level_BxP)
         # A translation has no tag.
         tag = tag._replace(length_BxP=tag.length_BxP * (pairs.source_lang_B == pairs.target_lang_B))

@@ -16,12 +16,7 @@ from pg_jax.lm.transformer import Transformer
 from pg_jax.lm.transformer_config import TransformerConfig
 from pg_jax.method import Metrics, Params, Stage, State, average, pair_shapes
 from pg_jax.nn import lora, quantization, stacking
-from pg_jax.nn.cross_entropy import (
-    TokenLogits,
-    cross_entropy,
-    sum_log_probs,
-    weighted_cross_entropy,
-)
+from pg_jax.nn.cross_entropy import TokenLogits, cross_entropy, weighted_cross_entropy
 from pg_jax.nn.optimization import Optimizer
 from pg_jax.nn.precision import use_bfloat16
 from pg_jax.parallel import in_step
@@ -95,7 +90,7 @@ class LanguageModel:
     ) -> tuple[jax.Array, Metrics]:
         """Returns the summed loss of Eq. 1, 3 or 6, and metrics that add up over a batch."""
         params = in_step.gather(stacking.stack(params))
-        states_BxLxD, _ = self.states(self.training_model, params, row, dropout_key)
+        states_BxLxD = self.states(params, row, dropout_key)
         features_BxLxF, output_VxF = self.readout(params, states_BxLxD, row.language_BxL)
         weights_BxL = token_weights(row, self.config.loss.source_weight)
         bfloat16 = self.training_model.config.bfloat16
@@ -140,23 +135,10 @@ class LanguageModel:
         _, metrics = self.loss(params, row)
         return metrics
 
-    def log_prob(self, params: Params, pairs: Pairs) -> jax.Array:
-        """The second sum of Eq. 3."""
-        length = pairs.source_BxS.shape[1] + pairs.target_BxT.shape[1] + self.layout.markers
-        row = self.layout.rows(pairs, length, keep_empty=True)
-        states_BxLxD, _ = self.states(self.model, params, row)
-        logits_BxLxV = self.logits(params, states_BxLxD, row.language_BxL)
-        return sum_log_probs(logits_BxLxV, row.labels_BxL, row.in_target_BxL)
-
-    def states(
-        self, model: Transformer, params: Params, row: Row, dropout_key: jax.Array | None = None
-    ) -> Any:
-        return model.apply(
-            self.variables(params, decoding=model is self.model),
-            row.inputs_BxL,
-            row.positions_BxL,
-            jnp.where(row.in_target_BxL, row.language_BxL, -1),
-            row.attention_mask(self.config.model.visible_source),
+    def states(self, params: Params, row: Row, dropout_key: jax.Array | None = None) -> Any:
+        return self.training_model.apply(
+            self.variables(params, decoding=False),
+            *row.inputs(self.config.model.visible_source),
             train=dropout_key is not None,
             rngs=None if dropout_key is None else {"dropout": dropout_key},
         )
@@ -164,9 +146,6 @@ class LanguageModel:
     def readout(self, params: Params, states: jax.Array, language: jax.Array) -> Any:
         variables = self.variables(params, decoding=False)
         return self.model.apply(variables, states, language, method="readout")
-
-    def logits(self, params: Params, states: jax.Array, language: jax.Array) -> Any:
-        return self.model.apply(self.variables(params), states, language, method="logits")
 
     def variables(self, params: Params, decoding: bool = True) -> dict[str, Any]:
         """Decoding takes frozen matrices as quantized, so that its loop holds no float32 copies."""

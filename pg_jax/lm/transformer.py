@@ -4,8 +4,6 @@ Shapes: B batch, L new tokens, K tokens attended to, D width, H heads, G key-val
 E head width, V vocabulary.
 """
 
-from collections.abc import Sequence
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -57,15 +55,24 @@ class Transformer(nn.Module):
         positions_BxL: jax.Array,
         writing_BxL: jax.Array,
         mask_BxLxK: jax.Array,
-        cache: Sequence[LayerCache] | None = None,
-        cache_index: jax.Array | int = 0,
         train: bool = False,
-    ) -> tuple[jax.Array, list[LayerCache]]:
-        """The states h of Guo et al., Eq. 2, and the cache with these tokens at `cache_index`.
+    ) -> jax.Array:
+        """The states h of Guo et al., Eq. 2.
 
-        That is one index, or one for each row. `writing_BxL` is the target's language where the
-        next token is the target's, else -1.
+        Decoding runs these three parts one by one. So a subclass changes a part, and not this.
         """
+        x_BxLxD, contexts = self.embed(tokens_BxL, positions_BxL, writing_BxL, mask_BxLxK)
+        x_BxLxD = _dropped(self, x_BxLxD, self.config.dropout * train)
+        return self.final_norm(through_blocks(self, x_BxLxD, contexts, train))
+
+    def embed(
+        self,
+        tokens_BxL: jax.Array,
+        positions_BxL: jax.Array,
+        writing_BxL: jax.Array,
+        mask_BxLxK: jax.Array,
+    ) -> tuple[jax.Array, list[Context]]:
+        """`writing_BxL` is the target's language where the next token is the target's, else -1."""
         c = self.config
         x_BxLxD = quantization.look_up(self.token_embedding, tokens_BxL)
         if c.traits.scaled_embedding:
@@ -74,10 +81,8 @@ class Transformer(nn.Module):
             x_BxLxD += in_step.look_up(self.position_embedding, positions_BxL)
         if c.language_at_input:
             x_BxLxD += jax.nn.one_hot(writing_BxL, c.languages) @ self.target_embedding
-        x_BxLxD = _dropped(self, x_BxLxD.astype(activation_type(c.bfloat16)), c.dropout * train)
         contexts = [self.context(kind, positions_BxL, mask_BxLxK) for kind in c.layer_kinds]
-        x_BxLxD, cache = through_blocks(self, x_BxLxD, contexts, cache, cache_index, train)
-        return self.final_norm(x_BxLxD), cache
+        return x_BxLxD.astype(activation_type(c.bfloat16)), contexts
 
     def context(
         self, kind: TransformerConfig, positions_BxL: jax.Array, mask_BxLxK: jax.Array

@@ -71,6 +71,10 @@ class RowLayout(NamedTuple):
             lambda x: x if isinstance(x, jax.Array) else from_every_host(x, self.sharding), batch
         )
 
+    def everywhere(self, tree: Any) -> Any:
+        """A whole copy on each of the devices."""
+        return RowLayout(replicated(self.sharding.mesh), 1).put(tree)
+
 
 def row_layout(weights_mesh: Mesh | None = None) -> RowLayout:
     """Whole weights decode rows of their own on each local device.
@@ -87,7 +91,7 @@ def by_row(mesh: Mesh) -> NamedSharding:
     return NamedSharding(mesh, PartitionSpec(AXES))
 
 
-def replicated(mesh: Mesh) -> NamedSharding:
+def replicated(mesh: Mesh | AbstractMesh) -> NamedSharding:
     return NamedSharding(mesh, PartitionSpec())
 
 

@@ -13,7 +13,7 @@ Ids = Sequence[int]
 # (sources, targets, direction) -> each log P(target | source), summed over the tokens
 Score = Callable[[Sequence[Ids], Sequence[Ids], tuple[str, str]], np.ndarray]
 
-DIRECT = ("length", "forward", "backward", "fluency")
+OPTIONAL = ("forward", "backward", "fluency")  # Each takes a pass over the outputs.
 THROUGH_PIVOTS = ("meaning_gain", "fluency_gain", "fluency_shift")
 
 

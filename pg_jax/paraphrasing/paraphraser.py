@@ -22,12 +22,14 @@ from pg_jax.judge.judge import Judge
 from pg_jax.method import Method, Params
 from pg_jax.nn import quantization
 from pg_jax.parallel import sharding
+from pg_jax.parallel.compilation_cache import keep_compiled_programs
 from pg_jax.paraphrasing.confidence import Fit
 from pg_jax.paraphrasing.options import Options
 from pg_jax.paraphrasing.passage import Passage
 from pg_jax.paraphrasing.results import Paraphrase, Result, refusal
 from pg_jax.paraphrasing.rewriter import Rewriter, reason_to_skip_prose
 from pg_jax.saved.model import open_model
+from pg_jax.saved.quantized import quantized_weights
 from pg_jax.text import sentences
 from pg_jax.text.spans import Span
 from pg_jax.text.tokenizers import Tokenizer
@@ -38,7 +40,7 @@ _CHARACTERS_AT_ONCE = 200_000
 
 
 class Paraphraser:
-    """Make one with `Paraphraser.load`."""
+    """Make one with `Paraphraser.load`. Threads may share it."""
 
     def __init__(
         self,
@@ -59,10 +61,8 @@ class Paraphraser:
         on_a_cpu, limit = jax.default_backend() == "cpu", config.data.max_tokens
         split = mesh is not None and sharding.splits_weights(mesh)
         shrinks = on_a_cpu and self.precision == "int8" and not split
-        # A batch that cannot shrink for a lone sentence must be small where its rows are costly.
-        is_large = quantization.count_weights(params) >= quantization.LARGE
-        self._batch_size = 16 if on_a_cpu and is_large and not shrinks else 64
         generator = Generator(method, tokenizer, limit, shrinks, sharding.row_layout(mesh))
+        self._batch_size = _batch_size(generator, params, shrinks)
         fit = Fit(**confidence or {})
         self._rewriter = Rewriter(generator, tokenizer, limit, config.decode, fit)
 
@@ -79,7 +79,9 @@ class Paraphraser:
         """
         if need := choice(*quantization.PRECISIONS)(precision):
             raise ArgumentError(f"--precision is {precision!r}, but must be {need}.")
-        model = open_model(path).merged()
+        keep_compiled_programs()
+        saved = open_model(path)
+        model = saved.merged()
         method = methods.build(model.config, model.tokenizer)
         if not method.decoder:
             raise UserError(f"{path} is a judge, and writes no text. Give it to `check --judge`.")
@@ -90,9 +92,7 @@ class Paraphraser:
         size = method.count_parameters() if method.quantized_weights else 0
         own = quantization.choose_precision(precision, size)
         weights, mesh = {}, sharding.local_mesh(split_weights)
-        for name, array in model.checked_weights(method):
-            if quantization.is_among(name, method.quantized_weights):
-                array = quantization.quantize_weights(array, own)
+        for name, array in quantized_weights(saved, method, own):
             weights[name] = jax.device_put(array, sharding.state_shardings(array, mesh))
         params = traverse_util.unflatten_dict(weights, sep="/")
         load_judge = functools.partial(Judge, model.judge, own) if model.judge else None
@@ -129,11 +129,13 @@ class Paraphraser:
         judge = self._judge_for(asked)
         return (result for chunk in chunks for result in self._rewrite(chunk, asked, judge))
 
-    def likelihoods(self, pairs: Sequence[tuple[str, str]], lang: str) -> list[dict[str, float]]:
+    def likelihoods(
+        self, pairs: Sequence[tuple[str, str]], lang: str, wanted: Sequence[str]
+    ) -> list[dict[str, float]]:
         """What this model makes of each input and output. See `likelihoods.py`."""
         asked = Options(lang=lang, batch_size=self._batch_size)
         asked = asked.with_defaults(self._defaults, self.languages)
-        return self._rewriter.likelihoods(self.params, pairs, asked)
+        return self._rewriter.likelihoods(self.params, pairs, asked, wanted)
 
     def _judge_for(self, options: Options) -> Judge | None:
         """It is loaded only for outputs that it may see."""
@@ -178,6 +180,16 @@ class Paraphraser:
         places = sentences.split(text, options.route()[0], options.keep)
         # A paragraph shows its language more clearly than its short sentences do.
         return (len(places) > 1 and reason_to_skip_prose(text, options, self.languages)) or places
+
+
+def _batch_size(generator: Generator, params: Params, shrinks: bool) -> int:
+    """A trainer, which needs the memory itself, has no `params` yet."""
+    memory = jax.local_devices()[0].memory_stats()
+    if memory and params:
+        weights = sum(x.addressable_shards[0].data.nbytes for x in jax.tree.leaves(params))
+        return generator.rows_that_fit(params, memory["bytes_limit"] - weights)
+    # A batch that cannot shrink for a lone sentence must be small where its rows are costly.
+    return 16 if quantization.count_weights(params) >= quantization.LARGE and not shrinks else 64
 
 
 def _chunks(texts: Iterable[str | Passage], size: int) -> Iterator[list[Passage]]:

@@ -19,7 +19,7 @@ from pg_jax.judge.trivial import is_trivial
 from pg_jax.method import Params
 from pg_jax.paraphrasing.confidence import Fit
 from pg_jax.paraphrasing.drawing import SAMPLES_READ_ONCE, Attempt, Drawer, Source
-from pg_jax.paraphrasing.likelihoods import DIRECT, Ids, likelihoods
+from pg_jax.paraphrasing.likelihoods import Ids, likelihoods
 from pg_jax.paraphrasing.options import Options
 from pg_jax.paraphrasing.passage import Passage
 from pg_jax.paraphrasing.pivots import Pivots
@@ -44,6 +44,7 @@ class _Candidate(NamedTuple):
     text: str
     ids: list[int]
     score: float
+    drawn: float  # Its log-probability, as the decoder found it.
     before_the_judge: float = 0.0  # Its likelihoods' part of the log odds that it is right.
 
 
@@ -108,7 +109,7 @@ class Rewriter:
         waiting, prompts = sentences, dict[Any, Any]()
         inputs = [sentence.source for sentence in sentences]
         pivots = Pivots(self._drawer, params, options, inputs)
-        fit = self._fit.applied_to(judge, options.pivots)
+        fit = self._fit.applied_to(judge, self._defaults.pivots)
         for attempt in _attempts(options, bool(judge)):
             had = [len(sentence.kept) for sentence in waiting]
             counts = [_samples_to_draw(sentence, options.n, bool(judge)) for sentence in waiting]
@@ -158,19 +159,23 @@ class Rewriter:
                     score += (1 - 3 * (options.difference or 0)) * checks.overlap(text, source)
                 if (judge or options.pivots) and options.lang == "en":
                     score -= _AGAINST_TRIVIAL * is_trivial(source, text)
-                sentence.candidates.append(_Candidate(text, draw.ids, score))
+                sentence.candidates.append(_Candidate(text, draw.ids, score, draw.unsteered))
         sentence.candidates.sort(key=lambda candidate: candidate.score)
 
     def likelihoods(
-        self, params: Params, pairs: Sequence[tuple[str, str]], options: Options
+        self,
+        params: Params,
+        pairs: Sequence[tuple[str, str]],
+        options: Options,
+        wanted: Collection[str],
     ) -> list[dict[str, float]]:
-        """All of them, for each input and output. A confidence is fitted to these."""
+        """For each input and output. A confidence is fitted to these."""
         texts = list(dict.fromkeys(text for text, _ in pairs))
         encoded = zip(texts, self._tokenizer.encode(texts), strict=True)
         sources = {text: Source(text, ids[: self._limit], None) for text, ids in encoded}
         pivots = Pivots(self._drawer, params, options, list(sources.values()))
         asked = [(sources[text], output) for text, output in pairs]
-        return self._likelihoods(params, pivots, asked, options, DIRECT)
+        return self._likelihoods(params, pivots, asked, options, wanted)
 
     def _likelihoods(
         self,
@@ -204,11 +209,13 @@ class Rewriter:
     ) -> None:
         """Adds them to each candidate's score. With pivots, only the best candidates stay."""
         pairs = [(s.source, c.text) for s in sentences for c in s.candidates]
-        found = iter(self._likelihoods(params, pivots, pairs, options, fit.likelihoods))
+        is_direct = not (options.pivots or options.via)  # Then the decoder has found `forward`.
+        wanted = fit.likelihoods.keys() - ["forward"] * is_direct
+        found = iter(self._likelihoods(params, pivots, pairs, options, wanted))
         for sentence in sentences:
             ranked = []
             for candidate, own in zip(sentence.candidates, found, strict=False):
-                log_odds = fit.before_the_judge(own)
+                log_odds = fit.before_the_judge({"forward": candidate.drawn} | own)
                 gain = _LOG_ODDS_WEIGHT * log_odds
                 if not fit.likelihoods:
                     gain = (own["meaning_gain"] + own["fluency_gain"]) / len(sentence.source.ids)

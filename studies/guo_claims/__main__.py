@@ -4,7 +4,6 @@ import json
 import statistics
 
 from pg_jax import Paraphraser
-from pg_jax.cli.job_flags import keep_compiled_programs
 from studies import guo, reading, reports
 from studies.guo_claims import corpus, scores, verdicts
 from studies.guo_claims.systems import systems
@@ -47,7 +46,6 @@ def by_run(seeds: list[Figures]) -> list[list[str]]:
 
 
 def main() -> None:
-    keep_compiled_programs()
     seeds, to_read = [], []
     for study in Study.for_each_seed(__doc__, guo.FILES):
         seeds.append(run(study))

@@ -7,7 +7,6 @@ import numpy as np
 
 import pg_jax
 from pg_jax import ready
-from pg_jax.cli.job_flags import keep_compiled_programs
 from pg_jax.data import readers
 from pg_jax.data.examples import RIGHT
 from pg_jax.data.formats import Reading
@@ -21,7 +20,6 @@ def main() -> None:
     parser.add_argument("pairs", help="files with a source, a target, a label and perhaps a change")
     parser.add_argument("--judge", default=ready.JUDGE, help="empty for the word checks alone")
     flags = parser.parse_args()
-    keep_compiled_programs()
     found = readers.read(flags.pairs, Reading(other_columns=True))
     pairs, results = sorted(found, key=lambda pair: pair.source_lang), list[Checked]()
     for language in (languages := Counter(pair.source_lang for pair in pairs)):

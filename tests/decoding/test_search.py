@@ -8,10 +8,12 @@ import numpy as np
 import pytest
 from scipy.special import log_softmax
 
-from pg_jax.decoding import beam
 from pg_jax.decoding.copying import copying_decoder
-from pg_jax.decoding.sampling import Sampling, choose, sample
+from pg_jax.decoding.refilling import refilled
+from pg_jax.decoding.sampling import Sampling, draw, sample
 from pg_jax.decoding.search import Search
+from pg_jax.decoding.stepping import Prompts, Stepper
+from pg_jax.decoding.truncation import in_nucleus, top_k_in_passes
 
 BANNED, EOS, VOCAB, STEPS = 0, 1, 6, 5
 TABLE = np.random.default_rng(3).normal(size=(VOCAB, VOCAB, VOCAB)).astype(np.float32)
@@ -23,21 +25,24 @@ def next_logits(previous, token, step):
     return jnp.asarray(TABLE)[previous, token], token
 
 
-def searching(next_logits, steps=STEPS, banned=(BANNED,)):
-    decoder = copying_decoder(None, lambda params, *arguments: next_logits(*arguments))
-    return Search(partial(decoder.advance, None), steps, EOS, banned)
+SEARCH = Search(STEPS, EOS, (BANNED,))
 
 
-SEARCH = searching(next_logits)
+def beam_search(beams, next_logits=next_logits, search=SEARCH):
+    """Every input's beams, the best first. With no beams, a sample."""
+    decoder = copying_decoder(lambda *_: (FIRST_LOGITS, STARTS), lambda _, *a: next_logits(*a))
+    stepper, how = Stepper(decoder, search, jax.jit), (None, Sampling(), beams)
+    begun = stepper.begin(None, Prompts(STARTS, STARTS, None), *how)
+    rows = dict(enumerate(STARTS))
+    found = dict(refilled([(rows, begun)], lambda batch: stepper.step(None, batch, *how), [VOCAB]))
+    found = jax.tree.map(lambda *each: np.stack(each), *map(found.get, STARTS))
+    order = np.lexsort((-found.log_prob_BxN / found.length_BxN, ~found.finished_BxN))
+    return jax.tree.map(lambda array: array[STARTS[:, None], order], found)
 
 
-def beam_search(search, logits, cache, beams):
-    """Every input's beams, the best first."""
-    decoder = copying_decoder(lambda *_: (jnp.asarray(logits), cache), None)
-    begun = beam.begin(search, *decoder.start(None, None, None, beams, search.steps), beams)
-    found = beam.extend(search, begun, len(logits)).outputs
-    order = jnp.lexsort((-found.log_prob_BxN / found.length_BxN, ~found.finished_BxN))
-    return jax.tree.map(lambda array: array[np.arange(len(logits))[:, None], order], found)
+def sampled(next_logits, first, sampling):
+    decoder = copying_decoder(None, lambda _, *arguments: next_logits(*arguments))
+    return sample(SEARCH, partial(decoder.advance, None), first, keys(len(first[0])), sampling)
 
 
 def keys(count):
@@ -59,19 +64,19 @@ def plain_beam_search(start, beams):
 def assert_equals_plain_search(outputs, beams):
     for start in STARTS:
         for i, (total, tokens) in enumerate(plain_beam_search(start, beams)):
-            got, length, log_prob, finished = (array[start, i] for array in jax.device_get(outputs))
+            got, length, *log_probs, finished = (x[start, i] for x in jax.device_get(outputs))
             assert (got[:length].tolist(), finished) == (tokens, EOS in tokens)
-            assert log_prob == pytest.approx(total, abs=1e-5)
+            assert log_probs == pytest.approx([total, total], abs=1e-5)
 
 
 @pytest.mark.parametrize("beams", [1, 3, 8])
 def test_beam_search_equals_a_plain_one(beams):
-    assert_equals_plain_search(beam_search(SEARCH, FIRST_LOGITS, STARTS, beams), beams)
+    assert_equals_plain_search(beam_search(beams), beams)
 
 
 @pytest.mark.parametrize("greedy", [Sampling(0.0), Sampling(top_k=1), Sampling(top_p=1e-6)])
 def test_greedy_decoding_takes_the_likeliest_token(greedy):
-    assert_equals_plain_search(sample(SEARCH, FIRST_LOGITS, STARTS, keys(VOCAB), greedy), 1)
+    assert_equals_plain_search(sampled(next_logits, (FIRST_LOGITS, STARTS), greedy), 1)
 
 
 @pytest.mark.parametrize(
@@ -87,7 +92,7 @@ def test_greedy_decoding_takes_the_likeliest_token(greedy):
 )
 def test_tokens_come_as_often_as_they_should(sampling, weights):
     log_probs = jnp.log(jnp.array([0.1, 0.4, 0.2, 0.3]))
-    drawn = jax.jit(jax.vmap(choose, (None, 0, None)))(log_probs, keys(20_000), sampling)
+    drawn = jax.jit(draw)(jnp.tile(log_probs, (20_000, 1)), keys(20_000), sampling)
     shares, expected = np.bincount(drawn, minlength=4) / 20_000, np.divide(weights, sum(weights))
     np.testing.assert_allclose(shares, expected, atol=0.012)
     assert not shares[expected == 0].any()
@@ -95,8 +100,8 @@ def test_tokens_come_as_often_as_they_should(sampling, weights):
 
 def test_each_step_draws_new_randomness():
     flat = np.zeros((500, VOCAB), np.float32)
-    search = searching(lambda cache, token, step: (flat, cache))
-    tokens = np.array(sample(search, flat, (), keys(500), Sampling()).tokens_BxNxT[:, 0])
+    outputs = sampled(lambda cache, token, step: (flat, cache), (flat, ()), Sampling())
+    tokens = np.array(outputs.tokens_BxNxT[:, 0])
     assert np.mean(tokens[:, 0] == tokens[:, 1]) == pytest.approx(1 / 5, abs=0.06)
     assert BANNED not in tokens[:, :2] and EOS not in tokens[:, 0]
 
@@ -109,10 +114,22 @@ def test_the_loop_stops_when_every_row_has_ended(beams):
         jax.debug.callback(calls.append, step)
         return jnp.zeros((len(token), VOCAB)).at[:, EOS].set(50.0), cache
 
-    search = searching(ends_at_once, 100, ())
-    if beams:
-        beam_search(search, FIRST_LOGITS, STARTS, beams)
-    else:
-        sample(search, FIRST_LOGITS, STARTS, keys(VOCAB), Sampling())
+    beam_search(beams, ends_at_once, Search(100, EOS, ()))
     jax.effects_barrier()
     assert len(calls) == 1
+
+
+@pytest.mark.parametrize("k", [17, 40])
+def test_the_top_k_in_passes_is_that_of_a_sort_with_ties_and_impossible_tokens(k):
+    scores = np.random.default_rng(0).integers(0, 30, (5, 60)).astype(np.float32)
+    scores[0, 10:] = -np.inf
+    found, places = top_k_in_passes(scores, k)
+    np.testing.assert_array_equal(places, np.argsort(-scores, kind="stable")[:, :k])
+    np.testing.assert_array_equal(found, -np.sort(-scores)[:, :k])
+
+
+@pytest.mark.parametrize("p", [1e-6, 0.3, 0.9])
+def test_the_nucleus_is_that_of_a_sort(p):
+    probs = np.random.default_rng(0).dirichlet(np.full(200, 0.3), 20).astype(np.float32)
+    likelier = (probs[:, None, :] * (probs[:, None, :] > probs[:, :, None])).sum(axis=2)
+    np.testing.assert_array_equal(in_nucleus(jnp.asarray(probs), p), likelier < p)

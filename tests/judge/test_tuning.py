@@ -4,7 +4,6 @@ import dataclasses
 import json
 import random
 import shutil
-from collections import Counter
 
 import jax
 import numpy as np
@@ -12,7 +11,7 @@ import pytest
 from etils import epath
 from scipy.special import logit
 
-from pg_jax import Paraphraser, UserError, check, config
+from pg_jax import Paraphraser, UserError, check, cli, config
 from pg_jax.judge import batches
 from pg_jax.judge.judge import Judge, chance
 from pg_jax.parallel.host_slice import WHOLE_BATCH, HostSlice
@@ -96,9 +95,9 @@ def test_a_pass_has_each_pair_once_and_hosts_share_out_a_batch(run):
         batches.feed((255, 254), rows, 0, stores, own).training
         for own in (WHOLE_BATCH, HostSlice((0,), 2), HostSlice((1,), 2))
     )
-    steps = 24 * len(stores["train"]) // rows  # Batches are sorted 24 at a time.
-    seen = Counter(bytes(row) for step in range(steps) for row in whole(step).tokens_BxL)
-    assert len(seen) == len(stores["train"]) and set(seen.values()) == {24}
+    drawn = [bytes(row) for step in range(72) for row in whole(step).tokens_BxL]
+    # Batches are sorted 24 at a time, so the first pass ends within the third 24.
+    assert len(set(drawn[: 48 * rows])) == 48 * rows < len(stores["train"]) == len(set(drawn))
     joined = jax.tree.map(lambda *parts: np.concatenate(parts), *(half(5) for half in halves))
     jax.tree.map(np.testing.assert_array_equal, joined, whole(5))
 
@@ -128,9 +127,9 @@ def test_a_generators_export_carries_its_fit_and_a_local_judge(run, keys, tiny_r
     assert not any(str(tmp_path) in file.read_text() for file in moved.rglob("model.json"))
 
 
-def test_an_export_trains_on_in_a_new_language(run, keys, tmp_path, pg_jax):
+def test_an_export_trains_on_in_a_new_language(run, keys, tmp_path):
     (tmp_path / "base").symlink_to(keys["model.pretrained"])
-    assert pg_jax("export", f"--model={run}", f"--output={tmp_path / 'out'}")[0] == 0
+    assert cli.main(["export", f"--model={run}", f"--output={tmp_path / 'out'}"]) == 0
     rows = labelled(20, seed=3)
     np.testing.assert_array_equal(chances(tmp_path / "out", rows), before := chances(run, rows))
     assert describe(str(tmp_path / "out"))["method"] == "judge"
@@ -143,11 +142,11 @@ def test_an_export_trains_on_in_a_new_language(run, keys, tmp_path, pg_jax):
     assert Judge(str(tmp_path / "on")).reads("it") and not Judge(run).reads("it")
 
 
-def test_a_split_keeps_a_sources_right_and_wrong_rewrites_together(tmp_path, pg_jax):
+def test_a_split_keeps_a_sources_right_and_wrong_rewrites_together(tmp_path):
     rows = [(f"source {i}", f"rewrite {i} {j}", j % 2) for i in range(40) for j in range(4)]
     file, parts = write(tmp_path / "labels.tsv", rows), tmp_path / "parts"
     assert (
-        pg_jax("data", "split", file, f"--output={parts}", "--validation=0.2", "--test=0")[0] == 0
+        cli.main(["data", "split", file, f"--output={parts}", "--validation=32", "--test=0"]) == 0
     )
     sizes = {part.name: len(part.read_text().splitlines()) - 1 for part in parts.iterdir()}
     assert sizes == {"train.tsv": 128, "validation.tsv": 32}
@@ -163,9 +162,9 @@ def test_labels_that_teach_nothing_are_refused(keys, tmp_path, names, message):
         train_run(config.load("judge:ready", keys | data), str(tmp_path / "run"))
 
 
-def test_a_judge_and_a_generator_are_not_taken_for_each_other(run, tiny_run, pg_jax):
-    status, _, err = pg_jax("generate", f"--model={run}", "Hello there.")
-    assert status == 2 and "is a judge" in err
+def test_a_judge_and_a_generator_are_not_taken_for_each_other(run, tiny_run, capsys):
+    assert cli.main(["generate", f"--model={run}", "Hello there."]) == 2
+    assert "is a judge" in capsys.readouterr().err
     with pytest.raises(UserError, match="is not a judge"):
         check(["Go."], ["Leave."], judge=tiny_run)
 

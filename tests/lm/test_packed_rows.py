@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from pg_jax.data.store import Pairs
+from pg_jax.lm.decoding import Decoding
 from pg_jax.lm.model import LanguageModel
 from pg_jax.nn import scan
 from pg_jax.nn.stacking import stack
@@ -45,8 +46,8 @@ def test_editing_one_pair_leaves_its_neighbours_logits_alone(style):
     @jax.jit
     def logits(pairs):
         row = lm.layout.rows(pairs, 30)
-        states, _ = lm.states(lm.training_model, stack(params), row)
-        return row.pair_BxL[0], lm.logits(params, states, row.language_BxL)[0]
+        features, output = lm.readout(params, lm.states(stack(params), row), row.language_BxL)
+        return row.pair_BxL[0], features[0] @ output.T
 
     def of_each_pair(pairs):
         pair, found = map(np.array, logits(packed(pairs)))
@@ -59,7 +60,7 @@ def test_editing_one_pair_leaves_its_neighbours_logits_alone(style):
     assert np.abs(after[1][-1] - before[1][-1]).max() > 0.1
 
     # `log_prob` reads one pair in a row, a layer at a time, and is tested against the equations.
-    alone = jax.jit(lm.log_prob)(params, make_pairs(ROWS, 7))
+    alone = Decoding(lm).log_prob(params, make_pairs(ROWS, 7))
     metrics = jax.jit(lm.stage("parallel", 1).evaluate)(params, packed(ROWS))
     together = sum(m.total for name, m in metrics.items() if name.startswith("target_loss"))
     assert float(together) == pytest.approx(-float(alone.sum()), rel=1e-5)
@@ -96,5 +97,5 @@ def test_bfloat16_keeps_attention_accurate_where_keys_have_large_biases():
             own["bias"] = own["bias"].at[3::4].add(size)
         params["block_0"]["attention"]["key"]["kernel"] /= 20
         row = lm.layout.rows(packed(ROWS), 30)
-        found.append(np.float32(lm.states(lm.training_model, stack(params), row)[0]))
+        found.append(np.float32(lm.states(stack(params), row)))
     assert np.linalg.norm(found[1] - found[0]) < 0.03 * np.linalg.norm(found[0])

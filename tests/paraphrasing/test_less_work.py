@@ -1,6 +1,7 @@
 """Low precision, shared prompts and lazy judging give what the plain ways give."""
 
 import dataclasses
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -60,14 +61,14 @@ def test_low_precision_translates_as_float32_does(tiny_run, precision):
 @pytest.mark.parametrize("options", [{"raw": True}, {"beams": 4}])
 def test_in_int8_a_lone_sentence_takes_a_small_batch_and_gets_the_same_result(tiny_run, options):
     model, rows = Paraphraser.load(tiny_run, "int8"), []
-    generator = model._rewriter._generator
-    extend = generator._extend
+    stepper = model._rewriter._generator._stepper
+    step = stepper.step
 
     def noting_the_size(params, batch, *rest):
-        rows.append(batch.outputs.length_BxN.size)
-        return extend(params, batch, *rest)
+        rows.append(batch.chosen.outputs.length_BxN.size)
+        return step(params, batch, *rest)
 
-    generator._extend = noting_the_size
+    stepper.step = noting_the_size
     (alone,) = model.generate([TEXT], **options)
     assert alone.paraphrases and set(rows) == {4}
     crowd = list(model.generate([*ENGLISH, TEXT, f"{TEXT[:-1]} and " * 2], **options))
@@ -102,8 +103,29 @@ def test_beams_come_first_and_samples_only_for_what_they_leave_open(tiny_run):
 
 def test_in_int8_a_prompt_is_read_once_however_many_tries_it_takes(tiny_run):
     model, reads = Paraphraser.load(tiny_run, "int8"), []
-    generator = model._rewriter._generator
-    read = generator._read
-    generator._read = lambda *arguments: reads.append(1) or read(*arguments)
+    stepper = model._rewriter._generator._stepper
+    read = stepper.decoder.read
+    stepper.decoder = dataclasses.replace(
+        stepper.decoder, read=lambda *a: reads.append(1) or read(*a)
+    )
     (result,) = model.generate(["The kid wants a car."], n=20)
     assert result.rejected.total() + len(result.paraphrases) == 3 * 4 * 20 and len(reads) == 1
+
+
+def test_threads_that_share_a_model_get_what_each_would_get_alone(tiny_run):
+    def outputs(model, text):
+        return list(model.generate([text], n=2, seed=len(text)))
+
+    shared, alone, texts = Paraphraser.load(tiny_run), Paraphraser.load(tiny_run), ENGLISH[:12]
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(partial(outputs, shared), texts))
+    assert together == [outputs(alone, text) for text in texts] and together[0][0].paraphrases
+
+
+def test_a_batch_takes_a_share_of_an_accelerators_memory(tiny_run):
+    model, sizes = Paraphraser.load(tiny_run), open_model(tiny_run).config.model
+    fit = partial(model._rewriter._generator.rows_that_fit, model.params)
+    # Keys and values in float32, for a prompt and an output of 32 tokens each.
+    cache = 2 * sizes.layers * sizes.width * 4 * 64
+    assert 2**26 / 32 < cache * fit(2**26) < 2**26 / 2 and fit(2**27) == 2 * fit(2**26)
+    assert (fit(0), fit(80 * 2**30)) == (4, 1024)

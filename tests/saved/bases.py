@@ -67,7 +67,7 @@ def logits(lm, params, ids):
     def run(params):
         zeros, mask = jnp.zeros((1, len(ids)), int), jnp.tri(len(ids), dtype=bool)[None]
         inputs = jnp.array([ids]), jnp.arange(len(ids))[None], zeros, mask
-        states, _ = lm.model.apply(lm.variables(params, decoding=False), *inputs)
+        states = lm.model.apply(lm.variables(params, decoding=False), *inputs)
         features, output = lm.readout(params, states, zeros)
         return (features @ output.T)[0]
 

@@ -11,7 +11,7 @@ from safetensors.numpy import load_file
 from pg_jax import Paraphraser, UserError, cli, config, methods
 from pg_jax.lm.model import LanguageModel
 from pg_jax.parallel import sharding
-from pg_jax.saved import stored_arrays
+from pg_jax.saved import quantized, stored_arrays
 from pg_jax.saved.description import describe
 from pg_jax.saved.huggingface import folder as huggingface
 from pg_jax.saved.model import SavedModel, open_model
@@ -129,6 +129,30 @@ def test_the_adapter_alone_and_the_merged_export_are_the_same_model(trained, tmp
             np.testing.assert_array_equal, Paraphraser.load(tmp_path / name).params, expected
         )
     assert export(tmp_path / "whole", tmp_path / "again", "--adapter-only") == 2
+
+
+def test_int8_weights_are_kept_for_the_next_start_of_that_very_model(
+    trained, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(quantized, "cache_folder", lambda: str(tmp_path))
+    saved = open_model(trained[0])
+    method = methods.build(saved.merged().config, saved.tokenizer)
+
+    def weights(factor):
+        own = [(name, factor * array) for name, array in saved.weights()]
+        scaled = dataclasses.replace(saved, weights=lambda: iter(own))
+        found = dict(quantized.quantized_weights(scaled, method, "int8"))
+        return np.concatenate([array.ravel() for array in jax.tree.leaves(found)])
+
+    first = weights(1)
+    (file,) = tmp_path.iterdir()
+    file.write_bytes(file.read_bytes()[:-5])
+    np.testing.assert_array_equal(weights(1), first)
+    with monkeypatch.context() as patch:
+        patch.delattr(SavedModel, "merged")
+        np.testing.assert_array_equal(weights(1), first)
+    assert all((weights(factor) != first).any() for factor in (2, 3, 4))
+    assert len(list(tmp_path.iterdir())) == 3 and not file.exists()
 
 
 def test_training_goes_on_from_an_adapter_or_from_its_merged_weights(trained, tmp_path):

@@ -47,8 +47,9 @@ def test_a_tree_gives_each_output_the_probability_that_it_has_alone(model):
 
     lm = LanguageModel(model.merged().config, model.tokenizer)
     batch = row.token_L[None], row.position_L[None], 0 * row.token_L[None], row.sees_LxL[None]
-    states, _ = jax.jit(lm.model.apply)({"params": params}, *batch)
-    together = trees.log_probs(lm.logits(params, states, 0)[0], row)
+    states = jax.jit(lm.model.apply)({"params": params}, *batch)
+    features, output = lm.readout(params, states, 0 * batch[0])
+    together = trees.log_probs(features[0] @ output.T, row)
     np.testing.assert_allclose(together[row.choice_S == 1], alone, rtol=1e-4)
 
 

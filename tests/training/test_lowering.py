@@ -7,9 +7,10 @@ import jax.numpy as jnp
 import pytest
 
 from pg_jax import config, methods
-from pg_jax.decoding.generator import Generator, Prompts
 from pg_jax.decoding.sampling import Sampling
+from pg_jax.decoding.search import Search
 from pg_jax.decoding.steering import Guide, Lexicon, Steering
+from pg_jax.decoding.stepping import Prompts, Stepper
 from pg_jax.method import pair_shapes
 from pg_jax.nn import quantization
 from pg_jax.parallel import sharding
@@ -83,7 +84,7 @@ def test_each_stages_sharded_steps_lower(name):
 def lower_the_decoder(name, beams, precision="float32"):
     settings, method, mesh = built(name)
     limit = settings.data.max_tokens
-    generator = Generator(method, stand_ins.tokenizer(settings), limit, shrinks=False)
+    stepper = Stepper(method.decoder, Search(limit + 1, 1, (0,)), jax.jit)
 
     def packed(path, array):
         is_matrix = path[-1].key in ("kernel", "token_embedding")
@@ -93,9 +94,9 @@ def lower_the_decoder(name, beams, precision="float32"):
         params = jax.tree.map_with_path(packed, params)
         steering, how = Steering(lexicon, 0.5), Sampling(0.8, top_p=0.9, top_k=10)
         prompts = Prompts(method.decoder.read(params, pairs), seed_B, guides)
-        batch = generator._first_tokens(params, prompts, steering, how, beams)
-        batch = generator._more_tokens(params, batch, steering, how, CHIPS)
-        return batch.outputs.tokens_BxNxT, method.log_prob(params, pairs)
+        batch = stepper.begin(params, prompts, steering, how, beams)
+        batch = stepper.step(params, batch, steering, how, beams)
+        return batch.chosen.outputs.tokens_BxNxT, method.log_prob(params, pairs)
 
     whole, rows = sharding.replicated(mesh), sharding.by_row(mesh)
     hashes_V, places_BxS = shape(WORDS, dtype=jnp.uint32), shape(CHIPS, limit)

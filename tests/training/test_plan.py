@@ -116,6 +116,20 @@ def test_a_step_compiles_for_two_machines_of_h100s(script, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="the GPU compiler is for Linux")
+def test_on_eight_h100s_a_token_takes_no_collective_and_sorts_no_vocabulary(script, monkeypatch):
+    run(script, "--topology=h100-8", "--help")  # It installs the compiler.
+    monkeypatch.setenv("PYTHONPATH", str(script.parents[1] / ".compilers/jax_plugins"))
+    ways = [(4, 0, None), (0, 20, None), (0, 0, 0.9)]  # Beams, top-k and top-p.
+    lines = run(sys.executable, "-m", "tests.decoding.for_h100", json.dumps(ways), cwd=ROOT)
+    found = list(map(json.loads, lines.splitlines()))
+    assert [(own["programs"], own["collectives"]) for own in found] == [(5, [])] * 3
+    # Only what a top-k kernel has found is sorted.
+    assert [own["top_k_kernels"] for own in found] == [1, 2, 0]
+    assert all(own["widest_sort"] <= 16 for own in found)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="the GPU compiler is for Linux")
 def test_activations_too_large_for_a_gpu_are_told_so_and_a_stand_in_is_named(script):
     sizes = {"model.layers": 1, "model.inner_width": 2**16, "train.batch_tokens": 2**20}
     facts = compiled(script, "lm:tiny", sizes, "a100-1")

@@ -50,7 +50,6 @@ def _mine(arguments: argparse.Namespace, path: epath.Path) -> Counter[str]:
     from pg_jax.text import languages
 
     wanted = [languages.required(name, "--languages") for name in split_list(arguments.languages)]
-    job_flags.keep_compiled_programs()
     examples, left_out = reading_flags.examples(arguments, strict=True), Counter[str]()
     links = candidates.sharing_a_translation(candidates.translations(examples, wanted))
     if arguments.model:
