@@ -63,8 +63,8 @@ class Decoder:
     advance: Callable[[Params, Cache, jax.Array, jax.Array, jax.Array], Logits]
     # The tokens that ask for a paraphrase of that `--difference`. Sources get them as their target.
     difference_tag: Callable[[float], Sequence[int]] = lambda difference: ()
-    # Gives this decoder as a few small programs, which it compiles with that `jit`. Its method's
-    # `log_prob` compiles itself too. Without this, each function is compiled whole.
+    # Gives this decoder anew as a few small programs, compiled with that `jit`. Its method's
+    # `log_prob` compiles itself too. Set it to None if you replace a function above.
     in_pieces: Callable[[Jit], "Decoder"] | None = None
 
 

@@ -70,7 +70,7 @@ def add_for_decoding(parser: argparse.ArgumentParser) -> None:
     add("--difference", type=float, help="from the input, 0 to 1 (default: the model's)")
     add("--top-k", type=int, help="0 is off (default: the model's)")
     add("--top-p", type=float, help="1 is off (default: the model's)")
-    add("--batch-size", type=int, help="rows at once on each device (default: 64, or 16)")
+    add("--batch-size", type=int, help="rows at once on each device (default: what suits it)")
     add("--split-weights", action="store_true", help="for a model too large for one device")
     add_precision(parser)
 

@@ -22,8 +22,9 @@ def keep_compiled_programs(on_every_host: bool = False) -> None:
     """
     if cache_folder() or (jax.process_count() > 1 and not on_every_host):
         return
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "pg-jax").expanduser()
-    with contextlib.suppress(OSError):  # With a read-only home it only starts more slowly.
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "pg-jax")
+    with contextlib.suppress(OSError, RuntimeError):  # With no home to write to, it starts slowly.
+        folder = folder.expanduser()
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     if hosts.all_can_use(folder):
         jax.config.update("jax_compilation_cache_dir", str(folder))

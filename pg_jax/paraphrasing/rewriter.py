@@ -120,7 +120,12 @@ class Rewriter:
             for sentence, draws in zip(waiting, drawn, strict=True):
                 self._check_words(sentence, draws, options, judge)
             if options.pivots or fit.likelihoods:
-                self._weigh_likelihoods(params, pivots, waiting, options, fit, bool(judge))
+                as_fitted = options.difference == self._defaults.difference and not (
+                    options.pivots or options.via or attempt.modest
+                )
+                self._weigh_likelihoods(
+                    params, pivots, waiting, options, fit, bool(judge), as_fitted
+                )
             if judge:
                 self._keep_by_judge(judge, fit, waiting, options)
             elif options.pivots:
@@ -206,11 +211,14 @@ class Rewriter:
         options: Options,
         fit: Fit,
         judged: bool,
+        as_fitted: bool,
     ) -> None:
-        """Adds them to each candidate's score. With pivots, only the best candidates stay."""
+        """Adds them to each candidate's score. With pivots, only the best candidates stay.
+
+        `as_fitted` says that they were drawn from the prompt that `forward` is scored with.
+        """
         pairs = [(s.source, c.text) for s in sentences for c in s.candidates]
-        is_direct = not (options.pivots or options.via)  # Then the decoder has found `forward`.
-        wanted = fit.likelihoods.keys() - ["forward"] * is_direct
+        wanted = fit.likelihoods.keys() - ["forward"] * as_fitted
         found = iter(self._likelihoods(params, pivots, pairs, options, wanted))
         for sentence in sentences:
             ranked = []

@@ -1,5 +1,8 @@
 import itertools
+import re
+from collections import Counter
 
+import jax
 import numpy as np
 import pytest
 import sacrebleu
@@ -109,14 +112,15 @@ def test_a_round_trip_goes_through_the_other_language(model):
     assert by_hand != model.paraphrase(ENGLISH, **greedy)
 
 
-def test_compilations_are_bounded(tiny_run):
+def test_a_block_is_compiled_once_for_each_width_of_prompt_and_once_for_a_token(tiny_run, caplog):
     model = Paraphraser.load(tiny_run)
-    for words in range(1, 31, 4):
-        texts = ["the dad " * (words // 3)] + [f"My dad {i}" for i in range(words)]
-        options = {"temperature": words / 20, "seed": words, "difference": words / 40}
-        model.paraphrase(texts, n=1 + words % 3, **options)
-    generator = model._rewriter._generator
-    assert (generator._begin._cache_size(), generator._extend._cache_size()) == (2, 1)
+    with jax.log_compiles():
+        for words in range(1, 31, 4):
+            texts = ["the dad " * (words // 3)] + [f"My dad {i}" for i in range(words)]
+            options = {"temperature": words / 20, "seed": words, "difference": words / 40}
+            model.paraphrase(texts, n=1 + words % 3, raw=True, **options)
+    compiled = Counter(re.findall(r"Compiling jit\((\w+)\)", caplog.text))
+    assert (compiled["_one_block"], compiled["_chosen"]) == (3, 2)  # A new batch's rows, and all.
 
 
 @pytest.mark.parametrize(

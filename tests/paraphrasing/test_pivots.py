@@ -48,7 +48,7 @@ def test_the_gains_are_those_of_the_models_own_translations(model, plain):
 
     pivots = {to: [*log_probs(TEXT, "en", to, beams=4)][-1] for to in ("de", "es")}
     ((output,),) = model.paraphrase([TEXT], n=1)
-    (found,) = model.likelihoods([(TEXT, output)], "en")
+    (found,) = model.likelihoods([(TEXT, output)], "en", ["backward"])
     there = [
         log_probs(output, "en", to)[p] - log_probs(TEXT, "en", to)[p] for to, p in pivots.items()
     ]

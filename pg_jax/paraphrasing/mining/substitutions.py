@@ -50,8 +50,8 @@ def _swapped(
     for text, language, clues in sentences_of(links()):
         fitting = [
             (share, place, new)
-            for place in places_in(text, language)
-            for new, share in swaps.get(place.phrase, {}).items()
+            for place in places_in(text, language, swaps)
+            for new, share in swaps[place.phrase].items()
             if uses[place.phrase, new] < _MOST_USES and usage.fits(new, place, clues)
         ]
         if fitting:
@@ -76,8 +76,8 @@ def _reliable_swaps(pairs: Callable[[], Iterable[Candidate]]) -> dict[Phrase, di
             counts[tuple(key.split(" "))] = recurring
     having = Counter[Phrase]()
     for pair in filter(_only_swap, pairs()):
-        places = (place for text in pair[:2] for place in places_in(text, pair.language))
-        having.update({place.phrase for place in places if place.phrase in counts})
+        places = (place for text in pair[:2] for place in places_in(text, pair.language, counts))
+        having.update({place.phrase for place in places})
     swaps: dict[Phrase, dict[Phrase, float]] = defaultdict(dict)
     for old, own in counts.items():
         for new, count in own.items():

@@ -1,5 +1,6 @@
 """Where a corpus uses a phrase: beside which words, and with which translations."""
 
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
@@ -17,7 +18,7 @@ _STEM = 5
 _EDGE = _ANY_WORD = ""
 
 Phrase = tuple[str, ...]  # Its language, and then its words in lower case.
-_Clue = tuple[str, str]  # The language of a translation, and the start of one of its words.
+_Clue = str  # The language of a translation, a space, and the start of one of its words.
 
 
 class Place(NamedTuple):
@@ -43,38 +44,46 @@ class Usage:
         self.spelling_after: dict[tuple[str, Phrase], str] = {}
         self._followed_by: set[tuple[Phrase, str]] = set()
         # A language alone stands for all its sentences.
-        self._clues: dict[Phrase, Counter[_Clue]] = defaultdict(Counter)
+        counts: dict[Phrase, Counter[_Clue]] = defaultdict(Counter)
         for text, language, clues in sentences:
-            places = [place for place in places_in(text, language) if place.phrase in phrases]
+            places = list(places_in(text, language, phrases))
             for place in places:
                 self.spelling_after[place.before, place.phrase] = text[place.start : place.end]
                 self._followed_by.add((place.phrase, place.after))
             for phrase in {(language,), *(place.phrase for place in places)}:
-                self._clues[phrase].update(clues)
+                counts[phrase].update(clues)
+        self._marks = {p: _marks(counts[p], counts[p[:1]]) for p in phrases}
 
-    def fits(self, new: Phrase, place: Place, clues: Iterable[_Clue]) -> bool:
+    def fits(self, new: Phrase, place: Place, clues: set[_Clue]) -> bool:
         """Known neighbours stand in for grammar, and a shared translation for the word's sense."""
         return (
             (place.before, new) in self.spelling_after
             and (new, place.after) in self._followed_by
-            and any(self._marks(clue, new) and self._marks(clue, place.phrase) for clue in clues)
+            and not self._marks[place.phrase].isdisjoint(self._marks[new] & clues)
         )
 
-    def _marks(self, clue: _Clue, phrase: Phrase) -> bool:
-        def share(counts: Counter[_Clue]) -> float:
-            return counts[clue] / max(counts[clue[0], _ANY_WORD], 1)
 
-        usual = share(self._clues[phrase[:1]])
-        return share(self._clues[phrase]) >= max(_LEAST_CLUE_SHARE, _LEAST_CLUE_LIFT * usual)
+def _marks(with_phrase: Counter[_Clue], in_all: Counter[_Clue]) -> set[_Clue]:
+    def share(clue: _Clue, counts: Counter[_Clue]) -> float:
+        return counts[clue] / counts[f"{clue.partition(' ')[0]} {_ANY_WORD}"]
+
+    return {
+        clue
+        for clue in with_phrase
+        if (own := share(clue, with_phrase)) >= _LEAST_CLUE_SHARE
+        and own >= _LEAST_CLUE_LIFT * share(clue, in_all)
+    }
 
 
-def places_in(text: str, language: str) -> Iterator[Place]:
+def places_in(text: str, language: str, phrases: Collection[Phrase]) -> Iterator[Place]:
+    """Of those phrases."""
     found = list(TOKEN.finditer(text))
     tokens = [_EDGE, *(match[0].lower() for match in found), _EDGE]
     for i in range(len(found)):
+        phrase: Phrase = (language,)
         for j in range(i + 1, min(i + MOST_WORDS, len(found)) + 1):
-            phrase = language, *tokens[i + 1 : j + 1]
-            yield Place(phrase, found[i].start(), found[j - 1].end(), tokens[i], tokens[j + 1])
+            if (phrase := (*phrase, tokens[j])) in phrases:
+                yield Place(phrase, found[i].start(), found[j - 1].end(), tokens[i], tokens[j + 1])
 
 
 def sentences_of(links: Iterable[Link]) -> Iterator[Sentence]:
@@ -82,7 +91,7 @@ def sentences_of(links: Iterable[Link]) -> Iterator[Sentence]:
     keyed = ((f"{link.language} {link.text}", f"{link.pivot} {link.other}") for link in links)
     for key, translations in grouped(keyed):
         clues = {
-            (pivot, word[:_STEM])
+            sys.intern(f"{pivot} {word[:_STEM]}")  # Thousands of counters then share it.
             for pivot, _, other in (translation.partition(" ") for translation in translations)
             for word in (_ANY_WORD, *TOKEN.findall(other.lower()))
         }
