@@ -72,6 +72,10 @@ class Generator:
         self._stepper, self._plain_decoder = Stepper(method.decoder, search, jit), method.decoder
         self._log_prob = method.log_prob if method.decoder.in_pieces else jax.jit(method.log_prob)
 
+    def wording_tag(self, difference: float) -> tuple[int, ...]:
+        """It is empty for a model that has not learned any."""
+        return tuple(self._plain_decoder.difference_tag(difference))
+
     def draw(
         self,
         params: Params,
@@ -98,7 +102,7 @@ class Generator:
         kept = already_read if self._shrinks and already_read is not None else None
 
         one_language = len(set(how.direction)) == 1
-        tag = tuple(decoder.difference_tag(how.difference)) if one_language else ()
+        tag = self.wording_tag(how.difference) if one_language else ()
 
         def read(distinct: tuple[Ids, ...], width: int) -> Any:
             known, key = {} if kept is None else kept, (distinct, how.direction, tag)

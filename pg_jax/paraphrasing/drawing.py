@@ -76,6 +76,8 @@ class Drawer:
             seeds = [zlib.crc32(ascii(key).encode()) for key in keys]
             difference = (options.difference or 0) if leg == len(legs) - 1 else 0
             alpha = _ALPHA_AT_FULL_DIFFERENCE * float(difference) ** 2
+            if options.default_difference and self._generator.wording_tag(0):
+                alpha = 0.0  # The tag gives variety, and the penalty garbles long sentences.
             copies = 1 if leg else math.gcd(*counts, SAMPLES_READ_ONCE)
             how = Decoding(
                 direction,

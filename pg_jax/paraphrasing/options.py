@@ -23,6 +23,7 @@ _RULES = {
     "batch_size": integer(1, 8192),
     "min_confidence": number(0, 1),
 }
+FROM_THE_MODEL = ("beams_first", "pivots", "default_difference")
 _SAMPLING = ("temperature", "top_k", "top_p")
 
 
@@ -48,6 +49,7 @@ class Options:
     # No caller gives the rest: they come from the model.
     beams_first: int = 0
     pivots: Sequence[str] = ()
+    default_difference: bool = False
 
     def __post_init__(self) -> None:
         for name, rule in _RULES.items():
@@ -88,6 +90,7 @@ class Options:
             raise ArgumentError("--difference is for paraphrases, not for translation with --to.")
         if self.difference is None:
             filled["difference"] = 0.0 if self.raw or translating else defaults.difference
+            filled["default_difference"] = True
         others = [language for language in known if language != filled["lang"]]
         if not translating and not self.raw:
             # English is on one side of most corpora, and so is the best known.

@@ -24,7 +24,7 @@ from pg_jax.nn import quantization
 from pg_jax.parallel import sharding
 from pg_jax.parallel.compilation_cache import keep_compiled_programs
 from pg_jax.paraphrasing.confidence import Fit
-from pg_jax.paraphrasing.options import Options
+from pg_jax.paraphrasing.options import FROM_THE_MODEL, Options
 from pg_jax.paraphrasing.passage import Passage
 from pg_jax.paraphrasing.results import Paraphrase, Result, refusal
 from pg_jax.paraphrasing.rewriter import Rewriter, reason_to_skip_prose
@@ -117,7 +117,7 @@ class Paraphraser:
         if isinstance(texts, str):
             raise UserError("Give a list of texts, not one string.")
         fields = (field.name for field in dataclasses.fields(Options))
-        known = [name for name in fields if name not in ("beams_first", "pivots")]
+        known = [name for name in fields if name not in FROM_THE_MODEL]
         for name in options.keys() - known:
             raise UserError(f"{name} is not an option; did you mean {nearest(name, known)}?")
         if options.get("batch_size") is None:

@@ -110,7 +110,10 @@ class Rewriter:
         inputs = [sentence.source for sentence in sentences]
         pivots = Pivots(self._drawer, params, options, inputs)
         fit = self._fit.applied_to(judge, self._defaults.pivots)
-        for attempt in _attempts(options, bool(judge)):
+        tag = self._generator.wording_tag
+        for attempt in _attempts(options, bool(judge), tag(options.difference or 0) != tag(0)):
+            if attempt.beams and attempt.modest:
+                waiting = [sentence for sentence in waiting if not sentence.kept]
             had = [len(sentence.kept) for sentence in waiting]
             counts = [_samples_to_draw(sentence, options.n, bool(judge)) for sentence in waiting]
             sources = [sentence.source for sentence in waiting]
@@ -306,12 +309,13 @@ def _keep_all(sentences: list[_Sentence]) -> None:
         sentence.candidates.clear()
 
 
-def _attempts(options: Options, judged: bool) -> list[Attempt]:
+def _attempts(options: Options, judged: bool, can_be_closer: bool) -> list[Attempt]:
+    """A modest rewrite beats none, so the later tries ask for one."""
     if options.beams:
-        return [Attempt(beams=options.beams)]
+        search = Attempt(beams=options.beams)
+        return [search, search._replace(modest=True)] if can_be_closer else [search]
     searches = [Attempt(beams=options.beams_first)] if options.beams_first else []
     factors = _JUDGED_RETRY_TEMPERATURE_FACTORS if judged else _RETRY_TEMPERATURE_FACTORS
-    # A modest rewrite beats none, so the later tries ask for one.
     return searches + [Attempt(n, factor, modest=n >= 2) for n, factor in enumerate(factors)]
 
 
@@ -327,4 +331,6 @@ def _result(sentence: _Sentence, n: int) -> Result:
     if len(best) < n:
         counts = ", ".join(f"{why} {count}" for why, count in sentence.rejected.most_common())
         note = f"{'the other' if best else 'all'} samples were rejected ({counts})"
+        if not best and sentence.rejected["meaning"]:
+            note += "; a lower --min-confidence lets less certain ones through"
     return Result(sentence.source.text, best, note, sentence.rejected)

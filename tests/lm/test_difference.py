@@ -1,9 +1,12 @@
 import jax
 import numpy as np
+import pytest
 
-from pg_jax import methods
+from pg_jax import Paraphraser, config, methods
+from pg_jax.decoding.generator import Draw, Generator
 from pg_jax.lm.difference import measured_level
 from tests.helpers import first_logits, make_pairs
+from tests.judges import FakeJudge
 from tests.lm.test_packed_rows import packed
 from tests.saved.bases import logits, warm_model, write_llama
 
@@ -37,3 +40,33 @@ def test_training_reads_the_tag_that_decoding_asks_with(tmp_path):
         ids = lm.tokenizer.opening("en") + source + lm.tokenizer.turn("en")
         expected = logits(lm, params, ids + lm.tokenizer.encode([tag])[0])[-1]
         np.testing.assert_allclose(found[0], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("tagged", [True, False])
+def test_tags_replace_the_default_penalty_and_give_a_second_closer_try(
+    tmp_path, monkeypatch, tagged
+):
+    changes = {"model.learned_difference": str(tagged), "data.max_tokens": "16"}
+    lm, params = warm_model(write_llama(tmp_path), changes)
+    settings = config.replace(lm.config, {"decode.difference": 0.2, "decode.beams": 2})
+    judge, asked = FakeJudge(lambda _: 0.1), []
+
+    def draw(self, params, sources, seeds, guides, how, already_read):
+        asked.extend((how.difference, how.alpha) for _ in sources)
+        (ids,) = lm.tokenizer.encode(["a big car" if how.difference else "a huge auto"])
+        return [[Draw(ids, -1.0, True)] for _ in sources]
+
+    monkeypatch.setattr(Generator, "draw", draw)
+    method = methods.build(settings, lm.tokenizer)
+    model = Paraphraser(settings, lm.tokenizer, method, params, lambda: judge)
+    (refused,) = model.generate(["a huge car"], n=2)
+    assert not refused.paraphrases and "--min-confidence" in refused.note
+    assert asked == ([(0.2, 0), (0, 0)] if tagged else [(0.2, pytest.approx(0.01))])
+
+    judge.chance_of = lambda output: 0.9 if "auto" in output else 0.1
+    assert model.paraphrase(["a huge car"], n=2) == [["a huge auto"] * tagged]
+
+    asked.clear()
+    judge.chance_of = lambda _: 0.9
+    assert model.paraphrase(["a huge car"], n=2, difference=0.2) == [["a big car"]]
+    assert asked == [(0.2, pytest.approx(0.01))]
