@@ -58,9 +58,10 @@ def augment(pg_jax, tmp_path, monkeypatch, seen):
             seen.append((text, keep))
             yield Result(text, [Paraphrase(new, 0) for new in OUTPUTS.get(text, [])], "", Counter())
 
-    model = SimpleNamespace(generate=generate, precision="float32", identity="a", folder=tmp_path)
+    model = SimpleNamespace(generate=generate, precision="float32")
+    saved = SimpleNamespace(identity="a", folder=tmp_path, judge="")
     monkeypatch.setattr(Paraphraser, "load", lambda *_: model)
-    monkeypatch.setattr(job, "open_model", lambda _: model)
+    monkeypatch.setattr(job, "open_model", lambda _: saved)
 
     def run(name, content, *flags):
         (tmp_path / name).write_bytes(content.encode() if content else (CASES / name).read_bytes())

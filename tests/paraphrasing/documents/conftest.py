@@ -35,7 +35,8 @@ class FakeModel:
 
 @pytest.fixture
 def model(monkeypatch, tmp_path):
-    fake, saved = FakeModel(), SimpleNamespace(identity="fake", folder=tmp_path / "model")
+    fake = FakeModel()
+    saved = SimpleNamespace(identity="fake", folder=tmp_path / "model", judge="")
     monkeypatch.setattr(Paraphraser, "load", lambda *_: fake)
     monkeypatch.setattr(job, "open_model", lambda _: saved)
     return fake
