@@ -67,8 +67,10 @@ class Job:
             identity["lines in all shards"] = str(everything)
         # The batch size changes only the speed, and on an accelerator the rounding.
         options = {name: value for name, value in self.options.items() if name != "batch_size"}
-        settings = identity | options | settings
-        with claimed(self.output, settings, self.resume, self.overwrite) as output:
+        if self.precision != "auto":  # With "auto", a resumed job keeps the precision that it had.
+            options["precision"] = self.precision
+        with claimed(self.output):
+            output = Output(self.output, identity | options | settings, self.resume, self.overwrite)
             return self._write(items, total, render, header, output)
 
     def _write(
@@ -77,7 +79,8 @@ class Job:
         progress = output.progress
         _skip_done(items, progress, self.output)
         items, ahead = itertools.tee(output.saving_between(items))
-        model = Paraphraser.load(self.model, self._precision(progress), self.split_weights)
+        precision = progress.settings.get("precision", "auto")
+        model = Paraphraser.load(self.model, precision, self.split_weights)
         progress.settings["precision"] = model.precision
         results = model.generate((Passage(i.text, i.keep) for i in ahead), **self.options)
 
@@ -93,18 +96,6 @@ class Job:
             output.write(text)
         output.finish()
         return progress.counts
-
-    def _precision(self, progress: Progress) -> str:
-        """A resumed job keeps the precision that it had. A job of format 1 had float32."""
-        if not progress.inputs:
-            return self.precision
-        before = progress.settings.get("precision", "float32")
-        if self.precision not in ("auto", before):
-            raise UserError(
-                f"{self.output} was begun with precision={before!r}, not {self.precision!r}. "
-                "To resume, give the same settings; to start again, delete it."
-            )
-        return before
 
     def _own_items(
         self, read: Callable[[], Iterable[Item]], rereadable: bool

@@ -41,15 +41,11 @@ class Progress:
     format_version: int = FORMAT_VERSION
 
 
-@contextlib.contextmanager
-def claimed(
-    path: str | None, settings: dict[str, Any], resume: bool, overwrite: bool
-) -> Iterator["Output"]:
+def claimed(path: str | None) -> contextlib.AbstractContextManager[None]:
     """Standard output, a device and a pipe hold nothing to lose, and are claimed by nobody."""
-    with contextlib.ExitStack() as stack:
-        if path and not _is_special(Path(os.path.expanduser(path))):
-            stack.enter_context(outputs.claimed(storage.path(path)))
-        yield Output(path, settings, resume, overwrite)
+    if not path or _is_special(path):
+        return contextlib.nullcontext()
+    return outputs.claimed(storage.path(path))
 
 
 class Output:
@@ -61,7 +57,7 @@ class Output:
         self._digest, self._unsaved, self._saved_inputs = hashlib.sha256(), bytearray(), 0
         self._resumed = False
         self.progress = Progress(json.loads(json.dumps(settings)))
-        if self._path and not storage.is_remote(self._path) and not _is_special(Path(self._path)):
+        if self._path and not storage.is_remote(self._path) and not _is_special(self._path):
             self._record = progress_file(self._path)
             self._take_up(Path(self._path), self._record, resume, overwrite)
         elif resume:
@@ -72,7 +68,7 @@ class Output:
     def open(self) -> None:
         self._file: IO[bytes] = sys.stdout.buffer
         if self._path:
-            keep = self._resumed or _is_special(Path(self._path))
+            keep = self._resumed or _is_special(self._path)
             self._file = outputs.opened(storage.path(self._path), keep)
         if self._resumed:
             with self._failures_reported():
@@ -135,14 +131,11 @@ class Output:
                 raise
             with contextlib.suppress(OSError):  # Closing tries the failed write again.
                 self._file.close()
-            raise self._failure(error) from error
-
-    def _failure(self, error: Exception) -> StorageError:
-        again = "with --resume" if self._record else "again"
-        return StorageError(
-            f"{self._path} cannot be written: {first_line(error)}. "
-            f"Check its free space, then run the same command {again}."
-        )
+            again = "with --resume" if self._record else "again"
+            raise StorageError(
+                f"{self._path} cannot be written: {first_line(error)}. "
+                f"Check its free space, then run the same command {again}."
+            ) from error
 
     def _take_up(self, path: Path, record: Path, resume: bool, overwrite: bool) -> None:
         saved = _read(record) if path.exists() else None
@@ -159,10 +152,8 @@ class Output:
                     "To resume, undo that; to start again, move it away."
                 )
             log.info(f"Resuming after {saved.inputs:,} inputs.")
-            self.progress = dataclasses.replace(
-                saved, finished=False, format_version=FORMAT_VERSION
-            )
-            self._resumed = True
+            saved.finished, saved.format_version = False, FORMAT_VERSION
+            self.progress, self._resumed = saved, True
         elif overwrite:
             return
         elif resume:
@@ -205,7 +196,8 @@ def progress_file(output: str) -> Path:
     return Path(f"{os.path.expanduser(output)}.progress")
 
 
-def _is_special(path: Path) -> bool:
+def _is_special(output: str) -> bool:
+    path = Path(os.path.expanduser(output))
     return (
         path.is_relative_to("/dev/fd")
         or path.parent == Path("/dev")
@@ -217,6 +209,7 @@ def _read(record: Path) -> Progress | None:
     try:
         fields = storage.read_json(storage.path(record))
         if fields["format_version"] <= FORMAT_VERSION:
+            fields["settings"] = {"precision": "float32"} | fields["settings"]  # As format 1 had.
             return Progress(**fields | {"counts": Counter(fields["counts"])})
     except (OSError, ValueError, KeyError, TypeError):
         return None
