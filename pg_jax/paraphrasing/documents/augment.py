@@ -4,7 +4,7 @@ import csv
 import functools
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import jax
 from etils import epath
@@ -32,29 +32,6 @@ ADDED = ("source_row", "paraphrase_rank")
 _EXCLUDED = "it is in --exclude"
 
 log = logging.getLogger(__name__)
-
-
-class _Owners:
-    """The row's text that each text stands for. There is only one, as rows' labels may differ."""
-
-    def __init__(self, originals: Iterable[str]):
-        self._owner = {key: key for key in map(self._key, originals)}
-
-    def is_anothers(self, text: str, source: str) -> bool:
-        return self._owner.get(self._key(text)) not in (None, self._key(source))
-
-    def give(self, text: str, source: str) -> None:
-        self._owner[self._key(text)] = self._key(source)
-
-    def recall(self, written: Iterable[str]) -> None:
-        """Takes an output's texts, in which each row comes before its paraphrases."""
-        owner = 0
-        for key in map(self._key, written):
-            owner = self._owner.setdefault(key, owner)
-
-    @staticmethod
-    def _key(text: str) -> int:
-        return hash(fold(text))
 
 
 def augment(
@@ -90,7 +67,9 @@ def augment(
         columns = find_slot_columns(whole_rows, table.field, slots, copied)
     except RecursionError:
         raise UserError(f"{path} has a row that is nested too deeply. Flatten it.") from None
-    owners = _Owners(plain_text(row, columns) for row in whole_rows())
+    # The row's text that each text stands for. There is only one, as rows' labels may differ.
+    originals = (_key(plain_text(row, columns)) for row in whole_rows())
+    owners = {key: key for key in originals}
     is_first = True
 
     def read() -> Iterator[Item]:
@@ -108,8 +87,9 @@ def augment(
     def render(item: Item, result: Result, counts: Counter[str]) -> str:
         nonlocal is_first
         if is_first and counts["rows read"] and job.output:  # The job is resumed.
-            written = table.read_back(storage.path(job.output))
-            owners.recall(plain_text(row, columns) for row in written)
+            owner = 0
+            for row in table.read_back(storage.path(job.output)):  # Each precedes its paraphrases.
+                owner = owners.setdefault(_key(plain_text(row, columns)), owner)
         is_first = False
         counts["rows read"] += 1
         if isinstance(item.row, str):
@@ -141,7 +121,7 @@ def _new_rows(
     result: Result,
     columns: SlotColumns,
     excluded: set[str],
-    owners: _Owners,
+    owners: dict[int, int],
     counts: Counter[str],
 ) -> list[Row]:
     """A row for each paraphrase that may be written."""
@@ -156,19 +136,19 @@ def _new_rows(
         return []
     if source.utterance.cuts_a_word():
         counts["rows with a slot that starts or ends inside a word: check their offsets"] += 1
-    rows = []
+    rows, owner = [], _key(item.text)
     counts.update({f"samples rejected: {why}": n for why, n in result.rejected.items()})
     for text, _ in result.paraphrases:
         if fold(text) in excluded:
             counts["samples rejected: in --exclude"] += 1
-        elif owners.is_anothers(text, item.text):
+        elif owners.get(_key(text), owner) != owner:
             counts["samples rejected: it is another row's text"] += 1
         elif adds_symbols(item.text, text):  # The cell as a whole, and not sentence by sentence.
             counts["samples rejected: symbol"] += 1
         else:
             try:
                 rows.append(source.with_text(text))
-                owners.give(text, item.text)
+                owners[_key(text)] = owner
             except SlotError as error:
                 counts[f"samples rejected: {error}"] += 1
     counts["paraphrases written"] += len(rows)
@@ -176,6 +156,10 @@ def _new_rows(
         why = "no sample passed" if result.rejected or result.paraphrases else result.note
         counts[f"rows with no paraphrase: {why}"] += 1
     return rows
+
+
+def _key(text: str) -> int:
+    return hash(fold(text))
 
 
 def _kind_of(name: str) -> str | None:
@@ -197,9 +181,8 @@ def _every_text(path: epath.Path, reading: Reading) -> Iterator[str]:
                 raise UserError(f"--exclude: line {number} of {path} is not JSON.")
             yield from (leaf for leaf in jax.tree.leaves(record) if isinstance(leaf, str))
             cells = record.values() if isinstance(record, dict) else ()
-            yield from (
-                " ".join(map(str, cell)) for cell in cells if isinstance(cell, list)
-            )  # Tokens.
+            token_lists = (cell for cell in cells if isinstance(cell, list))
+            yield from (" ".join(map(str, tokens)) for tokens in token_lists)
     else:
         head = Head(path, reading, limit=None)
         lines = functools.partial(files.lines, path, head.encoding, None)
@@ -209,8 +192,7 @@ def _every_text(path: epath.Path, reading: Reading) -> Iterator[str]:
         likely = {head.shape().delimiter, *(mark for mark in ",;|\t" if mark in first)}
         for delimiter in likely if kind_of(path.name) else ():
             try:
-                yield from (
-                    cell for row in csv.reader(lines(), delimiter=delimiter) for cell in row
-                )
+                for row in csv.reader(lines(), delimiter=delimiter):
+                    yield from row
             except csv.Error as error:
                 raise UserError(f"--exclude: {path} cannot be read: {error}.") from None
