@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import regex
 
+from pg_jax.text.spans import joined
 from pg_jax.text.words import SPACED_WORD_CHARACTER as _W
 from pg_jax.text.words import words
 
@@ -52,8 +53,9 @@ class Utterance:
         self.text, self.slots = text, slots
         phrases = _phrases(text, slots)
         self.values = tuple(dict.fromkeys(text[start:end] for start, end, _ in phrases))
-        for before, after in itertools.pairwise([_bound(0), *phrases, _bound(len(text))]):
-            found = self._find_values(text, before.end, after.start)
+        places = [(0, 0), *(phrase[:2] for phrase in phrases), (len(text), len(text))]
+        for (_, gap_start), (gap_end, _) in itertools.pairwise(places):
+            found = self._find_values(text, gap_start, gap_end)
             phrases += [_Phrase(match.start(), match.end(), frozenset()) for match in found]
         if len(phrases) > MAX_SLOTS:
             raise SlotError(f"its slots' values occur over {MAX_SLOTS} times")
@@ -138,14 +140,10 @@ def trimmed(text: str, start: int, end: int, label: str) -> Slot:
 
 
 def _phrases(text: str, slots: Sequence[Slot]) -> list[_Phrase]:
-    phrases: list[_Phrase] = []
-    for slot in sorted(slots):
-        (start, end), labels = _whole_words(text, slot), frozenset([slot.label])
-        if phrases and start < phrases[-1].end:
-            last = phrases.pop()
-            start, end, labels = last.start, max(end, last.end), labels | last.labels
-        phrases.append(_Phrase(start, end, labels))
-    return phrases
+    return [
+        _Phrase(start, end, frozenset(slot.label for slot in slots if start <= slot.start < end))
+        for start, end in joined(_whole_words(text, slot) for slot in slots)
+    ]
 
 
 def _whole_words(text: str, slot: Slot) -> tuple[int, int]:
@@ -155,10 +153,6 @@ def _whole_words(text: str, slot: Slot) -> tuple[int, int]:
     while _IN_A_WORD.match(text, end):
         end += 1
     return start, end
-
-
-def _bound(place: int) -> _Phrase:
-    return _Phrase(place, place, frozenset())
 
 
 def _cues(text: str, places: Sequence[tuple[int, int]]) -> list[str]:

@@ -183,13 +183,12 @@ class AnnotatedRow:
         for name in row.keys() & columns.offsets:
             new[name] = offsets.write(row[name], self.utterance.text, alignment)
         if self._tagged:
-            words, all_tags = tags.tokenise(list(self._tagged.values()), alignment, at_spaces)
+            words, lists = tags.tokenise(self._tagged, alignment, at_spaces)
             if at_spaces and words != alignment.text.split():
                 raise SlotError("a slot is joined to the next word")
-            lists = dict(zip(self._tagged, all_tags, strict=True))
-            for name, items in (
-                lists | ({columns.tokens: words} if columns.tokens else {})
-            ).items():
+            if columns.tokens:
+                lists[columns.tokens] = words
+            for name, items in lists.items():
                 new[name] = tags.as_strings(row[name])[1](items)
         return _with_cells(self._original, new)
 

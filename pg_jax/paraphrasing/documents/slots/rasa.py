@@ -56,8 +56,8 @@ class RasaFile:
                 raise UserError(f"{path} is over {MAX_CHARACTERS:,} characters. Split it.")
         self._source = "".join(lines)
         self._line_end = "\r\n" if "\r\n" in self._source else "\n"
-        sections = _values(self._parse(), "nlu")
-        blocks = [block for section in sections for block in _items(section)]
+        sections = [n for n in _values(self._parse(), "nlu") if isinstance(n, yaml.SequenceNode)]
+        blocks = [block for section in sections for block in section.value]
         # An alias gives the same node again, and its examples are written only once.
         lists = {n: None for b in blocks if _values(b, "intent") for n in _values(b, "examples")}
         self._examples = sorted({example for node in lists for example in self._read(node)})
@@ -81,11 +81,9 @@ class RasaFile:
         example = self._examples[number - 1]
         text = self._source[example.start : example.end] if rows else ""
         for row in rows[1:]:
-            new = (
-                json.dumps(row[self.field], ensure_ascii=False)
-                if example.quoted
-                else row[self.field]
-            )
+            new = row[self.field]
+            if example.quoted:
+                new = json.dumps(new, ensure_ascii=False)
             text += "" if text.endswith(("\n", "\r")) else self._line_end
             text += example.before + new + example.after
         stop = self._examples[number].start if number < len(self._examples) else None
@@ -167,7 +165,3 @@ class RasaFile:
 def _values(node: yaml.Node | None, key: str) -> list[yaml.Node]:
     pairs = node.value if isinstance(node, yaml.MappingNode) else []
     return [value for name, value in pairs if name.value == key]
-
-
-def _items(node: yaml.Node) -> list[yaml.Node]:
-    return node.value if isinstance(node, yaml.SequenceNode) else []

@@ -57,31 +57,31 @@ def read(cell: Any, words: list[str], text: str) -> dict[Slot, list[Token]]:
 
 
 def tokenise(
-    columns: list[dict[Slot, list[Token]]], alignment: Alignment, at_spaces: bool
-) -> tuple[list[str], list[list[str]]]:
+    columns: dict[str, dict[Slot, list[Token]]], alignment: Alignment, at_spaces: bool
+) -> tuple[list[str], dict[str, list[str]]]:
     """The paraphrase's tokens, and each column's tags. A slot keeps the tokens that it had."""
     text = alignment.text
-    tagged: list[dict[tuple[int, int], tuple[str, bool]]] = []  # And whether it starts a slot.
-    for runs in columns:
-        tagged.append({})
+    tagged: dict[str, dict[tuple[int, int], tuple[str, bool]]] = {}  # And whether it starts a slot.
+    for name, runs in columns.items():
+        tagged[name] = {}
         for slot, run in runs.items():
             shift = alignment.moved[slot].start - slot.start
             for token in run:
-                tagged[-1][token.start + shift, token.end + shift] = token.tag, token == run[0]
+                tagged[name][token.start + shift, token.end + shift] = token.tag, token == run[0]
     places, done = [], 0
-    for start, end in [*sorted(set().union(*tagged)), (len(text), len(text))]:
+    for start, end in [*sorted(set().union(*tagged.values())), (len(text), len(text))]:
         matches = regex.finditer(r"\S+" if at_spaces else _TOKEN, text, pos=done, endpos=start)
         places += [*(match.span() for match in matches if match[0].strip()), (start, end)]
         done = end
     places.pop()
-    all_tags = []
-    for known in tagged:
+    all_tags = {}
+    for name, known in tagged.items():
         tags = ["O"]
         for place in places:
             tag, is_first = known.get(place, ("O", False))
             # IOB1 starts a slot with I-, except straight after another of its kind.
             tags.append(f"B{tag[1:]}" if is_first and _continues(tags[-1], tag) else tag)
-        all_tags.append(tags[1:])
+        all_tags[name] = tags[1:]
     return [text[start:end] for start, end in places], all_tags
 
 
