@@ -7,58 +7,44 @@ import os
 import re
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import NoReturn
 
 from tqdm import tqdm
 
 from pg_jax import config
-from pg_jax.cli import (
-    augment,
-    check,
-    compare,
-    config_flags,
-    doctor,
-    evaluate,
-    export,
-    generate,
-    inspect,
-    plan,
-    rewrite,
-    score,
-    sweep,
-    train,
-)
-from pg_jax.cli.data import download, mine, prepare, show, split, stats
-from pg_jax.cli.ratings import export as export_ratings
-from pg_jax.cli.ratings import report
+from pg_jax.cli import config_flags
 from pg_jax.errors import ArgumentError, ReportedError, StorageError, UserError, nearest
 
-_COMMANDS = {
-    "train": train,
-    "plan": plan,
-    "doctor": doctor,
-    "generate": generate,
-    "augment": augment,
-    "rewrite": rewrite,
-    "check": check,
-    "evaluate": evaluate,
-    "score": score,
-    "sweep": sweep,
-    "ratings export": export_ratings,
-    "ratings report": report,
-    "inspect": inspect,
-    "compare": compare,
-    "export": export,
-    "data show": show,
-    "data stats": stats,
-    "data split": split,
-    "data mine": mine,
-    "data download": download,
-    "data prepare": prepare,
-}
-_NEEDS_A_CONFIG = {train: True, plan: True, prepare: True, stats: False, download: False}
-_NEEDS_A_CONFIG[doctor] = False  # So that a launcher can hand it the flags of train.
+_NAMES = (
+    "train",
+    "plan",
+    "doctor",
+    "generate",
+    "augment",
+    "rewrite",
+    "check",
+    "evaluate",
+    "score",
+    "sweep",
+    "ratings export",
+    "ratings report",
+    "inspect",
+    "compare",
+    "export",
+    "data show",
+    "data stats",
+    "data split",
+    "data mine",
+    "data download",
+    "data prepare",
+)
+# A command is the module of its name, with `add_flags` and `run`: `data show` is data/show.py.
+_COMMANDS = {name: import_module(f"pg_jax.cli.{name.replace(' ', '.')}") for name in _NAMES}
+_NEED_A_CONFIG = ("train", "plan", "data prepare")
+# `doctor` takes one so that a launcher can hand it the flags of train.
+_TAKE_A_CONFIG = (*_NEED_A_CONFIG, "data stats", "data download", "doctor")
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # A file's name or content must not move the cursor, retitle the terminal or reverse a line.
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -143,13 +129,13 @@ def _run(argv: list[str]) -> None:
     command.add_flags(parser)
     own_code = "a Python file that registers a method of your own"
     parser.add_argument("--import", dest="own_code", metavar="FILE.py", type=Path, help=own_code)
-    if command in _NEEDS_A_CONFIG:
-        config_flags.add_flags(parser, flags, _NEEDS_A_CONFIG[command])
+    if name in _TAKE_A_CONFIG:
+        config_flags.add_flags(parser, flags, required=name in _NEED_A_CONFIG)
     arguments, unknown = parser.parse_known_intermixed_args(flags)
     if unknown:
         flag = unknown[0].partition("=")[0]
         valid = [word for word in parser.format_help().split() if word.startswith("--")]
-        keys = config_flags.overrides_named(flag, arguments) if command in _NEEDS_A_CONFIG else []
+        keys = config_flags.overrides_named(flag, arguments) if name in _TAKE_A_CONFIG else []
         meant = " or ".join(keys) or nearest(flag, valid)
         hint = f"; did you mean {meant}?" if flag.startswith("-") else "."
         raise UserError(f"{parser.prog} does not take {flag}{hint}")
