@@ -18,6 +18,7 @@ from pg_jax.evaluation.measures import (
     extrema,
     faults,
     fluency,
+    meaning,
     meteor,
     rouge,
 )
@@ -118,25 +119,12 @@ def _measure(
 ) -> tuple[dict[str, Measured], dict[str, str], dict[str, str]]:
     """The measures, and for each score, what it is or why it is missing."""
     language, measured = settings.language, dict[str, Measured]()
-
-    def meaning(outputs: Sequence[Output]) -> Measured:
-        if not settings.encoder:
-            raise MissingError("it needs --encoder, which downloads a sentence encoder")
-        from pg_jax.evaluation.measures import meaning  # It needs JAX.
-
-        return meaning.meaning(outputs, settings.encoder)
-
-    def confidence(outputs: Sequence[Output]) -> Measured:
-        from pg_jax.evaluation.measures import confidence  # So does this.
-
-        return confidence.confidence(outputs, str(settings.judge), language)
-
     # Those that read a user's file come first, so that a mistake in it shows early.
     measures: dict[str, Measure] = {
         "vector_extrema": partial(extrema.relevance, path=settings.vectors),
         "fluency": partial(fluency.fluency, spec=settings.fluency, language=language),
         "meteor_nltk": partial(meteor.meteor, language=language, folder=settings.wordnet),
-        "meaning": meaning,
+        "meaning": partial(meaning.meaning, name=settings.encoder),
         "input_bleu": bleu.against_input,
         "bleu ibleu": lambda outputs: bleu.against_references(outputs, measured["input_bleu"]),
         "chrf": partial(chrf, lowercase=settings.lowercase),
@@ -146,7 +134,10 @@ def _measure(
             faults.wrong_language, language=language, among=settings.languages
         ),
     }
-    measures |= {"confidence": confidence} if settings.judge else {}
+    if settings.judge:
+        measures["confidence"] = partial(
+            meaning.confidence, judge=settings.judge, language=language
+        )
     about, missing = dict[str, str](), dict[str, str]()
     for names, measure in measures.items():
         try:
