@@ -14,7 +14,6 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from pg_jax.evaluation import models, report
 
-    cases, settings, options = scoring_flags.for_models(arguments)
-    options |= {"temperature": arguments.temperature, "beams": arguments.beams}
-    scores = models.evaluate(arguments.model, cases, settings, {"": options})
+    options = {"temperature": arguments.temperature, "beams": arguments.beams}
+    scores = models.evaluate(scoring_flags.trial(arguments), {"": options})
     print(report.render(scores, arguments.format))

@@ -1,14 +1,14 @@
 """The flags that `score`, `evaluate`, `sweep` and `ratings` share."""
 
 import argparse
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from pg_jax.cli import job_flags, reading_flags
 from pg_jax.ready import JUDGE
 
 if TYPE_CHECKING:
+    from pg_jax.evaluation.models import Trial
     from pg_jax.evaluation.scoring import Settings
-    from pg_jax.evaluation.systems import Case
 
 ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
@@ -58,31 +58,28 @@ def add_for_models(parser: argparse.ArgumentParser, n: int) -> None:
     add_for_measures(parser)
 
 
-def settings(arguments: argparse.Namespace, language: str, keep_seen: bool = False) -> "Settings":
+def settings(arguments: argparse.Namespace, language: str) -> "Settings":
     from pg_jax.evaluation.scoring import Settings
 
     names = "lowercase", "wordnet", "vectors", "fluency", "encoder", "judge"
-    return Settings(
-        language, keep_seen=keep_seen, **{name: getattr(arguments, name) for name in names}
-    )
+    return Settings(language, **{name: getattr(arguments, name) for name in names})
 
 
-def for_models(arguments: argparse.Namespace) -> tuple[list["Case"], "Settings", dict[str, Any]]:
-    """The test cases, how they are scored, and the options of `generate`."""
-    from pg_jax.evaluation import datasets
+def trial(arguments: argparse.Namespace) -> "Trial":
+    from pg_jax.evaluation import datasets, models, systems
     from pg_jax.saved.model import open_model
     from pg_jax.text import languages
 
+    systems.require_distinct(arguments.model, "--model")
     known = open_model(arguments.model[0]).tokenizer.languages
     default = known[0] if len(known) == 1 else "en"
     language = languages.required(arguments.lang or default, "--lang")
     arguments.default_language = arguments.default_language or language
     examples = reading_flags.examples(arguments, strict=True)
     cases = datasets.cases(examples, language, arguments.references, arguments.limit)
-    names = "n seed difference via top_k top_p batch_size precision split_weights"
-    options = {name: getattr(arguments, name) for name in names.split()}
-    return (
-        cases,
-        settings(arguments, language, arguments.keep_seen),
-        options | {"raw": not arguments.checked},
-    )
+    loading = {"precision": arguments.precision, "split_weights": arguments.split_weights}
+    names = "n", "seed", "difference", "via", "top_k", "top_p", "batch_size"
+    options = {name: getattr(arguments, name) for name in names}
+    options |= {"lang": language, "raw": not arguments.checked}
+    scoring = settings(arguments, language)
+    return models.Trial(arguments.model, cases, scoring, loading, options, arguments.keep_seen)

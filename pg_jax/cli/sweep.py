@@ -27,10 +27,8 @@ def run(arguments: argparse.Namespace) -> None:
     labels = arguments.label or arguments.model
     if len(labels) != len(arguments.model):
         raise UserError("Give one --label for each --model, or none.")
-    systems.require_distinct(arguments.model, "--model")
+    trial, folder = scoring_flags.trial(arguments), storage.path(arguments.output)
     systems.require_distinct(labels, "--label")
-    cases, settings, options = scoring_flags.for_models(arguments)
-    folder, named = storage.path(arguments.output), dict(zip(arguments.model, labels, strict=True))
     with outputs.drafted(folder, sweep.FILES, arguments.overwrite, inputs=arguments.files) as draft:
-        sweep.run(named, cases, settings, temperatures, options, draft)
+        sweep.run(trial, labels, temperatures, draft)
     print(*(folder / name for name in sweep.FILES), sep="\n")

@@ -4,7 +4,7 @@ import dataclasses
 import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
@@ -16,34 +16,39 @@ from pg_jax.paraphrasing.paraphraser import Paraphraser
 from pg_jax.saved.model import SavedModel, open_model
 from pg_jax.text.tokenizers import WORD_KINDS
 
-_FOR_LOADING = ("precision", "split_weights")  # These are the same in every variant.
-
 log = logging.getLogger(__name__)
 
 
-def evaluate(
-    paths: Sequence[str],
-    cases: Sequence[Case],
-    settings: scoring.Settings,
-    variants: Mapping[str, Mapping[str, Any]],
-) -> dict[str, Any]:
-    """Each model with each of the `generate` options in `variants`, whose names follow its own."""
-    systems.require_distinct(paths, "--model")
-    loading = {k: v for k, v in next(iter(variants.values())).items() if k in _FOR_LOADING}
-    variants = {name: _for_decoding(options) for name, options in variants.items()}
-    models = {path: open_model(path) for path in paths}
-    settings = _fitted(settings, models, variants)
+class Trial(NamedTuple):
+    """What `evaluate` and `sweep` are asked to do."""
+
+    paths: Sequence[str]
+    cases: Sequence[Case]
+    settings: scoring.Settings
+    loading: dict[str, Any]  # For `Paraphraser.load`.
+    options: dict[str, Any]  # For `Paraphraser.generate`.
+    keep_seen: bool  # Whether to score the inputs that a model was trained on.
+
+
+def evaluate(trial: Trial, variants: Mapping[str, dict[str, Any]]) -> dict[str, Any]:
+    """Each model with each of the further options in `variants`, whose names follow its own."""
+    models = {path: open_model(path) for path in trial.paths}
+    decoding = {
+        path + suffix: _decoding(path, model, trial.options | variant)
+        for path, model in models.items()
+        for suffix, variant in variants.items()
+    }
+    settings = _fitted(trial.settings, models)
     scoring.require_files(settings)
-    cases, warnings = _without_leaks(models, cases, settings.keep_seen)
-    found, decoding = [], {}
-    for path, saved in models.items():
-        model = Paraphraser.load(path, **loading)
-        for suffix, options in variants.items():
+    cases, warnings = _without_leaks(models, trial.cases, trial.keep_seen)
+    found = []
+    for path in models:
+        model = Paraphraser.load(path, **trial.loading)
+        for suffix, variant in variants.items():
             name, notes = path + suffix, Counter[str]()
-            decoding[name] = _decoding(saved, settings.language, options)
             decoding[name]["precision"] = model.precision
             log.info(f"Drawing from {name}.")
-            results = model.generate((c.source for c in cases), lang=settings.language, **options)
+            results = model.generate((case.source for case in cases), **trial.options, **variant)
             samples = []
             for result in tqdm(results, total=len(cases), unit="input", disable=None, leave=False):
                 samples.append([output.text for output in result.paraphrases] or [""])
@@ -58,37 +63,23 @@ def evaluate(
     return scoring.score(cases, found, settings) | {"decoding": decoding, "warnings": warnings}
 
 
-def _for_decoding(options: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if name not in _FOR_LOADING}
-
-
-def _decoding(model: SavedModel, language: str, options: Mapping[str, Any]) -> dict[str, Any]:
-    """Each model fills in what the flags leave open, so two may differ."""
+def _decoding(path: str, model: SavedModel, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Each model fills in what the flags leave open, or refuses them before any work is done."""
     known = model.tokenizer.languages
-    used = Options(lang=language, **options).with_defaults(model.config.decode, known)
+    if options["lang"] not in known:
+        raise UserError(f"{path} knows {', '.join(known)}, not {options['lang']}. Give --lang.")
+    used = Options(**options).with_defaults(model.config.decode, known)
+    if used.n > systems.MAX_SAMPLES:
+        raise UserError(f"--n is {used.n}, but must be at most {systems.MAX_SAMPLES}.")
     names = "raw", "beams", "temperature", "top_k", "top_p", "difference", "via", "seed"
     return {name: value for name in names if (value := getattr(used, name)) is not None}
 
 
-def _fitted(
-    settings: scoring.Settings,
-    models: Mapping[str, SavedModel],
-    variants: Mapping[str, Mapping[str, Any]],
-) -> scoring.Settings:
-    """Also refuses, before any work, what one of the models cannot do."""
+def _fitted(settings: scoring.Settings, models: Mapping[str, SavedModel]) -> scoring.Settings:
     languages, lowercase = set[str](), settings.lowercase
     for path, model in models.items():
-        config, known = model.config, model.tokenizer.languages
-        if settings.language not in known:
-            raise UserError(
-                f"{path} knows {', '.join(known)}, not {settings.language}. Give --lang."
-            )
-        for options in variants.values():
-            asked = Options(lang=settings.language, **options).with_defaults(config.decode, known)
-            if asked.n > systems.MAX_SAMPLES:
-                raise UserError(f"--n is {asked.n}, but must be at most {systems.MAX_SAMPLES}.")
-        languages.update(known)
-        if config.tokenizer.kind in WORD_KINDS and not lowercase:
+        languages.update(model.tokenizer.languages)
+        if model.config.tokenizer.kind in WORD_KINDS and not lowercase:
             log.info(f"{path} knows lower case only, so all are scored in lower case.")
             lowercase = True
     return dataclasses.replace(settings, languages=sorted(languages), lowercase=lowercase)

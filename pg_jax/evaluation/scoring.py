@@ -49,7 +49,6 @@ class Settings:
     fluency: str | None = None
     encoder: str | None = None
     judge: str | None = None
-    keep_seen: bool = False  # Whether to score the inputs that a model was trained on.
 
 
 class _Row(NamedTuple):

@@ -12,8 +12,6 @@ from pg_jax import storage
 from pg_jax.errors import UserError
 from pg_jax.evaluation import choices, models, spreadsheets
 from pg_jax.evaluation.report import TITLES
-from pg_jax.evaluation.scoring import Settings
-from pg_jax.evaluation.systems import Case
 
 Point = dict[str, Any]
 
@@ -27,32 +25,24 @@ _STYLE: Any = {"font.size": 8, "pdf.fonttype": 42, "text.parse_math": False}
 
 
 def run(
-    labels: Mapping[str, str],
-    cases: Sequence[Case],
-    settings: Settings,
-    temperatures: Sequence[float],
-    options: Mapping[str, Any],
-    folder: epath.Path,
+    trial: models.Trial, labels: Sequence[str], temperatures: Sequence[float], folder: epath.Path
 ) -> None:
     """`labels` gives each model's name in the legend."""
-    if not settings.vectors and not settings.encoder:
+    if not trial.settings.vectors and not trial.settings.encoder:
         raise UserError("Relevance needs --vectors=FILE, as in the paper, or --encoder.")
-    if options["n"] < 2:
+    if trial.options["n"] < 2:
         raise UserError("Diversity needs --n=2 or more.")
-    variants = {f" at {t}": {**options, "temperature": t} for t in temperatures}
-    report = models.evaluate(list(labels), cases, settings, variants)
+    report = models.evaluate(trial, {f" at {t}": {"temperature": t} for t in temperatures})
     rows = {row["system"]: row for row in report["rows"] if row["choice"] == choices.FIRST}
     rows |= {row["system"]: row for row in report["rows"] if row["choice"] == choices.MEAN}
     points = [
         _point(label, temperature, rows[f"{path} at {temperature}"])
-        for (path, label), temperature in itertools.product(labels.items(), temperatures)
+        for path, label in zip(trial.paths, labels, strict=True)
+        for temperature in temperatures
     ]
     columns = list(dict.fromkeys(name for point in points for name in point))
-    table: list[Sequence[Any]] = [
-        columns,
-        *([point.get(name) for name in columns] for point in points),
-    ]
-    spreadsheets.write(folder / "sweep.csv", table)
+    cells = [[point.get(name) for name in columns] for point in points]
+    spreadsheets.write(folder / "sweep.csv", [columns, *cells])
     storage.write_json(folder / "sweep.json", report)
     with matplotlib.rc_context(_STYLE):
         figure = plot(points)
