@@ -2,6 +2,77 @@
 
 from pg_jax.config.keys import Key, boolean, choice, integer, number, ratio, text
 
+# Any of these may change when a run resumes.
+_TRAIN_KEYS = {
+    "train.init_from": Key(
+        "",
+        text,
+        "A [model](models.md#training-further) whose weights and tokenizer a new run starts from. "
+        "A resumed run ignores it.",
+    ),
+    "train.steps": Key(1000, integer(1), "Of the last stage."),
+    "train.row_multiple": Key(
+        8,
+        integer(1),
+        "A batch's rows are a multiple of this. The number of devices times `train.accumulate` "
+        "must divide it, or else [be a multiple of "
+        "it](launching.md#growing-the-batch-with-the-pod). Changing it changes the batches.",
+    ),
+    "train.accumulate": Key(1, integer(1), "Take each batch in this many parts, to save memory."),
+    "train.sharding": Key(
+        "data_parallel",
+        choice("data_parallel", "fully_sharded"),
+        "`data_parallel` gives each device a copy of the weights and the optimiser's state. "
+        "`fully_sharded` splits one copy over all devices.",
+    ),
+    "train.weight_axis": Key(
+        0,
+        integer(0),
+        "Split each copy over [this many devices](pretrained.md#larger-than-one-device). 0 leaves "
+        "it to `train.sharding`.",
+    ),
+    "train.remat": Key(
+        False, boolean, "Compute activations again for the gradient, to save memory."
+    ),
+    "train.precision": Key(
+        "auto",
+        choice("auto", "float32", "bfloat16"),
+        "`float32`, `bfloat16` or `auto`. A new run's `auto` takes the [faster "
+        "one](performance.md#precision), and a resumed run keeps what it had.",
+    ),
+    "train.log_every": Key(50, integer(1), "Steps between logs."),
+    "train.eval_every": Key(1000, integer(1), "Steps between evaluations."),
+    "train.checkpoint_every": Key(
+        1000,
+        integer(1),
+        "Steps between checkpoints. The end of a stage has a log, an evaluation and a checkpoint "
+        "too.",
+    ),
+    "train.keep_checkpoints": Key(3, integer(1), "How many of the newest to keep."),
+    "train.eval_sentences": Key(
+        200, integer(0), "How many validation pairs are decoded for BLEU and the copy rate."
+    ),
+    "train.sample_sentences": Key(
+        24,
+        integer(0),
+        "How many inputs get samples in TensorBoard at each evaluation. With a large model on a "
+        "CPU, they take minutes.",
+    ),
+    "train.keep_best": Key(
+        "loss",
+        choice("loss", "bleu", "ibleu", "none"),
+        "[Keep the best weights](training.md#the-best-weights) by validation `loss`, `bleu` or "
+        "`ibleu`; or `none`.",
+    ),
+    "train.profile_step": Key(
+        0, integer(0), "[Trace](performance.md#profiling) five steps from this one. 0 is off."
+    ),
+    "train.peak_tflops": Key(
+        0.0,
+        number(0),
+        "Of one device, for MFU. With 0 it is looked up, and an unknown device gets no MFU.",
+    ),
+}
 KEYS = {
     "method": Key("", text, "The system to train.", shapes_weights=True),
     "seed": Key(0, integer(0), "For the first weights, the order of batches, noise and dropout."),
@@ -65,96 +136,7 @@ KEYS = {
     "tokenizer.sample": Key(
         200_000, integer(100), "About how many sentences the vocabulary is learned from."
     ),
-    "train.init_from": Key(
-        "",
-        text,
-        "A [model](models.md#training-further) whose weights and tokenizer a new run starts from. "
-        "A resumed run ignores it.",
-        may_change=True,
-    ),
-    "train.steps": Key(1000, integer(1), "Of the last stage.", may_change=True),
-    "train.row_multiple": Key(
-        8,
-        integer(1),
-        "A batch's rows are a multiple of this. The number of devices times `train.accumulate` "
-        "must divide it, or else [be a multiple of "
-        "it](launching.md#growing-the-batch-with-the-pod). Changing it changes the batches.",
-        may_change=True,
-    ),
-    "train.accumulate": Key(
-        1, integer(1), "Take each batch in this many parts, to save memory.", may_change=True
-    ),
-    "train.sharding": Key(
-        "data_parallel",
-        choice("data_parallel", "fully_sharded"),
-        "`data_parallel` gives each device a copy of the weights and the optimiser's state. "
-        "`fully_sharded` splits one copy over all devices.",
-        may_change=True,
-    ),
-    "train.weight_axis": Key(
-        0,
-        integer(0),
-        "Split each copy over [this many devices](pretrained.md#larger-than-one-device). 0 leaves "
-        "it to `train.sharding`.",
-        may_change=True,
-    ),
-    "train.remat": Key(
-        False,
-        boolean,
-        "Compute activations again for the gradient, to save memory.",
-        may_change=True,
-    ),
-    "train.precision": Key(
-        "auto",
-        choice("auto", "float32", "bfloat16"),
-        "`float32`, `bfloat16` or `auto`. A new run's `auto` takes the [faster "
-        "one](performance.md#precision), and a resumed run keeps what it had.",
-        may_change=True,
-    ),
-    "train.log_every": Key(50, integer(1), "Steps between logs.", may_change=True),
-    "train.eval_every": Key(1000, integer(1), "Steps between evaluations.", may_change=True),
-    "train.checkpoint_every": Key(
-        1000,
-        integer(1),
-        "Steps between checkpoints. The end of a stage has a log, an evaluation and a checkpoint "
-        "too.",
-        may_change=True,
-    ),
-    "train.keep_checkpoints": Key(
-        3, integer(1), "How many of the newest to keep.", may_change=True
-    ),
-    "train.eval_sentences": Key(
-        200,
-        integer(0),
-        "How many validation pairs are decoded for BLEU and the copy rate.",
-        may_change=True,
-    ),
-    "train.sample_sentences": Key(
-        24,
-        integer(0),
-        "How many inputs get samples in TensorBoard at each evaluation. With a large model on a "
-        "CPU, they take minutes.",
-        may_change=True,
-    ),
-    "train.keep_best": Key(
-        "loss",
-        choice("loss", "bleu", "ibleu", "none"),
-        "[Keep the best weights](training.md#the-best-weights) by validation `loss`, `bleu` or "
-        "`ibleu`; or `none`.",
-        may_change=True,
-    ),
-    "train.profile_step": Key(
-        0,
-        integer(0),
-        "[Trace](performance.md#profiling) five steps from this one. 0 is off.",
-        may_change=True,
-    ),
-    "train.peak_tflops": Key(
-        0.0,
-        number(0),
-        "Of one device, for MFU. With 0 it is looked up, and an unknown device gets no MFU.",
-        may_change=True,
-    ),
+    **{name: key.but(may_change=True) for name, key in _TRAIN_KEYS.items()},
     "decode.temperature": Key(1.0, number(0), "The default for `--temperature`.", may_change=True),
     "decode.top_k": Key(0, integer(0), "The default for `--top-k`.", may_change=True),
     "decode.top_p": Key(
