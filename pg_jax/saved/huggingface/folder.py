@@ -2,14 +2,13 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 import safetensors.numpy
 from etils import epath
 
-from pg_jax import methods
+from pg_jax import methods, storage
 from pg_jax.config import Config, defaults
 from pg_jax.errors import UserError
 from pg_jax.lm import difference
@@ -21,6 +20,7 @@ from pg_jax.saved.model import NEW_OUTPUT, SavedModel
 from pg_jax.text.tokenizers import WORD_KINDS
 
 SHARD_BYTES = 2**31  # Only one shard is in memory at a time.
+_SHARD = "model-{:05}.safetensors"
 # Keys of `config.model` that the weights or the chat template carry, or that only training reads.
 _CARRIED = ("pretrained", "base_sha256", "lora_rank", "learned_difference", "dropout")
 
@@ -38,26 +38,13 @@ def export(saved: SavedModel, folder: epath.Path, dtype: str) -> None:
         "suppress_tokens": tokenizer.never_generated,
     }
     ours = model.checked_weights(methods.build(model.config, tokenizer))
-    shards = _in_shards(_renamed(ours, FAMILIES[model.config.model.blocks], dtype))
     with outputs.drafted(folder, remedy=NEW_OUTPUT) as draft:
-
-        def write(name: str, content: bytes) -> None:
-            (draft / name).write_bytes(content)
-
-        file_of, total = dict[str, str](), 0
-        for number, (arrays, is_last) in enumerate(shards, 1):
-            file = hub.WEIGHTS if is_last and number == 1 else f"model-{number:05}.safetensors"
-            write(file, safetensors.numpy.save(arrays, metadata={"format": "pt"}))
-            file_of |= dict.fromkeys(arrays, file)
-            total += sum(array.nbytes for array in arrays.values())
-            arrays.clear()
-        if file != hub.WEIGHTS:
-            write(hub.INDEX, _json({"metadata": {"total_size": total}, "weight_map": file_of}))
-        write("tokenizer.json", json.dumps(theirs.tokenizer).encode())
-        write("tokenizer_config.json", _json(theirs.settings))
-        write("generation_config.json", json.dumps(decoding).encode())
-        write("README.md", card.text(saved, theirs.layout).encode())
-        write("config.json", _json(sizes | ends | {"torch_dtype": dtype}))
+        _write_weights(draft, _renamed(ours, FAMILIES[model.config.model.blocks], dtype))
+        (draft / "tokenizer.json").write_text(json.dumps(theirs.tokenizer))
+        storage.write_json(draft / "tokenizer_config.json", theirs.settings)
+        (draft / "generation_config.json").write_text(json.dumps(decoding))
+        (draft / "README.md").write_bytes(card.text(saved, theirs.layout).encode())
+        storage.write_json(draft / "config.json", sizes | ends | {"torch_dtype": dtype})
 
 
 def _require_an_equivalent(config: Config) -> None:
@@ -99,16 +86,24 @@ def _renamed(
         yield prefix + stored.name, np.ascontiguousarray(array, jnp.dtype(dtype))
 
 
-def _in_shards(weights: Iterable[tuple[str, np.ndarray]]) -> Iterator[tuple[dict[str, Any], bool]]:
-    """Each shard, and whether it is the last."""
-    shard, size = dict[str, Any](), 0
+def _write_weights(folder: epath.Path, weights: Iterable[tuple[str, np.ndarray]]) -> None:
+    """Writes one file if they fit in it, or else shards and their index."""
+    shard: dict[str, np.ndarray] = {}
+    file_of: dict[str, str] = {}
+    number, total = 1, 0
+
+    def write_shard(file: str) -> None:
+        (folder / file).write_bytes(safetensors.numpy.save(shard, metadata={"format": "pt"}))
+        file_of.update(dict.fromkeys(shard, file))
+        shard.clear()
+
     for name, array in weights:
-        if shard and size + array.nbytes > SHARD_BYTES:
-            yield shard, False
-            shard, size = {}, 0
-        shard[name], size = array, size + array.nbytes
-    yield shard, True
-
-
-def _json(value: Any) -> bytes:
-    return (json.dumps(value, indent=2) + "\n").encode()
+        if shard and sum(held.nbytes for held in shard.values()) + array.nbytes > SHARD_BYTES:
+            write_shard(_SHARD.format(number))
+            number += 1
+        shard[name] = array
+        total += array.nbytes
+    write_shard(_SHARD.format(number) if number > 1 else hub.WEIGHTS)
+    if number > 1:
+        index = {"metadata": {"total_size": total}, "weight_map": file_of}
+        storage.write_json(folder / hub.INDEX, index)
