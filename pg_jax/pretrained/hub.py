@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from etils import epath
 
 from pg_jax import storage
-from pg_jax.errors import UnreachableError, UserError
+from pg_jax.errors import UnreachableError, UserError, first_line
 
 _PATIENCE_SECONDS = 8
 ENCODER_FILES = ("config.json", "tokenizer.json", "model.safetensors")
@@ -102,9 +102,8 @@ def _download(model: str, name: str) -> str:
     except errors.EntryNotFoundError:
         raise NoSuchFileError(f"{model} on the Hugging Face hub has no {name}.") from None
     except Exception as error:  # The kinds depend on which HTTP library the hub's client uses.
-        reason = str(error).strip().partition("\n")[0][:100] or type(error).__name__
         raise UnreachableError(
-            f"{model} cannot be fetched from the Hugging Face hub: {reason}\n"
+            f"{model} cannot be fetched from the Hugging Face hub: {first_line(error)}\n"
             "Check the name and the network, or give a folder in place of the name. For a machine "
             f"that is offline, run this elsewhere and copy over {constants.HF_HUB_CACHE}:\n"
             + _download_command(model)

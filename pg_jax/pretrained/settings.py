@@ -2,10 +2,8 @@
 
 from typing import Any
 
-from ml_collections import FrozenConfigDict
-
 from pg_jax import storage
-from pg_jax.config import Config
+from pg_jax.config import Config, replace
 from pg_jax.errors import UserError
 from pg_jax.pretrained import hub
 from pg_jax.pretrained.families import FAMILIES, NEEDED, Family
@@ -33,14 +31,12 @@ def resolve(config: Config, saved: Config | None) -> Config:
     model = config.model.get("pretrained")
     if not model or "blocks" not in config.model:  # Only a language model has its sizes as keys.
         return config
-    resolved = config.as_configdict()
     if saved and saved.model.get("pretrained") == model:
         sizes, vocab_size = {key: saved.model[key] for key in KEYS}, saved.tokenizer.vocab_size
     else:
         sizes, vocab_size = _read(model)
-    resolved.model.update(sizes)
-    resolved.tokenizer.update(kind="pretrained", vocab_size=vocab_size)
-    return FrozenConfigDict(resolved)
+    vocabulary = {"tokenizer.kind": "pretrained", "tokenizer.vocab_size": vocab_size}
+    return replace(config, {f"model.{key}": size for key, size in sizes.items()} | vocabulary)
 
 
 def for_transformers(model: Config, vocab_size: int) -> Settings:

@@ -42,10 +42,8 @@ class Weights:
         stored, shape = stored_as(FAMILIES[self._blocks], name), list(like.shape)
         if stored.third is not None:
             before = stored.third * shape[0]
-            ranges[0], shape[0] = (
-                range(ranges[0].start + before, ranges[0].stop + before),
-                3 * shape[0],
-            )
+            ranges[0] = range(ranges[0].start + before, ranges[0].stop + before)
+            shape[0] *= 3
         order = -1 if stored.transposed else 1
         if stored.name not in self._places:
             raise UserError(f"{self._model} lacks {stored.name}, which its config.json needs.")
