@@ -83,7 +83,7 @@ def _sizes_and_times(folder: epath.Path) -> str:
 
 def _describe_exported(exported: model.SavedModel) -> dict[str, Any]:
     return {
-        "format_version": model.export_version(exported.folder),
+        "format_version": storage.read_json(exported.folder / model.RECORD)["format_version"],
         "method": exported.config.method,
         "languages": list(exported.tokenizer.languages),
         "vocabulary": exported.tokenizer.vocab_size,

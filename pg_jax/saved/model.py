@@ -37,7 +37,7 @@ FORMAT_VERSION = 2
 # A release that knows only version 1 would compute in whatever type it found in the file.
 _VERSION_BY_DTYPE = {"float32": 1, "bfloat16": 2}
 NEW_OUTPUT = "Choose a new --output."
-_RECORD, _WEIGHTS = "model.json", "weights.safetensors"
+RECORD, _WEIGHTS = "model.json", "weights.safetensors"
 _JUDGE, _JUDGE_BASE = "judge", "judge_base"
 
 log = logging.getLogger(__name__)
@@ -93,12 +93,10 @@ class SavedModel:
                 weights.require_base(base.pretrained, base.base_sha256)
             with weights.opened(base.pretrained, base.blocks) as stored:
                 for name, like in checkpoints.by_name(shapes).items():
-                    yield (
-                        name,
-                        adapter[name]
-                        if name in adapter
-                        else lora.merged(name, stored.read(name, like), adapter),
-                    )
+                    if name in adapter:
+                        yield name, adapter[name]
+                    else:
+                        yield name, lora.merged(name, stored.read(name, like), adapter)
 
         return dataclasses.replace(self, config=config, weights=merged_weights)
 
@@ -119,7 +117,7 @@ def open_model(path: str | os.PathLike[str]) -> SavedModel:
         if not workdir.exists():
             raise UserError(
                 f"{workdir.root} is not a work directory or an exported model: "
-                f"it has no run.json and no {_RECORD}."
+                f"it has no run.json and no {RECORD}."
             )
         return _open_checkpoint(workdir, workdir.checkpoints)
 
@@ -137,11 +135,7 @@ def base_of_judge(name: str) -> str:
 
 
 def is_exported(folder: epath.Path) -> bool:
-    return (folder / _RECORD).exists()
-
-
-def export_version(folder: epath.Path) -> int:
-    return storage.read_record(folder / _RECORD, FORMAT_VERSION, ())["format_version"]
+    return (folder / RECORD).exists()
 
 
 def export(
@@ -187,7 +181,7 @@ def _write(model: SavedModel, folder: epath.Path, dtype: str, has_judge: bool = 
         "tokenizer_sha256": hashlib.sha256(model.tokenizer.model).hexdigest(),
         "checksums": {name: int(stored_arrays.checksum(x)) for name, x in arrays.items()},
     }
-    storage.write_json(folder / _RECORD, record)
+    storage.write_json(folder / RECORD, record)
 
 
 def _has_local_base(config: Config) -> bool:
@@ -239,7 +233,7 @@ def _lineage(config: Config, earlier: list[dict[str, Any]] | None) -> list[dict[
 
 def _open_exported(folder: epath.Path) -> SavedModel:
     fields = "config", "judge_copy_of", "tokenizer_sha256", "checksums"
-    record = storage.read_record(folder / _RECORD, FORMAT_VERSION, fields)
+    record = storage.read_record(folder / RECORD, FORMAT_VERSION, fields)
     config = from_stored(record["config"])
     methods.validate(config)  # People edit its `decode` keys.
     judge, base = config.decode.judge, config.model.get("pretrained", "")
