@@ -4,6 +4,8 @@ import difflib
 
 import regex
 
+from pg_jax.text.words import WORD, words
+
 _DAYS = "monday tuesday wednesday thursday friday saturday sunday"
 _MONTHS = "january february march april may june july august september october november december"
 _SHORT = (
@@ -25,7 +27,6 @@ _AFTER_A_DATE = regex.compile(r"\.? (?:\d{1,2}(?:st|nd|rd|th)?|\d{4})\b(?! ?(?:k
 # After a bare number, "this" or "to", a verb would go on, as in "5 may apply" or "to march home".
 _ENDS_ON_A_DATE = regex.compile(r"(?<=\b(?:\d{1,2}|this|for|to|and|or) )\w+ ?(?:[.,;?!]|$)")
 _A_VERB = regex.compile(r"(?<=\b(?:i|you|we|they|he|she) )(?:may|march|sat|wed)\b")
-_WORD = regex.compile(r"\p{L}+")
 
 
 def changes_a_date(source: str, output: str) -> bool:
@@ -36,14 +37,14 @@ def changes_a_date(source: str, output: str) -> bool:
 
 
 def _is_mistyped_in(text: str, name: str) -> bool:
-    unknown = [word for word in _WORD.findall(text.casefold()) if word not in _NAME_OF]
+    unknown = [word for word in words(text) if word not in _NAME_OF]
     return len(name) > 5 and bool(difflib.get_close_matches(name, unknown, cutoff=0.82))
 
 
 def _dates(text: str) -> tuple[set[str], set[str]]:
     """Those that it surely names, and those that it may, as "may" and "sat" are also verbs."""
     text, sure, possible = text.casefold(), set(), set()
-    for match in _WORD.finditer(text):
+    for match in WORD.finditer(text):
         if (name := _NAME_OF.get(match[0])) and not _A_VERB.match(text, match.start()):
             possible.add(name)
             if match[0] not in _ALSO_OTHER_WORDS or _stands_as_a_date(text, *match.span()):

@@ -6,9 +6,9 @@ from collections.abc import Container
 
 import regex
 
-from pg_jax.text.tokenizers import Words
+from pg_jax.text.words import VOCABULARY_WORD
 
-_WORD = regex.compile(Words.PATTERN.pattern, regex.IGNORECASE)
+_WORD = regex.compile(VOCABULARY_WORD.pattern, regex.IGNORECASE)
 _ENDS = ".!?"
 
 

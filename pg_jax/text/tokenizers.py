@@ -15,6 +15,7 @@ import sentencepiece
 from pg_jax.errors import UserError
 from pg_jax.text.encoder_tokenizer import EncoderTokenizer
 from pg_jax.text.pretrained_tokenizer import Pretrained
+from pg_jax.text.words import vocabulary_words
 
 UNKNOWN = 1  # In the vocabularies that are learned here.
 UNKNOWN_WORD = "<unk>"
@@ -137,10 +138,6 @@ class SentencePiece:
 class Words:
     """Lower-cased words, split much as GloVe's are. Rare words and exact spacing are lost."""
 
-    PATTERN = regex.compile(
-        r"<unk>|\d+(?:[.,:]\d+)+|(?:\p{L}\.){2,}"
-        r"|\w+(?=n't\b)|n't\b|(?<=\w)'(?:s|re|ve|ll|d|m)\b|\w+|\S"
-    )
     _NO_SPACE = regex.compile(r" (?=[.,!?;:%)\]/-]|n't\b|'(?:s|re|ve|ll|d|m)\b)|(?<=[(\[$/-]) ")
     _MARKERS = ("<pad>", UNKNOWN_WORD, "<bos>", "<eos>", "<delim>")
     _BOS, eos, _DELIM = 2, 3, 4
@@ -158,7 +155,7 @@ class Words:
 
     @classmethod
     def train(cls, sentences: Iterable[str], languages: Sequence[str], vocab_size: int) -> "Words":
-        counts = Counter(word for sentence in sentences for word in cls._split(sentence))
+        counts = Counter(word for sentence in sentences for word in vocabulary_words(sentence))
         ranked = sorted(counts.keys() - cls._MARKERS, key=lambda word: (-counts[word], word))
         words = ranked[: vocab_size - len(cls._MARKERS) - len(languages) - cls._SLOTS]
         known = sum(counts[word] for word in words) / counts.total()
@@ -166,11 +163,12 @@ class Words:
         return cls(json.dumps({"languages": list(languages), "words": words}).encode())
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
-        return [[self._id(word) for word in self._split(text)] for text in texts]
+        return [[self._id(word) for word in vocabulary_words(text)] for text in texts]
 
     def decode(self, ids: Sequence[int], source: str = "") -> str:
         """A slot is spelled as the word of `source` that takes it."""
-        in_slots = {self._id(word): word for word in self._split(source)} if self._SLOTS else {}
+        copied = vocabulary_words(source) if self._SLOTS else []
+        in_slots = {self._id(word): word for word in copied}
         return self._NO_SPACE.sub("", " ".join(in_slots.get(i, self._pieces[i]) for i in ids))
 
     def opening(self, language: str) -> list[int]:
@@ -184,10 +182,6 @@ class Words:
 
     def _id(self, word: str) -> int:
         return self.word_ids.get(word, UNKNOWN)
-
-    @classmethod
-    def _split(cls, text: str) -> list[str]:
-        return cls.PATTERN.findall(text.lower().replace("\u2019", "'"))
 
 
 class CopyingWords(Words):

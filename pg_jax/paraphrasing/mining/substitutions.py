@@ -10,14 +10,8 @@ from collections.abc import Callable, Iterable, Iterator
 
 from pg_jax.paraphrasing.mining.candidates import Candidate, Link
 from pg_jax.paraphrasing.mining.grouping import grouped
-from pg_jax.paraphrasing.mining.usage import (
-    MOST_WORDS,
-    TOKEN,
-    Phrase,
-    Usage,
-    places_in,
-    sentences_of,
-)
+from pg_jax.paraphrasing.mining.usage import MOST_WORDS, Phrase, Usage, places_in, sentences_of
+from pg_jax.text.words import WHOLE_WORD_OR_MARK
 
 _SHORTEST_CONTENT_WORD = 4
 _FEWEST_PAIRS = 2
@@ -88,7 +82,7 @@ def _reliable_swaps(pairs: Callable[[], Iterable[Candidate]]) -> dict[Phrase, di
 
 def _only_swap(pair: Candidate) -> tuple[Phrase, Phrase] | None:
     """Where a pair differs in two places, each change may need the other."""
-    old, new = (TOKEN.findall(text.lower()) for text in pair[:2])
+    old, new = (WHOLE_WORD_OR_MARK.findall(text.lower()) for text in pair[:2])
     for end in (0, -1):
         while old and new and old[end] == new[end]:
             del old[end], new[end]

@@ -5,12 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
-import regex
-
 from pg_jax.paraphrasing.mining.candidates import Link
 from pg_jax.paraphrasing.mining.grouping import grouped
+from pg_jax.text.words import WHOLE_WORD_OR_MARK
 
-TOKEN = regex.compile(r"\w+(?:['\u2019-]\w+)*|\S")
 MOST_WORDS = 3
 # A word of a translation marks a phrase if it comes with it this often, and far more than usual.
 _LEAST_CLUE_SHARE, _LEAST_CLUE_LIFT = 0.3, 5
@@ -77,7 +75,7 @@ def _marks(with_phrase: Counter[_Clue], in_all: Counter[_Clue]) -> set[_Clue]:
 
 def places_in(text: str, language: str, phrases: Collection[Phrase]) -> Iterator[Place]:
     """Of those phrases."""
-    found = list(TOKEN.finditer(text))
+    found = list(WHOLE_WORD_OR_MARK.finditer(text))
     tokens = [_EDGE, *(match[0].lower() for match in found), _EDGE]
     for i in range(len(found)):
         phrase: Phrase = (language,)
@@ -93,7 +91,7 @@ def sentences_of(links: Iterable[Link]) -> Iterator[Sentence]:
         clues = {
             sys.intern(f"{pivot} {word[:_STEM]}")  # Thousands of counters then share it.
             for pivot, _, other in (translation.partition(" ") for translation in translations)
-            for word in (_ANY_WORD, *TOKEN.findall(other.lower()))
+            for word in (_ANY_WORD, *WHOLE_WORD_OR_MARK.findall(other.lower()))
         }
         language, _, text = key.partition(" ")
         yield Sentence(text, language, clues)
