@@ -23,71 +23,54 @@ _LESS = "less|fewer|lower|shorter|younger|smaller|lighter|cheaper|slower|colder|
 _CLOSE = rf"(?:close to|near) (?:{_QUANTITY}|all|every\w*|no|\w+ing)"
 _NO = r"(?:no|not) (?:any )?"
 
-
-class _Kind(NamedTuple):
-    before: str  # Its words before a quantity,
-    after: str  # and after a quantity and its unit.
-    loosely: str  # Words that may stand for it, anywhere in a text.
-
-
-_NEVER = "(?!)"
-# Where several match at one place, the first wins.
-_KINDS = {
-    "at least": _Kind(
-        rf"at least|{_NO}(?:{_LESS}) than|a minimum of",
-        rf"(?:or (?:{_MORE}|better)|(?:or|and) (?:over|above|older|up(?! to)|upwards?))"
-        "(?! than)|at (?:the )?least",
-        rf"least|minimum|min|upwards?|onwards?|plus|reach\w*|or (?:{_MORE})",
-    ),
-    "at most": _Kind(
-        rf"at most|up to|{_NO}(?:{_MORE}) than|a maximum of|as (?:many|much|long|high) as",
-        rf"(?:or (?:{_LESS})|(?:or|and) (?:under|below|younger))(?! than)|at (?:the )?most",
-        r"at (?:the )?(?:very )?(?:most|latest)|max\w*|limit\w*|cap(?:s|ped)?|ceiling|within"
-        rf"|up to|as \w+ as (?:{_QUANTITY})|or (?:{_LESS})|reach\w*|until|by(?= \d)",
-    ),
-    "nearly": _Kind(
-        "nearly|almost|close to|just (?:under|short of|shy of)|not quite",
-        _NEVER,
-        rf"near(?:ly|ing|ed|(?=-))|almost|{_CLOSE}|virtually|practically|approach\w*|just about"
-        r"|all but|hardly|barely|scarcely|rarely|(?:best|better) part|not quite|short of"
-        r"|narrowly|c[ao]m\w+ close",
-    ),
-    "more than": _Kind(
-        rf"(?:{_MORE}) than|over|above|beyond|in excess of|exceed(?:s|ed|ing)?|upwards of",
-        _NEVER,
-        rf"(?:{_MORE})\b.*\bthan|exce(?:ed|ss)\w*|surpass\w*|top(?:s|ped|ping|(?= \d))"
-        r"|pass(?:es|ed)|past|beyond|above|plus|majority|outnumber\w*|after(?= \d)",
-    ),
-    "less than": _Kind(
-        rf"(?:{_LESS}) than|under|below",
-        _NEVER,
-        rf"(?:{_LESS})\b.*\bthan|within|short of|below|not (?:yet|even)|minority|before(?= \d)",
-    ),
-    "about": _Kind(
-        "about|around|roughly|approximately|approx\\.?|an estimated",
-        "or so|or thereabouts",
-        r"rough\w*|approx\w*|estimat\w*|or so|give or take|more or less|in the region"
-        rf"|some(?:thing like)? (?:{_QUANTITY})|(?:about|around) (?:the same|as|every|each)"
-        rf"|{_CLOSE}",
-    ),
+# Each bound's usual words before a quantity. Where several match at one place, the first wins.
+_LEADING = {
+    "at_least": rf"at least|{_NO}(?:{_LESS}) than|a minimum of",
+    "at_most": rf"at most|up to|{_NO}(?:{_MORE}) than|a maximum of|as (?:many|much|long|high) as",
+    "nearly": "nearly|almost|close to|just (?:under|short of|shy of)|not quite",
+    "more_than": rf"(?:{_MORE}) than|over|above|beyond|in excess of|exceed(?:s|ed|ing)?|upwards of",
+    "less_than": rf"(?:{_LESS}) than|under|below",
+    "about": r"about|around|roughly|approximately|approx\.?|an estimated",
 }
-_NEGATED = {"more than": "at most", "less than": "at least"}
+# Its usual words after a quantity and its unit.
+_TRAILING = {
+    "at_least": rf"(?:or (?:{_MORE}|better)|(?:or|and) (?:over|above|older|up(?! to)|upwards?))"
+    "(?! than)|at (?:the )?least",
+    "at_most": rf"(?:or (?:{_LESS})|(?:or|and) (?:under|below|younger))(?! than)|at (?:the )?most",
+    "about": "or so|or thereabouts",
+}
+# Words that may stand for it, anywhere in a text.
+_LOOSE = {
+    "at_least": rf"least|minimum|min|upwards?|onwards?|plus|reach\w*|or (?:{_MORE})",
+    "at_most": r"at (?:the )?(?:very )?(?:most|latest)|max\w*|limit\w*|cap(?:s|ped)?|ceiling|within"
+    rf"|up to|as \w+ as (?:{_QUANTITY})|or (?:{_LESS})|reach\w*|until|by(?= \d)",
+    "nearly": rf"near(?:ly|ing|ed|(?=-))|almost|{_CLOSE}|virtually|practically|approach\w*"
+    r"|just about|all but|hardly|barely|scarcely|rarely|(?:best|better) part|not quite|short of"
+    r"|narrowly|c[ao]m\w+ close",
+    "more_than": rf"(?:{_MORE})\b.*\bthan|exce(?:ed|ss)\w*|surpass\w*|top(?:s|ped|ping|(?= \d))"
+    r"|pass(?:es|ed)|past|beyond|above|plus|majority|outnumber\w*|after(?= \d)",
+    "less_than": rf"(?:{_LESS})\b.*\bthan|within|short of|below|not (?:yet|even)|minority"
+    r"|before(?= \d)",
+    "about": r"rough\w*|approx\w*|estimat\w*|or so|give or take|more or less|in the region"
+    rf"|some(?:thing like)? (?:{_QUANTITY})|(?:about|around) (?:the same|as|every|each)|{_CLOSE}",
+}
+_NEGATED = {"more_than": "at_most", "less_than": "at_least"}
 
 
-def _either(part: str) -> str:
-    return "|".join(f"(?P<k{i}>{getattr(kind, part)})" for i, kind in enumerate(_KINDS.values()))
+def _either(patterns: dict[str, str]) -> str:
+    return "|".join(f"(?P<{name}>{pattern})" for name, pattern in patterns.items())
 
 
-_BEFORE = regex.compile(rf"\b(?:{_either('before')}) (?:(?:the )?age (?:of )?)?(?:{_QUANTITY})")
+_BEFORE = regex.compile(rf"\b(?:{_either(_LEADING)}) (?:(?:the )?age (?:of )?)?(?:{_QUANTITY})")
 _AFTER = regex.compile(
     rf"(?<![\w.,])(?:{_QUANTITY})(?:[%°]| ?(?!{_COUNT})[\w°%/-]+){{0,3}}?,? "
-    rf"(?:{_either('after')})\b(?! (?:{_QUANTITY}))"
+    rf"(?:{_either(_TRAILING)})\b(?! (?:{_QUANTITY}))"
 )
 _ALONE = {
-    "at least": regex.compile(r"\bat least\b"),
+    "at_least": regex.compile(r"\bat least\b"),
     "nearly": regex.compile(r"\b(?:nearly|almost)\b"),
 }
-_LOOSELY = {name: regex.compile(rf"\b(?:{kind.loosely})\b") for name, kind in _KINDS.items()}
+_LOOSELY = {name: regex.compile(rf"\b(?:{words})\b") for name, words in _LOOSE.items()}
 _NEGATION_EARLIER = regex.compile(r"(?<=(?:\b(?:no|not|never|cannot)|n['\u2019]t)\b[^,;.]{0,80})")
 # "Over two years" may mean "during two years".
 _PERIOD = regex.compile(rf"over (?:{_QUANTITY})(?:[ -]\w+)?[ -]?(?:{_SPAN}|(?<={_SPAN}))")
@@ -137,12 +120,12 @@ def _loses_one(ours: list[_Bound], theirs: list[_Bound], their_text: str) -> boo
 def _bounds(text: str) -> list[_Bound]:
     found = []
     for match in (*_BEFORE.finditer(text), *_AFTER.finditer(text)):
-        (name,) = (name for i, name in enumerate(_KINDS) if match[f"k{i}"])
+        (name,) = (name for name in _LEADING if match.groupdict().get(name))
         readings = {name}
         if name in _NEGATED and _NEGATION_EARLIER.match(text, match.start()):
             readings.add(_NEGATED[name])
         if match[0].startswith("just under"):
-            readings.add("less than")
+            readings.add("less_than")
         sure = not _PERIOD.match(text, match.start())
         found.append(_Bound(match["amount"], readings, match[0], sure))
     seen = {name for bound in found for name in bound.readings}
