@@ -2,7 +2,6 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator
 
 import regex
 
@@ -15,7 +14,7 @@ _QUANTITY = regex.compile(
     regex.V1,
 )
 _NEEDLESS_ZEROS = regex.compile(r"\.0+$|(?<=\.\d{0,9}[1-9])0+$|^0+(?=\d)")  # 7:00, 2.50, 07
-_CODE = regex.compile(r"\p{Lu}-?\d")
+_CODE = regex.compile(r"\p{Lu}-?\d")  # Such as A320 and 77-AB-1042, but not 5GB.
 _TOKEN = regex.compile(r"\d+(?:[.,:]\d+)*|\p{L}+")
 _UNIT = (
     r"((?:kilo|centi|milli)?(?:metre|gram|litre)|mile|yard|foot|inch|pound|ounce|ton|gallon|pint"
@@ -31,11 +30,8 @@ def changes_a_number(source: str, output: str) -> bool:
     A code or a currency sign that gave way to another is such a change too.
     "Two weeks" and "2 weeks" may be right, so they are left to a judge.
     """
-    for found in (_amounts, _signed_amounts, _codes, _currencies):
-        old, new = found(source), found(output)
-        if _roles_lost(old, new) & _roles_lost(new, old):
-            return True
-    return False
+    kinds = zip(_roles_by_kind(source), _roles_by_kind(output), strict=True)
+    return any(_roles_lost(old, new) & _roles_lost(new, old) for old, new in kinds)
 
 
 def _roles_lost(old: Roles, new: Roles) -> set[str]:
@@ -43,34 +39,19 @@ def _roles_lost(old: Roles, new: Roles) -> set[str]:
     return {role for value, role in old if value not in kept}
 
 
-def _amounts(text: str) -> Roles:
-    """A number's role is its currency or unit, or else the next word, or else the one before."""
-    return {
-        (value.replace("-", ""), unit or after or f"{before} _")
-        for value, before, unit, after in _quantities(text)
-    }
-
-
-def _signed_amounts(text: str) -> Roles:
-    """Only both neighbours make a lost sign certain, as "-5" may become "minus 5"."""
-    return {(value, " ".join(words)) for value, *words in _quantities(text)}
-
-
-def _quantities(text: str) -> Iterator[tuple[str, str, str, str]]:
-    """Each one's value, the word before it, its unit, and the word after it."""
+def _roles_by_kind(text: str) -> list[Roles]:
+    amounts, signed_amounts = set(), set()
     for match in _QUANTITY.finditer(text):
         value = " ".join(_NEEDLESS_ZEROS.sub("", own) for own in numbers.values(match[0]))
         unit = "".join(regex.findall(r"[\p{L}\p{Sc}%°]", match[0])).casefold()
-        yield value, (match["before"] or "").casefold(), unit, (match["after"] or "").casefold()
-
-
-def _codes(text: str) -> Roles:
-    """Such as A320 and 77-AB-1042, but not 5GB."""
-    return {(word, "code") for word in regex.findall(r"[\w-]+", text) if _CODE.search(word)}
-
-
-def _currencies(text: str) -> Roles:
-    return {(sign, "currency") for sign in regex.findall(r"\p{Sc}", text)}
+        before, after = (match["before"] or "").casefold(), (match["after"] or "").casefold()
+        # A number's role is its currency or unit, or else the next word, or else the one before.
+        amounts.add((value.replace("-", ""), unit or after or f"{before} _"))
+        # Only both neighbours make a lost sign certain, as "-5" may become "minus 5".
+        signed_amounts.add((value, f"{before} {unit} {after}"))
+    codes = {(word, "code") for word in regex.findall(r"[\w-]+", text) if _CODE.search(word)}
+    currencies = {(sign, "currency") for sign in regex.findall(r"\p{Sc}", text)}
+    return [amounts, signed_amounts, codes, currencies]
 
 
 def changes_a_unit(source: str, output: str) -> bool:
