@@ -24,7 +24,6 @@ _OLD_NAMES = {"gamma": "weight", "beta": "bias"}
 
 
 class Loaded(NamedTuple):
-    config: dict[str, Any]
     module: Bert
     params: Any
     tokenizer: Any
@@ -32,9 +31,6 @@ class Loaded(NamedTuple):
     @property
     def limit(self) -> int:
         return self.module.positions - self.module.first_position
-
-    def encode(self, text: str, framed: bool = False) -> list[int]:
-        return encode(self.tokenizer, text, framed)
 
 
 def load(name: str, role: str, classifies: bool = False, precision: str = "float32") -> Loaded:
@@ -62,7 +58,7 @@ def load(name: str, role: str, classifies: bool = False, precision: str = "float
         tokenizer, one = read_tokenizer(name), np.ones(1, np.int32)
         with storage.local_copy(hub.find(name, "model.safetensors")) as local:
             params = read_params(local, shapes(module, one[None], one), precision=precision)
-        return Loaded(theirs, module, params, tokenizer)
+        return Loaded(module, params, tokenizer)
 
 
 @contextlib.contextmanager

@@ -123,8 +123,8 @@ class Checks:
         self._language, self._translating = route[-1], route[0] != route[-1]
         self._words, self._protected = words(source), spans.protected(source, keep, verbatim)
         self._judged, self._verbatim = judged, verbatim
-        self._names = self._name_words(source, is_name)
         self._is_name = is_name
+        self._names = self._name_words(source)
 
     def fault(self, output: str) -> str | None:
         """The first reason to reject it, if there is one."""
@@ -150,7 +150,7 @@ class Checks:
             yield "language"
 
     def _changes_a_name(self, output: str) -> bool:
-        invented = self._name_words(output, self._is_name) - set(self._words)
+        invented = self._name_words(output) - set(self._words)
         lost_path = set(_SLASHED.findall(self._source)) - set(_SLASHED.findall(output.lower()))
         return bool(invented or lost_path or self._names - set(words(output)))
 
@@ -170,8 +170,8 @@ class Checks:
         if changes_a_question(source, output, language):
             yield "question"
 
-    def _name_words(self, text: str, is_name: Callable[[str], bool]) -> set[str]:
-        found = names(text, self._language, is_name)
+    def _name_words(self, text: str) -> set[str]:
+        found = names(text, self._language, self._is_name)
         return {word for start, end in found for word in words(text[start:end])} - _NO_NAMES
 
 

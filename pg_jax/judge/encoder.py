@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from pg_jax.decoding.batching import everywhere, in_batches, padded, spread
-from pg_jax.judge import sentence_encoders
+from pg_jax.judge import bert_weights, sentence_encoders
 from pg_jax.parallel.compilation_cache import keep_compiled_programs
 
 _BATCH_SIZE = 64
@@ -18,7 +18,8 @@ def embed(name: str, texts: Sequence[str]) -> tuple[list[np.ndarray], int, int]:
     """Returns the sum of each text's states, how many texts were cut, and to how many tokens."""
     keep_compiled_programs()
     model, limit, lowercase = sentence_encoders.load(name)
-    whole = [model.encode(text.lower() if lowercase else text, framed=True) for text in texts]
+    texts = [text.lower() for text in texts] if lowercase else texts
+    whole = [bert_weights.encode(model.tokenizer, text, framed=True) for text in texts]
     rows = [ids[:-1][: limit - 1] + ids[-1:] for ids in whole]
 
     @jax.jit

@@ -61,9 +61,8 @@ def changes_to_an_opposite(source: str, output: str) -> bool:
 def _is_harmless(old: str, new: str, source: str, output: str) -> bool:
     if "on" in (old, new):
         with_on, with_off = (source, output) if old == "on" else (output, source)
-        same_verb = set(regex.findall(r"(\w+) on\b", with_on)) & set(
-            regex.findall(r"(\w+) off\b", with_off)
-        )
+        verbs = set(regex.findall(r"(\w+) on\b", with_on))
+        same_verb = verbs.intersection(regex.findall(r"(\w+) off\b", with_off))
         return not same_verb and not _SWITCH.search(with_on)
     # "Cheaper" is "less expensive".
     return any(

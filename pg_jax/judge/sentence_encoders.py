@@ -1,6 +1,6 @@
 """Reads what sentence-transformers keeps beside an encoder's weights."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from pg_jax import storage
 from pg_jax.errors import UserError
@@ -11,14 +11,11 @@ _ROLE = "a sentence encoder"
 _STEPS = ("Transformer", "Pooling", "Normalize")  # The last changes no cosine.
 
 
-class Encoder(NamedTuple):
-    model: bert_weights.Loaded
-    limit: int  # The most tokens that it reads.
-    lowercase: bool
+def load(name: str) -> tuple[bert_weights.Loaded, int, bool]:
+    """Returns the model, the most tokens that it reads, and whether it reads them in lower case.
 
-
-def load(name: str) -> Encoder:
-    """A plain BERT is taken as that library takes it, with the mean of its states."""
+    A plain BERT is taken as that library takes it, with the mean of its states.
+    """
     with bert_weights.reading(name, _ROLE):
         for module in _settings(name, "modules.json"):
             if (step := module["type"].rpartition(".")[2]) not in _STEPS:
@@ -28,9 +25,7 @@ def load(name: str) -> Encoder:
         model, own = bert_weights.load(name, _ROLE), _settings(name, "sentence_bert_config.json")
         limit = own.get("max_seq_length")
         limit = limit or _settings(name, "tokenizer_config.json").get("model_max_length")
-        return Encoder(
-            model, min(limit or model.limit, model.limit), bool(own.get("do_lower_case"))
-        )
+        return model, min(limit or model.limit, model.limit), bool(own.get("do_lower_case"))
 
 
 def _require_the_mean(name: str, pooling: dict[str, Any]) -> None:

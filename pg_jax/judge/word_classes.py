@@ -55,7 +55,7 @@ def negations(text: str, language: str) -> int:
     )
 
 
-def number_words(text: str, language: str = "en") -> Counter[str]:
+def number_words(text: str, language: str) -> Counter[str]:
     if language not in _NUMBER_WORDS:
         return Counter()
     return Counter(regex.findall(rf"\b(?:{_NUMBER_WORDS[language]})\b", text.casefold()))

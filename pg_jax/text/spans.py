@@ -41,20 +41,12 @@ _KINDS = {
     "number": numbers.QUANTITY,
 }
 _ANY_KIND = regex.compile("|".join(f"(?P<{k}>{p})" for k, p in _KINDS.items()), regex.V1)
-_ORDERED = ("tag", "positional")
+_ORDERED = ("tag", "positional")  # Swapping tags or `%s` would change what they apply to.
 
 
 class Span(NamedTuple):
     start: int
     end: int
-
-
-class Protected(NamedTuple):
-    """Two texts keep the same things if these are equal."""
-
-    anywhere: list[str]
-    in_order: list[str]  # Swapping tags or `%s` would change what they apply to.
-    numbers: list[str]
 
 
 def find(text: str, keep: Sequence[str] = ()) -> list[Span]:
@@ -73,11 +65,13 @@ def joined(places: Iterable[tuple[int, int]]) -> list[Span]:
     return whole
 
 
-def protected(text: str, keep: Sequence[str] = (), with_numbers: bool = True) -> Protected:
+def protected(text: str, keep: Sequence[str] = (), with_numbers: bool = True) -> list[list[str]]:
+    """Two texts keep the same things if this is equal for both."""
     matches = [m for m in _matches(text, keep) if with_numbers or m.lastgroup != "number"]
+    anywhere = sorted(match[0] for match in matches)
     in_order = [match[0] for match in matches if match.lastgroup in _ORDERED]
     values = numbers.values(text) if with_numbers else []
-    return Protected(sorted(match[0] for match in matches), in_order, values)
+    return [anywhere, in_order, values]
 
 
 def without(text: str, spans: Sequence[Span]) -> str:

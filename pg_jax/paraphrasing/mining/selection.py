@@ -57,7 +57,7 @@ def _fault(candidate: Candidate, least_pivots: int) -> str | None:
         return "too few languages"
     if disagrees(source, target, language):
         return "person or inflection"
-    word_checks = checks.Checks(source, (language, language), (), lambda _: False, _SKIPPED)
+    word_checks = checks.Checks(source, (language, language), keep=(), skip=_SKIPPED)
     if fault := word_checks.fault(target):
         return fault
     return "trivial" if language == "en" and is_trivial(source, target) else None
