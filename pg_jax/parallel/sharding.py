@@ -20,6 +20,7 @@ from pg_jax.parallel.host_slice import HostSlice
 
 AXES = _DATA, WEIGHTS = "data", "weights"
 STACKED = "blocks"  # Arrays under this key have one more axis, which counts layers.
+_AXIS_TYPES = AxisType.Auto, AxisType.Auto
 _SMALLEST_TO_SPLIT = 4096  # Gathering a smaller array costs more than holding it whole.
 
 log = logging.getLogger(__name__)
@@ -40,18 +41,32 @@ def with_rows_for(devices: int, config: Config) -> Config:
 
 def make_mesh(train: Config, devices: Sequence[Any] | None = None) -> Mesh:
     devices = devices or jax.devices()
-    parts = len(devices) * train.accumulate
+    return mesh_of(devices, abstract_mesh(train, len(devices)).shape[WEIGHTS])
+
+
+def abstract_mesh(train: Config, devices: int) -> AbstractMesh:
+    """The shape of a run's mesh on that many devices. A step can be traced and lowered for it."""
+    parts = devices * train.accumulate
     if train.row_multiple % parts:
         raise UserError(
             f"Batches come in multiples of {train.row_multiple} rows, which do not divide among "
-            f"{len(devices)} devices times config.train.accumulate={train.accumulate}. "
+            f"{devices} devices times config.train.accumulate={train.accumulate}. "
             f"Set config.train.row_multiple={nearest_multiples(train.row_multiple, parts)}."
         )
-    return _mesh(devices, _weight_axis(train, len(devices)))
+    fully_sharded, asked = train.sharding == "fully_sharded", train.weight_axis
+    if fully_sharded and asked not in (0, devices):
+        raise UserError(
+            f"config.train.weight_axis={asked}, but config.train.sharding=fully_sharded splits "
+            f"the weights over all {devices} devices. Give only one of them."
+        )
+    if asked and devices % asked:
+        raise UserError(f"config.train.weight_axis={asked} must divide the {devices} devices.")
+    weight_axis = asked or (devices if fully_sharded else 1)
+    return AbstractMesh((devices // weight_axis, weight_axis), AXES, axis_types=_AXIS_TYPES)
 
 
 def local_mesh(split_weights: bool = False) -> Mesh:
-    return _mesh(jax.local_devices(), jax.local_device_count() if split_weights else 1)
+    return mesh_of(jax.local_devices(), jax.local_device_count() if split_weights else 1)
 
 
 def splits_weights(mesh: Mesh | AbstractMesh) -> bool:
@@ -152,26 +167,14 @@ def state_shardings(shapes: Any, mesh: Mesh) -> Any:
     return jax.tree.map_with_path(place, shapes)
 
 
-def _weight_axis(train: Config, devices: int) -> int:
-    fully_sharded, asked = train.sharding == "fully_sharded", train.weight_axis
-    if fully_sharded and asked not in (0, devices):
-        raise UserError(
-            f"config.train.weight_axis={asked}, but config.train.sharding=fully_sharded splits "
-            f"the weights over all {devices} devices. Give only one of them."
-        )
-    if asked and devices % asked:
-        raise UserError(f"config.train.weight_axis={asked} must divide the {devices} devices.")
-    return asked or (devices if fully_sharded else 1)
-
-
-def _mesh(devices: Sequence[Any], weight_axis: int) -> Mesh:
-    shape, types = (len(devices) // weight_axis, weight_axis), (AxisType.Auto,) * 2
+def mesh_of(devices: Sequence[Any], weight_axis: int = 1) -> Mesh:
+    shape = len(devices) // weight_axis, weight_axis
     if len({getattr(device, "slice_index", 0) for device in devices}) > 1:
         # Each GPU machine counts as a slice, and `make_mesh` refuses more than one. Neighbours in
         # this order share a machine, and so the weight axis gets the fast links.
-        return Mesh(np.reshape(devices, shape), AXES, axis_types=types)
+        return Mesh(np.reshape(devices, shape), AXES, axis_types=_AXIS_TYPES)
     if 1 in shape:  # The order of one axis, which suits a ring of all the devices.
-        ring = jax.make_mesh((len(devices),), (_DATA,), axis_types=types[:1], devices=devices)
-        return Mesh(ring.devices.reshape(shape), AXES, axis_types=types)
+        ring = jax.make_mesh((len(devices),), (_DATA,), axis_types=_AXIS_TYPES[:1], devices=devices)
+        return Mesh(ring.devices.reshape(shape), AXES, axis_types=_AXIS_TYPES)
     grid = mesh_utils.create_device_mesh(shape, devices, allow_split_physical_axes=True)
-    return Mesh(grid, AXES, axis_types=types)
+    return Mesh(grid, AXES, axis_types=_AXIS_TYPES)

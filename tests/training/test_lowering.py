@@ -15,7 +15,6 @@ from pg_jax.method import pair_shapes
 from pg_jax.nn import quantization
 from pg_jax.parallel import sharding
 from pg_jax.training import stand_ins, steps
-from pg_jax.training.planning import slices
 
 CHIPS, PLATFORMS, WORDS = 8, ("tpu", "cuda"), 256
 SETTINGS = {
@@ -47,7 +46,7 @@ def built(name):
     values = common | {"tokenizer.vocab_size": WORDS} | SETTINGS.get(name, {})
     settings = config.load(f"{name.split()[0]}:tiny", {k: str(v) for k, v in values.items()})
     method = methods.build(settings, stand_ins.tokenizer(settings))
-    return settings, method, slices.abstract_mesh(settings.train, CHIPS)
+    return settings, method, sharding.abstract_mesh(settings.train, CHIPS)
 
 
 def lowered(function, *arguments):

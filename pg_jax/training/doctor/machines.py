@@ -5,9 +5,7 @@ import os
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh
 
-from pg_jax import config
 from pg_jax.errors import ReportedError
 from pg_jax.parallel import hosts, sharding
 
@@ -16,11 +14,6 @@ def require_on_every_host(holds: bool, otherwise: str) -> None:
     """All hosts fail together, or the sound ones would go on to wait for the other."""
     if hosts.any_host(not holds):
         raise ReportedError("see another host's log." if holds else otherwise)
-
-
-def mesh_of_all_devices() -> Mesh:
-    rows = {"train.row_multiple": str(jax.device_count())}
-    return sharding.make_mesh(config.load("lm:tiny", rows).train)
 
 
 def devices() -> str:
@@ -37,7 +30,7 @@ def devices() -> str:
 
 def collective() -> str:
     """Each device holds a row of its own, and all must end with the sum of the rows."""
-    mesh = mesh_of_all_devices()
+    mesh = sharding.mesh_of(jax.devices())
     rows_DxN = np.random.default_rng(0).integers(0, 1000, (mesh.size, 4096), np.int32)
     add_up = jax.jit(lambda x: jnp.sum(x, axis=0), out_shardings=sharding.replicated(mesh))
     total_N = add_up(sharding.from_every_host(rows_DxN, sharding.by_row(mesh)))

@@ -20,7 +20,7 @@ from pg_jax.training.doctor import machines
 
 
 def of_a_checkpoint(path: epath.Path) -> str:
-    root, mesh = Workdir(path).root, machines.mesh_of_all_devices()
+    root, mesh = Workdir(path).root, sharding.mesh_of(jax.devices())
     weights = np.random.default_rng(0).random((mesh.size, 4096), np.float32)
     state = State(np.array(1, np.int32), {"weights": weights}, {"moments": -weights})  # type: ignore[arg-type]
     rows = sharding.by_row(mesh)

@@ -1,6 +1,5 @@
 """TPU slices and sets of GPUs by name: their chips' published limits, and stand-in devices."""
 
-import dataclasses
 import importlib.util
 import math
 import os
@@ -9,7 +8,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from jax.experimental import topologies
-from jax.sharding import AbstractMesh
 
 from pg_jax.config import Config
 from pg_jax.errors import UserError
@@ -64,14 +62,6 @@ class Slice(NamedTuple):
         return any(map(importlib.util.find_spec, packages))
 
 
-@dataclasses.dataclass(frozen=True)
-class _StandIn:
-    id: int
-    platform: str = "cpu"
-    device_kind: str = "cpu"
-    process_index: int = 0
-
-
 def parse(name: str) -> Slice:
     match = re.fullmatch(r"(\w+)-(\d{1,6})", name.lower().replace("v5litepod", "v5e"))
     if not match or match[1] not in _TPUS | _GPUS:
@@ -98,13 +88,8 @@ def mesh(target: Slice, train: Config) -> Any:
     """Its devices run nothing."""
     chips = math.prod(target.shape)
     if not target.has_compiler:
-        return abstract_mesh(train, chips)
+        return sharding.abstract_mesh(train, chips)
     return sharding.make_mesh(train, _h100s(chips) if target.is_gpu else _tpus(target))
-
-
-def abstract_mesh(train: Config, chips: int) -> AbstractMesh:
-    """The shape of a run's mesh on that many chips, for which a step can be traced and lowered."""
-    return sharding.make_mesh(train, list(map(_StandIn, range(chips)))).abstract_mesh
 
 
 def _h100s(count: int) -> list[Any]:
