@@ -11,7 +11,6 @@ from etils import epath
 from pg_jax import methods, storage
 from pg_jax.config import Config
 from pg_jax.errors import UserError
-from pg_jax.method import Stage, State
 from pg_jax.parallel import sharding
 from pg_jax.pretrained import settings
 from pg_jax.training import stand_ins, steps
@@ -33,13 +32,16 @@ def make(config: Config, name: str, programs: epath.Path | None = None) -> dict[
     state = steps.state_shapes(method)
     shardings = sharding.state_shardings(state, mesh)
     state_bytes = sum(jax.tree.leaves(jax.tree.map(_bytes_on_a_chip, state, shardings)))
+    key, votes = jax.eval_shape(jax.random.key, 0), jax.ShapeDtypeStruct((mesh.size,), bool)
     stages = []
     for stage in method.stages:
         batch = list(jax.tree.leaves(stage.largest_batch)[0].shape)
         stages.append({"name": stage.name, "steps": stage.steps, "batch": batch})
         if target.has_compiler:
             log.info(f"Compiling the {stage.name} step for {name}, which can take minutes.")
-            stages[-1] |= _compile(stage, state, mesh, shardings, target, programs)
+            step = steps.train_step(stage, mesh, shardings)
+            lowered = step.lower(state, stage.largest_batch, key, votes)
+            stages[-1] |= _compile(lowered, stage.name, target, programs)
     if target.has_compiler:
         fits: bool | None = all(stage["fits"] for stage in stages)
     else:
@@ -61,15 +63,8 @@ def make(config: Config, name: str, programs: epath.Path | None = None) -> dict[
 
 
 def _compile(
-    stage: Stage,
-    state: State,
-    mesh: Any,
-    shardings: State,
-    target: slices.Slice,
-    programs: epath.Path | None,
+    lowered: Any, stage: str, target: slices.Slice, programs: epath.Path | None
 ) -> dict[str, Any]:
-    key, votes = jax.eval_shape(jax.random.key, 0), jax.ShapeDtypeStruct((mesh.size,), bool)
-    lowered = steps.train_step(stage, mesh, shardings).lower(state, stage.largest_batch, key, votes)
     try:
         compiled = lowered.compile(slices.GPU_OPTIONS if target.is_gpu else None)
     except jax.errors.JaxRuntimeError as error:
@@ -80,7 +75,7 @@ def _compile(
     if programs:
         with storage.failures_reported(programs):
             programs.mkdir(parents=True, exist_ok=True)
-            storage.write_whole(programs / f"{stage.name}.txt", text.encode())
+            storage.write_whole(programs / f"{stage}.txt", text.encode())
     new_results = memory.output_size_in_bytes - memory.alias_size_in_bytes
     parts = {
         "state_and_batch": memory.argument_size_in_bytes + new_results,
@@ -90,7 +85,7 @@ def _compile(
     return {
         "fits": sum(parts.values()) <= target.chip.memory_bytes,
         "memory_bytes": parts,
-        "flops": roofline.flops(text) * mesh.size,
+        "flops": roofline.flops(text) * math.prod(target.shape),
         "collectives": _collectives_by_kind(text),
         "bound_seconds": _bound(text, target),
     }
