@@ -75,9 +75,8 @@ class Corpus:
     def sentences(self, numbers: np.ndarray) -> list[str]:
         texts = np.empty(len(numbers), object)
         shard_of = np.searchsorted(2 * self.starts, numbers, side="right") - 1
-        order = np.argsort(shard_of, kind="stable")
-        shard_ids, firsts = np.unique(shard_of[order], return_index=True)
-        for shard, own in zip(shard_ids, np.split(order, firsts[1:]), strict=False):
+        for shard in np.unique(shard_of):
+            own = shard_of == shard
             found = np.array(shards.sentences(self.paths[shard]), object)
             texts[own] = found[numbers[own] - 2 * self.starts[shard]]
         return texts.tolist()
@@ -91,66 +90,46 @@ class Corpus:
 
 
 def _write(folder: epath.Path, examples: Iterable[Example], filters: Filters) -> dict[str, Any]:
-    kinds, sizes, paraphrase_labels = _Kinds(), list[int](), set[str]()
+    kinds: dict[tuple[str, str, str], int] = {}  # Plain tuples are quicker to make than a `Kind`.
+    sizes, paraphrase_labels = list[int](), set[str]()
 
-    def as_positives(examples: Iterable[Example]) -> Iterator[Example]:
-        for example in examples:
-            if example.source_lang == example.target_lang:
-                paraphrase_labels.add(example.label)
-            yield example._replace(label=POSITIVE) if example.label == MINED else example
+    def runs() -> Iterator[tuple[list[str], list[int], list[int]]]:
+        """Each shard's sentences, the numbers of its kinds, and its images' digests."""
+        sentences: list[str] = []
+        kind_N, images, size = [], [], 0
+        for source, target, a, b, label, image, _ in examples:
+            if a == b:
+                paraphrase_labels.add(label)
+            kind = a, b, POSITIVE if label == MINED else label
+            sentences += source, target
+            kind_N.append(kinds.setdefault(kind, len(kinds)))
+            images.append(digest(image) if image else 0)
+            size += len(source) + len(target)
+            if len(kind_N) == SHARD_EXAMPLES or size > _SHARD_CHARACTERS:
+                yield sentences, kind_N, images
+                sentences, kind_N, images, size = [], [], [], 0
+        if sentences:
+            yield sentences, kind_N, images
 
     def jobs() -> Iterator[tuple]:
         with tqdm(unit="example", unit_scale=True, disable=None, leave=False, delay=2) as bar:
-            for sentences, kind_N, images in _runs(as_positives(examples), kinds):
+            for sentences, kind_N, images in runs():
                 path = folder / f"text-{len(sizes)}.npz"
                 sizes.append(len(kind_N))
                 bar.update(len(kind_N))
-                if sum(sizes) > MAX_EXAMPLES:
-                    raise UserError(f"At most {MAX_EXAMPLES:,} examples fit. Name fewer files.")
+                _check_limits(list(kinds), sum(sizes))
                 if not path.exists():
-                    yield (
-                        str(path),
-                        "\n".join(sentences),
-                        np.array(kind_N, np.uint16),
-                        np.array(images, np.uint64),
-                        list(kinds),
-                        filters,
-                    )
+                    yield str(path), "\n".join(sentences), kind_N, images, list(kinds), filters
 
     workers.run_all(shards.write_text, jobs())
     return {"sizes": sizes, "kinds": list(kinds), "mined_only": paraphrase_labels == {MINED}}
 
 
-class _Kinds(dict[tuple[str, str, str], int]):
-    """Numbers each `Kind` as it is first met. Plain tuples find it too, and are quicker to make."""
-
-    def __init__(self) -> None:
-        self._languages, self._labels = set[str](), set[str]()
-
-    def __missing__(self, fields: tuple[str, str, str]) -> int:
-        kind = Kind(*fields)
-        self._languages.update(kind.direction)
-        self._labels.add(kind.label)
-        if len(self._labels) > MAX_LABELS:
-            raise UserError(f"The data has over {MAX_LABELS} labels. Check the label's column.")
-        if len(self._languages) > MAX_LANGUAGES or len(self) == MAX_KINDS:
-            raise UserError(f"The data has over {MAX_LANGUAGES} languages. Name fewer files.")
-        return self.setdefault(kind, len(self))
-
-
-def _runs(
-    examples: Iterable[Example], kinds: _Kinds
-) -> Iterator[tuple[list[str], list[int], list[int]]]:
-    """Each shard's sentences, its kinds and its images' digests."""
-    sentences: list[str] = []
-    kind_N, images, size = [], [], 0
-    for source, target, a, b, label, image, _ in examples:
-        sentences += source, target
-        kind_N.append(kinds[a, b, label])
-        images.append(digest(image) if image else 0)
-        size += len(source) + len(target)
-        if len(kind_N) == SHARD_EXAMPLES or size > _SHARD_CHARACTERS:
-            yield sentences, kind_N, images
-            sentences, kind_N, images, size = [], [], [], 0
-    if sentences:
-        yield sentences, kind_N, images
+def _check_limits(kinds: list[tuple[str, str, str]], examples: int) -> None:
+    if len({label for _, _, label in kinds}) > MAX_LABELS:
+        raise UserError(f"The data has over {MAX_LABELS} labels. Check the label's column.")
+    languages = {language for a, b, _ in kinds for language in (a, b)}
+    if len(languages) > MAX_LANGUAGES or len(kinds) > MAX_KINDS:
+        raise UserError(f"The data has over {MAX_LANGUAGES} languages. Name fewer files.")
+    if examples > MAX_EXAMPLES:
+        raise UserError(f"At most {MAX_EXAMPLES:,} examples fit. Name fewer files.")

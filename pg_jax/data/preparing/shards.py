@@ -15,7 +15,6 @@ from etils import epath
 from pg_jax import storage
 from pg_jax.data.examples import digest
 from pg_jax.data.filters import Filters
-from pg_jax.data.store import Kind
 from pg_jax.text.folding import fold_all
 from pg_jax.text.tokenizers import KINDS, Tokenizer
 
@@ -23,30 +22,23 @@ from pg_jax.text.tokenizers import KINDS, Tokenizer
 def write_text(
     path: str,
     text: str,
-    kind_N: np.ndarray,
-    image_N: np.ndarray,
-    kinds: list[Kind],
+    kind_N: list[int],
+    image_N: list[int],
+    kinds: list[tuple[str, str, str]],
     filters: Filters,
 ) -> None:
     sentences = text.split("\n")
-    folded = fold_all(sentences)
-    faults = (
-        filters.fault(source, target, label, a == b and plain_source == plain_target)
-        for source, target, plain_source, plain_target, (a, b, label) in zip(
-            sentences[::2],
-            sentences[1::2],
-            folded[::2],
-            folded[1::2],
-            map(kinds.__getitem__, kind_N.tolist()),
-            strict=True,
-        )
-    )
+    folded, faults = fold_all(sentences), []
+    for i, kind in enumerate(kind_N):
+        a, b, label = kinds[kind]
+        identical = a == b and folded[2 * i] == folded[2 * i + 1]
+        faults.append(filters.fault(sentences[2 * i], sentences[2 * i + 1], label, identical))
     _save(
         path,
         text=np.frombuffer(text.encode(), np.uint8),
-        kind=kind_N,
-        image=image_N,
-        fault=np.fromiter(faults, np.uint8),
+        kind=np.array(kind_N, np.uint16),
+        image=np.array(image_N, np.uint64),
+        fault=np.array(faults, np.uint8),
         exact=np.fromiter(map(digest, sentences), np.uint64).reshape(-1, 2),
         folded=np.fromiter(map(digest, folded), np.uint64).reshape(-1, 2),
     )
