@@ -59,13 +59,12 @@ def choose_validation(corpus: Corpus, count: int) -> tuple[Rows, np.ndarray]:
     Also returns the images.
     """
     count = min(count, int(corpus.keep.sum() * MAX_HELD_OUT_SHARE))
-    lowest = np.zeros(0, np.uint64)
-    for _, folded_Nx2, image_N in corpus.kept("folded", "image") if count else ():
+    if not count:
+        return Rows(np.zeros((0, 2), np.int64), np.zeros(0, np.uint16)), np.zeros(0, np.uint64)
+    lowest, found = np.zeros(0, np.uint64), []
+    for _, folded_Nx2, image_N in corpus.kept("folded", "image"):
         lowest = np.sort(np.concatenate([lowest, _ranks(folded_Nx2, image_N)]))[:count]
-    found = [(np.zeros(0, np.int64), np.zeros(0, np.uint16), np.zeros(0, np.uint64))]
-    for rows, kind_N, folded_Nx2, image_N in (
-        corpus.kept("kind", "folded", "image") if count else ()
-    ):
+    for rows, kind_N, folded_Nx2, image_N in corpus.kept("kind", "folded", "image"):
         chosen = _ranks(folded_Nx2, image_N) <= lowest[-1]
         found.append((rows[chosen], kind_N[chosen], image_N[chosen]))
     rows, kind_N, image_N = map(np.concatenate, zip(*found, strict=True))

@@ -1,5 +1,6 @@
 """Preparation from start to end: read, select, learn a vocabulary, tokenise, store."""
 
+import functools
 import logging
 import time
 from collections import Counter
@@ -23,12 +24,6 @@ from pg_jax.data.preparing.prepared import Recipe
 from pg_jax.errors import UserError
 from pg_jax.text import languages
 from pg_jax.text.tokenizers import KINDS, Tokenizer
-
-_CONTENTS: dict[str, readers.Content] = {
-    "train": "pairs",
-    "validation": "pairs",
-    "monolingual": "text",
-}
 
 log = logging.getLogger(__name__)
 
@@ -100,12 +95,11 @@ def _select(data: Config, classes: Sequence[str], scratch: epath.Path) -> dict[s
     pivot = data.pivot and languages.required(data.pivot, "config.data.pivot")
     if not data.train:
         raise UserError("This config needs data: give --config.data.train=FILES.")
-    given = {
-        key: readers.read(data[key], reading, content, strict=True, classes=classes)
-        for key, content in _CONTENTS.items()
-    }
-    pairs = Corpus(scratch / "train", given["train"], filters, "pairs")
-    text = Corpus(scratch / "monolingual", given["monolingual"], filters, "sentences of text")
+    read = functools.partial(readers.read, reading=reading, strict=True, classes=classes)
+    given_pairs, given_validation = read(data.train), read(data.validation)
+    given_text = read(data.monolingual, content="text")
+    pairs = Corpus(scratch / "train", given_pairs, filters, "pairs")
+    text = Corpus(scratch / "monolingual", given_text, filters, "sentences of text")
     for corpus in (pairs, text):
         selection.drop_repeats_and_faults(corpus)
     if not pairs.keep.any():
@@ -120,7 +114,7 @@ def _select(data: Config, classes: Sequence[str], scratch: epath.Path) -> dict[s
     # Holding out comes first: runs on some of the languages then share one split, and no
     # held-out sentence links two others in a join.
     rows, images = selection.choose_validation(pairs, 0 if data.validation else data.holdout)
-    chosen: Iterable[Example] = given["validation"] if data.validation else pairs.examples(rows)
+    chosen: Iterable[Example] = given_validation if data.validation else pairs.examples(rows)
     validation = Corpus(scratch / "validation", chosen, filters, "validation pairs")
     rows, _ = selection.choose_validation(text, data.holdout)
     chosen = text.examples(rows)
