@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from etils import epath
 
@@ -16,22 +15,15 @@ _SIDES = {"src": 0, "source": 0, "tgt": 1, "trg": 1, "target": 1}
 _OTHER_FORMATS = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".tmx")
 
 
-class _Name(NamedTuple):
-    corpus: str
-    side: str  # A language, or a word such as src.
-
-
 def grouped(paths: Sequence[epath.Path]) -> list[list[epath.Path]]:
     """Puts together the files whose names differ only in a last language, or in src and tgt."""
     groups = defaultdict(list)
     for path in paths:
-        corpus, side = _split_name(path)
+        corpus, side = corpus_name(path), _side(path)
         one_side = side in _SIDES or len(languages.in_name(f".{side}")) == 1
         alone = not corpus or not one_side or files.suffix(path.name) in _OTHER_FORMATS
         groups[path if alone else (path.parent, corpus, side in _SIDES)].append(path)
-    return [
-        sorted(g, key=lambda path: _SIDES.get(_split_name(path).side, 0)) for g in groups.values()
-    ]
+    return [sorted(g, key=lambda path: _SIDES.get(_side(path), 0)) for g in groups.values()]
 
 
 def read(paths: Sequence[epath.Path], reading: Reading, skip: Skip) -> Found:
@@ -42,7 +34,7 @@ def read(paths: Sequence[epath.Path], reading: Reading, skip: Skip) -> Found:
             f"{path} has {n:,}" for path, (_, n) in zip(paths, counts, strict=True)
         )
         raise UserError(f"Aligned files need the same number of lines, but {sizes}.")
-    codes = [languages.common(_split_name(path).side) or "" for path in paths]
+    codes = [languages.common(_side(path)) or "" for path in paths]
     if not all(codes):
         codes = [UNSTATED[0], *[UNSTATED[1]] * (len(paths) - 1)]
     for number, lines in enumerate(zip(*map(files.lines, paths, encodings), strict=False), 1):
@@ -53,12 +45,12 @@ def read(paths: Sequence[epath.Path], reading: Reading, skip: Skip) -> Found:
 
 
 def corpus_name(path: epath.Path) -> str:
-    return _split_name(path).corpus
+    return languages.stem(path.name).rpartition(".")[0]
 
 
-def _split_name(path: epath.Path) -> _Name:
-    corpus, _, side = languages.stem(path.name).rpartition(".")
-    return _Name(corpus, side)
+def _side(path: epath.Path) -> str:
+    """Returns the last part of the name: a language, or a word such as src."""
+    return languages.stem(path.name).rpartition(".")[2]
 
 
 def _count_lines(path: epath.Path, encoding: str) -> tuple[int, int]:

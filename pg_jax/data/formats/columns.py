@@ -4,7 +4,7 @@ import itertools
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from pg_jax.config import split_list
@@ -66,7 +66,7 @@ def parse_option(option: str) -> list[tuple[str, str]]:
         if not (known := role if role in _NAMES else languages.code(role)):
             raise UserError(f"{OPTION} has {item!r}; a role is a language or {', '.join(_NAMES)}.")
         pairs.append((known, name.strip()))
-    if pairs and not _kind([role for role, _ in pairs]):
+    if pairs and not kind_of(pairs):
         raise UserError(f"{OPTION} must name a source and a target, as in q1,q2 or en=1,es=2.")
     return pairs
 
@@ -86,16 +86,23 @@ def roles_of(names: Sequence[str], option: str = "") -> Roles | None:
     common = [(code, i) for code, i in codes if len(code) == 2]
     if len(common) > 1 or len(codes) < sum(map(bool, plains)):  # Then `url` is no rare language.
         codes = common
-    kind = _kind([role for role, _ in roles])
+    kind = kind_of(roles)
     if kind not in ("pairs", "captions") and len({plains[i] for _, i in codes}) > 1:
         english = [(code, i) for code, i in codes if code == "en"]
         return english + sorted(column for column in codes if column[0] != "en")
     return roles if kind else None
 
 
-def kind_of(roles: Roles | None) -> str | None:
+def kind_of(roles: Sequence[tuple[str, int | str]] | None) -> str | None:
     """Returns what a table with these roles holds: pairs, captions, languages or text."""
-    return _kind([role for role, _ in roles or ()])
+    names = [role for role, _ in roles or ()]
+    if "source" in names and "target" in names:
+        return "pairs"
+    if "image_id" in names and "caption" in names:
+        return "captions"
+    if len(names) > 1 and _NAMES.keys().isdisjoint(names):
+        return "languages"
+    return "text" if "text" in names else None
 
 
 def examples(
@@ -110,7 +117,7 @@ def examples(
     rows = iter(rows)
     first = list(itertools.islice(rows, _ROWS_SEEN))
     rows, names = itertools.chain(first, rows), [role for role, _ in roles]
-    kind = _kind(names)
+    kind = kind_of(roles)
     if kind == "languages":  # `id` and `no` are codes too.
         named_as_ids = {i for _, i in roles if len(roles) > 2 and _is_counter(header[i])}
         roles = [
@@ -153,22 +160,25 @@ def examples(
 
 
 def _examples(rows: Rows, roles: Roles, default_languages: Sequence[str], skip: Skip) -> Found:
-    kind, column_of, language = kind_of(roles), dict(roles), default_languages[-1]
+    kind, column_of = kind_of(roles), dict(roles)
     if kind == "languages":
         for number, cells in rows:
             yield from translations(number, [Side(cells[i], code) for code, i in roles], skip)
     elif kind == "pairs":
         yield from _pairs(rows, column_of, default_languages, skip)
-    elif kind == "captions":
-        rows_in = defaultdict(list)
-        for number, cells, code in _with_language(rows, column_of, language, skip):
-            image, caption = cells[column_of["image_id"]], cells[column_of["caption"]]
-            rows_in[code].append((number, image, caption))
-        for code, found in rows_in.items():
-            yield from captions(found, code, skip)
     else:
-        for number, cells, code in _with_language(rows, column_of, language, skip):
-            yield number, Example("", cells[column_of["text"]], code, code)
+        captions_in, column = defaultdict(list), column_of.get("language")
+        for number, cells in rows:
+            code = default_languages[-1] if column is None else languages.code(cells[column])
+            if not code:
+                skip(UNKNOWN_LANGUAGE, number)
+            elif kind == "captions":
+                image, caption = cells[column_of["image_id"]], cells[column_of["caption"]]
+                captions_in[code].append((number, image, caption))
+            else:
+                yield number, Example("", cells[column_of["text"]], code, code)
+        for code, found in captions_in.items():
+            yield from captions(found, code, skip)
 
 
 def translations(number: int, sides: Sequence[Side], skip: Skip) -> Found:
@@ -266,27 +276,6 @@ def _pairs(rows: Rows, column_of: dict[str, int], default: Sequence[str], skip: 
             skip("the label is empty", number)
         else:
             yield number, Example(source, target, a, b, labels.standard(label), image)
-
-
-def _with_language(
-    rows: Rows, column_of: dict[str, int], default: str, skip: Skip
-) -> Iterator[tuple[int, Sequence[str], str]]:
-    column = column_of.get("language")
-    for number, cells in rows:
-        if language := default if column is None else languages.code(cells[column]):
-            yield number, cells, language
-        else:
-            skip(UNKNOWN_LANGUAGE, number)
-
-
-def _kind(roles: Sequence[str]) -> str | None:
-    if "source" in roles and "target" in roles:
-        return "pairs"
-    if "image_id" in roles and "caption" in roles:
-        return "captions"
-    if len(roles) > 1 and _NAMES.keys().isdisjoint(roles):
-        return "languages"
-    return "text" if "text" in roles else None
 
 
 def _holds_ids(cells: Sequence[str], named_as_id: bool) -> bool:
