@@ -93,6 +93,7 @@ class TokenStore:
         self.languages: list[str] = index["languages"]
         self.groups = [Group(*group) for group in index["groups"]]
         self._folder = folder
+        self._array = functools.cache(lambda name: _load(folder / name))
         self._group_starts = np.array([group.start for group in self.groups])
         self._group_languages = np.array(
             [list(map(self.languages.index, group.direction)) for group in self.groups], np.int32
@@ -111,45 +112,36 @@ class TokenStore:
 
     def open_arrays(self) -> None:
         """Does now what the first read would do."""
-        _ = self._tokens, self._offsets, self._pairs
-
-    @functools.cached_property
-    def _tokens(self) -> np.ndarray:
-        return _load(self._folder / "tokens.npy")
-
-    @functools.cached_property
-    def _offsets(self) -> np.ndarray:
-        return _load(self._folder / "offsets.npy")
-
-    @functools.cached_property
-    def _pairs(self) -> np.ndarray:
-        return _load(self._folder / "pairs.npy")
+        for name in _ARRAYS:
+            self._array(name)
 
     def read(self, examples_B: np.ndarray, width: int) -> Pairs:
         group_B = np.searchsorted(self._group_starts, examples_B, side="right") - 1
-        source_B, target_B = self._pairs[examples_B].T
+        source_B, target_B = self._array("pairs.npy")[examples_B].T
         source_lang_B, target_lang_B = self._group_languages[group_B].T
         source, target = self._sentences(source_B, width), self._sentences(target_B, width)
         return Pairs(*source, source_lang_B, *target, target_lang_B)
 
     def longer_sides(self, examples_B: np.ndarray) -> np.ndarray:
-        sentence_Bx2 = self._pairs[examples_B]
-        return np.max(self._offsets[sentence_Bx2 + 1] - self._offsets[sentence_Bx2], axis=1)
+        sentence_Bx2, offsets = self._array("pairs.npy")[examples_B], self._array("offsets.npy")
+        return np.max(offsets[sentence_Bx2 + 1] - offsets[sentence_Bx2], axis=1)
 
     def sentences_that_sum_to(self, sums: np.ndarray, weight_V: np.ndarray) -> Iterator[np.ndarray]:
         """Yields each sentence whose tokens' weights add up to one of `sums`."""
-        for first in range(0, len(self._offsets) - 1, _AT_ONCE // 16):
-            offsets = self._offsets[first : first + _AT_ONCE // 16 + 1]
-            running = np.cumsum(np.append(0, weight_V[self._tokens[offsets[0] : offsets[-1]]]))
+        tokens, all_offsets = self._array("tokens.npy"), self._array("offsets.npy")
+        for first in range(0, len(all_offsets) - 1, _AT_ONCE // 16):
+            offsets = all_offsets[first : first + _AT_ONCE // 16 + 1]
+            running = np.cumsum(np.append(0, weight_V[tokens[offsets[0] : offsets[-1]]]))
             matches = np.isin(np.diff(running[offsets - offsets[0]]), sums) & (np.diff(offsets) > 0)
-            yield from (self._tokens[offsets[i] : offsets[i + 1]] for i in np.flatnonzero(matches))
+            yield from (tokens[offsets[i] : offsets[i + 1]] for i in np.flatnonzero(matches))
 
     def _sentences(self, sentence_B: np.ndarray, width: int) -> Sentences:
-        start_B = self._offsets[sentence_B]
-        length_B = self._offsets[sentence_B + 1] - start_B
+        tokens, offsets = self._array("tokens.npy"), self._array("offsets.npy")
+        start_B = offsets[sentence_B]
+        length_B = offsets[sentence_B + 1] - start_B
         real_BxL = np.arange(width) < length_B[:, None]
         tokens_BxL = np.zeros(real_BxL.shape, np.int32)
-        tokens_BxL[real_BxL] = self._tokens[(start_B[:, None] + np.arange(width))[real_BxL]]
+        tokens_BxL[real_BxL] = tokens[(start_B[:, None] + np.arange(width))[real_BxL]]
         return Sentences(tokens_BxL, length_B.astype(np.int32))
 
 
