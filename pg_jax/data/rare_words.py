@@ -44,7 +44,6 @@ class RareWords(NamedTuple):
         endings_B = np.minimum(endings_B, max_tokens - lengths_2xB.max(axis=0))
         endings_B *= shared_BxS.any(axis=1) & (chance_B < self.rate)
         endings_B = room(lengths_2xB.sum(axis=0), 2 * endings_B) // 2
-        chosen_B = endings_B > 0
         first_B = np.where(
             self.is_capital_V[old_B],
             _pick(self.is_capital_V, start_B),
@@ -52,7 +51,7 @@ class RareWords(NamedTuple):
         )
         new_BxN = np.stack([first_B, *(_pick(self.is_ending_V, u) for u in ending_draws)], axis=1)
         source, target = (
-            _replace(side, words_BxT == old_B[:, None], new_BxN, endings_B, chosen_B)
+            _replace(side, words_BxT == old_B[:, None], new_BxN, endings_B)
             for side, words_BxT in zip(sides, (source_BxS, target_BxT), strict=True)
         )
         return Pairs(*source, pairs.source_lang_B, *target, pairs.target_lang_B)
@@ -73,16 +72,13 @@ def _pick(allowed_V: np.ndarray, uniform_B: np.ndarray) -> np.ndarray:
 
 
 def _replace(
-    side: Sentences,
-    is_old_BxT: np.ndarray,
-    new_BxN: np.ndarray,
-    endings_B: np.ndarray,
-    chosen_B: np.ndarray,
+    side: Sentences, is_old_BxT: np.ndarray, new_BxN: np.ndarray, endings_B: np.ndarray
 ) -> Sentences:
-    growth_Bx1, places_T = (endings_B * chosen_B)[:, None], np.arange(is_old_BxT.shape[1])
+    """A row with no endings stays as it is."""
+    growth_Bx1, places_T = endings_B[:, None], np.arange(is_old_BxT.shape[1])
     offset_BxT = places_T - is_old_BxT.argmax(axis=1)[:, None]
     moved_BxT = np.take_along_axis(side.tokens_BxT, places_T - growth_Bx1 * (offset_BxT > 0), 1)
     new_BxT = np.take_along_axis(new_BxN, offset_BxT.clip(0, _MOST_ENDINGS), axis=1)
-    is_new_BxT = chosen_B[:, None] & (offset_BxT >= 0) & (offset_BxT <= growth_Bx1)
+    is_new_BxT = (growth_Bx1 > 0) & (offset_BxT >= 0) & (offset_BxT <= growth_Bx1)
     tokens_BxT = np.where(is_new_BxT, new_BxT, moved_BxT).astype(np.int32)
-    return Sentences(tokens_BxT, (side.length_B + growth_Bx1[:, 0]).astype(np.int32))
+    return Sentences(tokens_BxT, (side.length_B + endings_B).astype(np.int32))
