@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Container, Mapping
+from collections.abc import Container
 
 import numpy as np
 
@@ -46,12 +46,9 @@ def read(path: str, wanted: Container[str]) -> dict[str, np.ndarray]:
 
 
 def start_from(embedding_VxE: np.ndarray, tokenizer: Tokenizer, path: str) -> np.ndarray:
-    assert isinstance(tokenizer, Words)
-    return with_vectors(embedding_VxE, tokenizer.word_ids, path)
-
-
-def with_vectors(embedding_VxE: np.ndarray, word_ids: Mapping[str, int], path: str) -> np.ndarray:
     """Returns a copy with the file's vectors in their words' rows. Narrow ones fill a part."""
+    assert isinstance(tokenizer, Words)
+    word_ids = tokenizer.word_ids
     embedding_VxE, found = np.array(embedding_VxE), read(path, word_ids)
     vectors_NxW = np.stack(list(found.values()))
     if (width := vectors_NxW.shape[1]) > embedding_VxE.shape[1]:

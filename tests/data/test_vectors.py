@@ -1,17 +1,20 @@
+import json
 import logging
 
 import numpy as np
 import pytest
 
 from pg_jax import UserError
-from pg_jax.data.vectors import with_vectors
+from pg_jax.data.vectors import start_from
+from pg_jax.text.tokenizers import Words
 
-WORDS = {"cat": 1, '"': 2, "dog": 3}
+WORDS = Words(json.dumps({"languages": [], "words": ["cat", '"', "dog"]}).encode())
 
 
 def load(tmp_path, content):
     (tmp_path / "v.txt").write_text(content)
-    return with_vectors(np.full((4, 3), 9.0), WORDS, str(tmp_path / "v.txt"))
+    embedding = start_from(np.full((WORDS.vocab_size, 3), 9.0), WORDS, str(tmp_path / "v.txt"))
+    return embedding[-4:]  # The last marker, and the words.
 
 
 @pytest.mark.parametrize("header", ["", "1000 2\n"])
