@@ -24,10 +24,11 @@ from pg_jax.decoding.search import Search
 from pg_jax.errors import UserError
 from pg_jax.mcwgan.critic import max_pool
 from pg_jax.mcwgan.gru import Gru, bidirectional, gru_cell
-from pg_jax.mcwgan.recurrent import Dense, is_real
+from pg_jax.mcwgan.recurrent import is_real
 from pg_jax.mcwgan.scanning import scan
 from pg_jax.method import Method, Metrics, Params, State, average, count_work
 from pg_jax.nn import optimization
+from pg_jax.nn.linear import dense
 from pg_jax.nn.optimization import Optimizer, mean_gradient
 from pg_jax.text.tokenizers import Tokenizer
 
@@ -72,13 +73,13 @@ class AttentionGru(WordModel):
         widths = [self.embedding_width] + [2 * self.hidden] * (self.layers - 1)
         self.forward = [Gru(width, self.hidden) for width in widths]
         self.backward = [Gru(width, self.hidden) for width in widths]
-        self.first_state, self.keys = Dense(self.hidden), Dense(self.hidden, self.bfloat16)
-        self.word_gates = Dense(3 * self.hidden, self.bfloat16)
+        self.first_state, self.keys = dense(self.hidden), dense(self.hidden, self.bfloat16)
+        self.word_gates = dense(3 * self.hidden, self.bfloat16)
         self.gru = Gru(2 * self.hidden, self.hidden)  # Its input is the context.
         square = self.hidden, self.hidden
         self.query = self.param("query_kernel", nn.initializers.lecun_normal(), square)
         self.weigh = self.param("weigh", nn.initializers.normal(self.hidden**-0.5), (self.hidden,))
-        self.output = Dense(self.embedding_width, self.bfloat16)
+        self.output = dense(self.embedding_width, self.bfloat16)
 
     def encode(
         self, tokens_BxS: jax.Array, length_B: jax.Array, steps: int, z_BxZ: jax.Array

@@ -14,9 +14,10 @@ from pg_jax.baselines import seq2seq
 from pg_jax.baselines.encoder_decoder import WordModel
 from pg_jax.config import Config
 from pg_jax.config.registry import register
-from pg_jax.mcwgan.recurrent import Dense, is_real
+from pg_jax.mcwgan.recurrent import is_real
 from pg_jax.mcwgan.scanning import scan
 from pg_jax.method import Method
+from pg_jax.nn.linear import dense
 from pg_jax.text.tokenizers import Tokenizer
 
 
@@ -48,7 +49,7 @@ class Lstm(nn.Module):
             output = nn.sigmoid(show) * jnp.tanh(cell)
             return jax.tree.map(partial(jnp.where, real_Bx1), Carry(cell, output), carry), output
 
-        gates_TxBx4H = Dense(4 * self.hidden, self.bfloat16, name="input")(x_BxTxD.swapaxes(0, 1))
+        gates_TxBx4H = dense(4 * self.hidden, self.bfloat16, name="input")(x_BxTxD.swapaxes(0, 1))
         real_TxB = jnp.ones((length, rows), bool) if real_BxT is None else real_BxT.T
         start = start or Carry(jnp.zeros((rows, self.hidden)), jnp.zeros((rows, self.hidden)))
         last, outputs_TxBxH = scan(step, start, (gates_TxBx4H, real_TxB[..., None]), self.remat)
@@ -62,7 +63,7 @@ class ResidualLstm(WordModel):
         super().setup()
         self.encoder = [Lstm(self.hidden, self.bfloat16, self.remat) for _ in range(self.layers)]
         self.decoder = [Lstm(self.hidden, self.bfloat16, self.remat) for _ in range(self.layers)]
-        self.output = Dense(self.embedding_width, self.bfloat16)
+        self.output = dense(self.embedding_width, self.bfloat16)
 
     def encode(
         self, tokens_BxS: jax.Array, length_B: jax.Array, steps: int, z_BxZ: jax.Array

@@ -16,8 +16,9 @@ from pg_jax.config import Config
 from pg_jax.config.keys import Key, integer, number
 from pg_jax.config.registry import register
 from pg_jax.data.store import Pairs
-from pg_jax.mcwgan.recurrent import Dense, is_real
+from pg_jax.mcwgan.recurrent import is_real
 from pg_jax.method import Method, Metrics, Params, State, average, count_work
+from pg_jax.nn.linear import dense
 from pg_jax.text.tokenizers import UNKNOWN, Tokenizer
 
 KEYS = {
@@ -46,9 +47,9 @@ class Vae(WordModel):
         super().setup()
         sizes = self.hidden, self.bfloat16, self.remat
         self.posterior_source, self.posterior_target = Lstm(*sizes), Lstm(*sizes)
-        self.moments = Dense(2 * self.latent_width)
+        self.moments = dense(2 * self.latent_width)
         self.encoder, self.decoder = Lstm(*sizes), [Lstm(*sizes) for _ in range(self.layers)]
-        self.output = Dense(self.embedding_width, self.bfloat16)
+        self.output = dense(self.embedding_width, self.bfloat16)
 
     def __call__(self, tokens_BxT: jax.Array, length_B: jax.Array, z_BxZ: jax.Array) -> None:
         super().__call__(tokens_BxT, length_B, z_BxZ)

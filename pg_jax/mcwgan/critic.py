@@ -10,7 +10,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from pg_jax.mcwgan.recurrent import KERNEL_INIT, Dense
+from pg_jax.nn.linear import FAN_IN_INIT, dense
 from pg_jax.nn.precision import aligned, matmul
 from pg_jax.parallel import in_step
 
@@ -30,7 +30,7 @@ class InteractionMap(nn.Module):
     @nn.compact
     def __call__(self, source_BxTxH: jax.Array, candidate_BxTxH: jax.Array) -> jax.Array:
         shape = (4 * source_BxTxH.shape[-1], self.channels)
-        kernels = jnp.split(self.param("kernel", KERNEL_INIT, shape), 4)
+        kernels = jnp.split(self.param("kernel", FAN_IN_INIT, shape), 4)
         bias = self.param("bias", nn.initializers.zeros, (self.channels,))
         rows, columns = source_BxTxH[:, :, None], candidate_BxTxH[:, None]
         parts = rows, columns, jnp.abs(rows - columns), rows * columns
@@ -43,7 +43,7 @@ class Filter(nn.Module):
 
     @nn.compact
     def __call__(self, *shape: int) -> tuple[jax.Array, jax.Array]:
-        kernel = self.param("kernel", KERNEL_INIT, shape)
+        kernel = self.param("kernel", FAN_IN_INIT, shape)
         return kernel, self.param("bias", nn.initializers.zeros, shape[-1:])
 
 
@@ -66,8 +66,8 @@ class Critic(nn.Module):
         x = interaction(channels, self.dtype, name="interaction")(source_BxTxH, candidate_BxTxH)
         for block in range(self.blocks):
             x = block_and_pool(self, x, block)
-        x = nn.leaky_relu(Dense(self.mlp_width, name="mlp")(x.reshape(len(x), -1)), _LEAK)
-        return Dense(self.classes, name="scores")(x)
+        x = nn.leaky_relu(dense(self.mlp_width, name="mlp")(x.reshape(len(x), -1)), _LEAK)
+        return dense(self.classes, name="scores")(x)
 
 
 def _block(critic: Critic, x: jax.Array, block: int) -> jax.Array:

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 
 from pg_jax.mcwgan.scanning import Matmul, scan_with_matrices
+from pg_jax.nn.linear import FAN_IN_INIT
 from pg_jax.nn.precision import matmul
 
 
@@ -21,8 +22,8 @@ class Gru(nn.Module):
     hidden: int
 
     def setup(self) -> None:
-        gates, init = 3 * self.hidden, nn.initializers.lecun_normal()
-        self.input = self.param("input_kernel", init, (self.input_width, gates))
+        gates = 3 * self.hidden
+        self.input = self.param("input_kernel", FAN_IN_INIT, (self.input_width, gates))
         self.recurrent = self.param("kernel", nn.initializers.orthogonal(), (self.hidden, gates))
         self.bias = self.param("bias", nn.initializers.zeros, (gates,))
 

@@ -15,12 +15,12 @@ from pg_jax.mcwgan.equations import argmax
 from pg_jax.mcwgan.gru import Gru, bidirectional, gru_cell, run_gru
 from pg_jax.mcwgan.pointer import Memory, Pointer
 from pg_jax.mcwgan.scanning import Matmul, scan_with_matrices
+from pg_jax.nn.linear import FAN_IN_INIT, dense
 from pg_jax.nn.precision import matmul
 from pg_jax.parallel import in_step
 
 # The spread is about that of GloVe, so that words with and without a vector look alike.
 EMBEDDING_INIT = nn.initializers.normal(0.4)
-KERNEL_INIT = nn.initializers.lecun_normal()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,17 +81,6 @@ def readout_with_bias(
     )
 
 
-class Dense(nn.Module):
-    features: int
-    bfloat16: bool = False
-
-    @nn.compact
-    def __call__(self, x: jax.Array) -> jax.Array:
-        kernel = self.param("kernel", KERNEL_INIT, (x.shape[-1], self.features))
-        bias = self.param("bias", nn.initializers.zeros, (self.features,))
-        return matmul(x, kernel, self.bfloat16) + bias
-
-
 class Encoder(nn.Module):
     """Bidirectional GRU layers, pooled by inner attention (Liu et al. 2016)."""
 
@@ -109,8 +98,8 @@ class Encoder(nn.Module):
 
         real_BxTx1 = real_BxT[..., None].astype(jnp.float32)
         mean_BxD = jnp.sum(x_BxTxD * real_BxTx1, axis=1) / jnp.maximum(real_BxTx1.sum(axis=1), 1)
-        keys_BxTxH = Dense(c.hidden, c.bfloat16, name="attention_state")(x_BxTxD)
-        keys_BxTxH += Dense(c.hidden, name="attention_mean")(mean_BxD.astype(c.dtype))[:, None]
+        keys_BxTxH = dense(c.hidden, c.bfloat16, name="attention_state")(x_BxTxD)
+        keys_BxTxH += dense(c.hidden, name="attention_mean")(mean_BxD.astype(c.dtype))[:, None]
         query_H = self.param("attention_query", nn.initializers.normal(c.hidden**-0.5), (c.hidden,))
         scores_BxT = jnp.where(real_BxT, jnp.tanh(keys_BxTxH) @ query_H, -1e30)
         return jnp.sum(jax.nn.softmax(scores_BxT)[..., None] * x_BxTxD, axis=1), x_BxTxD
@@ -124,10 +113,10 @@ class Decoder(nn.Module):
     def setup(self) -> None:
         c = self.config
         parts = 2 if c.bag_of_words else 1
-        self.first_state = Dense(c.hidden)
-        self.code_gates = Dense(3 * c.hidden)
+        self.first_state = dense(c.hidden)
+        self.code_gates = dense(3 * c.hidden)
         self.gru = Gru(parts * c.embedding_width, c.hidden)
-        self.output = self.param("kernel", KERNEL_INIT, (c.hidden, parts * c.embedding_width))
+        self.output = self.param("kernel", FAN_IN_INIT, (c.hidden, parts * c.embedding_width))
         if c.attention_width:
             self.pointer = Pointer(c.hidden, c.embedding_width, c.attention_width, c.bfloat16)
 
