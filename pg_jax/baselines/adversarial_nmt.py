@@ -25,6 +25,7 @@ from pg_jax.errors import UserError
 from pg_jax.mcwgan.critic import max_pool
 from pg_jax.mcwgan.gru import Gru, bidirectional, gru_cell
 from pg_jax.mcwgan.recurrent import is_real
+from pg_jax.mcwgan.rows import at_width
 from pg_jax.mcwgan.scanning import scan
 from pg_jax.method import Method, Metrics, Params, State, average, count_work
 from pg_jax.nn import optimization
@@ -200,6 +201,7 @@ class AdversarialNmt:
 
     def adversary_step(self, state: State, pairs: Pairs, key: jax.Array) -> tuple[State, Metrics]:
         """Gives the adversary a head start, against a generator that stays as it is."""
+        pairs = at_width(pairs, self.config.data.max_tokens)
         drawn, _ = self.draw(state.params, pairs, key)
         state, metrics = self.train_adversary(state, pairs, drawn)
         metrics |= {"loss": metrics["adversary_loss"], **count_work(pairs)}
@@ -207,11 +209,12 @@ class AdversarialNmt:
 
     def adversarial_step(self, state: State, pairs: Pairs, key: jax.Array) -> tuple[State, Metrics]:
         """Both kinds of generator update are a weighted likelihood: of real or of drawn targets."""
+        pairs = at_width(pairs, self.config.data.max_tokens)
         draw_key, turn_key, dropout_key = jax.random.split(key, 3)
         drawn, ended_B = self.draw(state.params, pairs, draw_key)
         logits_B = self.adversary_logits(state.params, drawn)
         by_likelihood = jax.random.bernoulli(turn_key, self.config.loss.likelihood_share)
-        real = self.at_full_width(pairs), jnp.ones_like(ended_B), jnp.ones_like(logits_B)
+        real = pairs, jnp.ones_like(ended_B), jnp.ones_like(logits_B)
         fake = drawn, ended_B, advantages(logits_B)
         batch = jax.tree.map(partial(jnp.where, by_likelihood), real, fake)
         gradient, generator_metrics = mean_gradient(
@@ -236,7 +239,7 @@ class AdversarialNmt:
 
     def draw(self, params: Params, pairs: Pairs, key: jax.Array) -> tuple[Pairs, jax.Array]:
         """Returns the pairs with the generator's samples as targets, and which samples ended."""
-        pairs, steps = self.at_full_width(pairs), self.config.data.max_tokens
+        steps = self.config.data.max_tokens
         keys_B = jax.random.split(key, len(pairs.source_BxS))
         start = self.decoder.start(params, pairs, keys_B[:, None], 1, steps)
         advance = partial(self.decoder.advance, params)
@@ -263,18 +266,11 @@ class AdversarialNmt:
             right = average(jnp.sum(margins > 0), margins.size)
             return total, {"loss": average(total, margins.size), "adversary_accuracy": right}
 
-        batch, key = (self.at_full_width(pairs), drawn), jax.random.key(0)
+        batch, key = (pairs, drawn), jax.random.key(0)
         gradient, metrics = mean_gradient(loss, state.params["adversary"], batch, key, self.parts)
         metrics["adversary_loss"] = metrics.pop("loss")
         state, update_metrics = self.optimizers["adversary"].update(state, gradient)
         return state, metrics | update_metrics
-
-    def at_full_width(self, pairs: Pairs) -> Pairs:
-        """Pads or cuts both sides to the one size of the adversary's grid."""
-        width = self.config.data.max_tokens
-        return jax.tree.map(
-            lambda x: jnp.pad(x, [(0, 0), (0, width)])[:, :width] if x.ndim == 2 else x, pairs
-        )
 
 
 register("adversarial_nmt", KEYS, build, check)

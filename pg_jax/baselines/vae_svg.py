@@ -15,8 +15,9 @@ from pg_jax.baselines.residual_lstm import Carry, Lstm
 from pg_jax.config import Config
 from pg_jax.config.keys import Key, integer, number
 from pg_jax.config.registry import register
-from pg_jax.data.store import Pairs
+from pg_jax.data.store import Pairs, Sentences
 from pg_jax.mcwgan.recurrent import is_real
+from pg_jax.mcwgan.rows import validation_keys
 from pg_jax.method import Method, Metrics, Params, State, average, count_work
 from pg_jax.nn.linear import dense
 from pg_jax.text.tokenizers import UNKNOWN, Tokenizer
@@ -53,15 +54,12 @@ class Vae(WordModel):
 
     def __call__(self, tokens_BxT: jax.Array, length_B: jax.Array, z_BxZ: jax.Array) -> None:
         super().__call__(tokens_BxT, length_B, z_BxZ)
-        self.posterior((tokens_BxT, length_B), (tokens_BxT, length_B))
+        self.posterior(Sentences(tokens_BxT, length_B), Sentences(tokens_BxT, length_B))
 
-    def posterior(
-        self, source: tuple[jax.Array, jax.Array], target: tuple[jax.Array, jax.Array]
-    ) -> list[jax.Array]:
-        """Returns the mean and log variance of q(z | source, target), from tokens and lengths."""
-        (source_BxS, _), (target_BxT, _) = source, target
-        _, carry = self.posterior_source(self.embed(source_BxS), None, is_real(*source))
-        _, carry = self.posterior_target(self.embed(target_BxT), carry, is_real(*target))
+    def posterior(self, source: Sentences, target: Sentences) -> list[jax.Array]:
+        """Returns the mean and log variance of q(z | source, target)."""
+        _, carry = self.posterior_source(self.embed(source.tokens_BxT), None, is_real(*source))
+        _, carry = self.posterior_target(self.embed(target.tokens_BxT), carry, is_real(*target))
         return jnp.split(self.moments(carry.output_BxH), 2, axis=-1)
 
     def encode(
@@ -100,9 +98,7 @@ class VaeSvg(seq2seq.Seq2Seq):
     ) -> tuple[jax.Array, Metrics]:
         """Returns minus the lower bound on log P(target | source), with one draw of z."""
         labels_BxT, real_BxT = self.labels(pairs)
-        # A validation pair's draw depends on its words, not on its place in a batch.
-        keys_B = jax.vmap(jax.random.key)(pairs.source_BxS.sum(axis=1))
-        inputs, posterior_key = pairs, None
+        inputs, keys_B, posterior_key = pairs, validation_keys(pairs), None
         if key is not None:
             key, posterior_key, z_key, word_key = jax.random.split(key, 4)
             keys_B = jax.random.split(z_key, len(labels_BxT))
@@ -111,7 +107,7 @@ class VaeSvg(seq2seq.Seq2Seq):
             hidden_BxT = jax.random.bernoulli(word_key, rate, target_BxT.shape)
             inputs = pairs._replace(target_BxT=jnp.where(hidden_BxT, UNKNOWN, target_BxT))
 
-        sides = self.tagged_source(pairs), (labels_BxT, pairs.target_length_B)
+        sides = self.tagged_source(pairs), Sentences(labels_BxT, pairs.target_length_B)
         mean_BxZ, log_variance_BxZ = self.run(params, "posterior", *sides, key=posterior_key)
         noise_BxZ = jax.vmap(partial(jax.random.normal, shape=(self.latent_width,)))(keys_B)
         z_BxZ = mean_BxZ + jnp.exp(log_variance_BxZ / 2) * noise_BxZ

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import optax
 
 from pg_jax.data.store import Pairs
-from pg_jax.mcwgan import variants
+from pg_jax.mcwgan import rows, variants
 from pg_jax.mcwgan.gan import Gan
 from pg_jax.method import Metrics, Params, average
 
@@ -15,8 +15,8 @@ def evaluate(gan: Gan, params: Params, pairs: Pairs) -> Metrics:
 
     A critic that reads the text gives the reference no gap, and its shuffled words a large one.
     """
-    keys_B = jax.vmap(jax.random.key)(pairs.source_BxS.sum(axis=1))  # Not the row's place.
-    pairs, real_B = _as_wide_as_the_critic(gan, pairs), pairs.target_length_B > 0
+    keys_B = rows.validation_keys(pairs)
+    pairs, real_B = rows.at_width(pairs, gan.config.data.max_tokens), pairs.target_length_B > 0
 
     def as_if_generated(tokens_BxT: jax.Array) -> jax.Array:
         code = gan.run(params, "transcode", *pairs.source, gan.draw_pattern(keys_B))
@@ -49,12 +49,3 @@ def evaluate(gan: Gan, params: Params, pairs: Pairs) -> Metrics:
         "gap/shuffled": average(real - score(as_if_generated(shuffled_BxT)), count),
         "gradient_cosine": average(cosine * count, count),
     }
-
-
-def _as_wide_as_the_critic(gan: Gan, pairs: Pairs) -> Pairs:
-    width = gan.config.data.max_tokens
-    source_BxS, target_BxT = (
-        jnp.pad(tokens, [(0, 0), (0, width)])[:, :width]
-        for tokens in (pairs.source_BxS, pairs.target_BxT)
-    )
-    return pairs._replace(source_BxS=source_BxS, target_BxT=target_BxT)

@@ -6,7 +6,7 @@ Shapes: B rows of one class, N classes, T time, H hidden, Z pattern.
 import dataclasses
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,13 +17,13 @@ from jax.lax import stop_gradient
 from pg_jax.config import Config, split_list
 from pg_jax.data.store import Pairs, Sentences
 from pg_jax.data.vectors import start_from
-from pg_jax.mcwgan import equations, variants
+from pg_jax.mcwgan import equations, rows, variants
 from pg_jax.mcwgan.critic import Critic
-from pg_jax.mcwgan.recurrent import Code, Decoded, DecoderState, Generator, RecurrentConfig, Written
+from pg_jax.mcwgan.recurrent import Code, Decoded, DecoderState, Generator, RecurrentConfig, Term
+from pg_jax.mcwgan.rows import GUMBEL, HINTED_PATTERN, MIX, PATTERN, draw_per_row
 from pg_jax.method import Metrics, Params, average, repeat_rows
 from pg_jax.nn.cross_entropy import labels_with_end, sum_log_probs, weighted_cross_entropy
 from pg_jax.nn.precision import activation_type, use_bfloat16
-from pg_jax.parallel import in_step
 from pg_jax.text.tokenizers import Tokenizer
 
 CRITIC_SIZES = "first_scale", "blocks", "block_layers", "growth", "mlp_width"
@@ -40,32 +40,11 @@ class AdversarialLosses(NamedTuple):
     metrics: Metrics
 
 
-def join(batches: Sequence[Any]) -> Any:
-    """Joins batches for a single pass. Their rows alternate, so each stays on its device."""
-    return jax.tree.map(lambda *x: jnp.stack(x, axis=1).reshape(-1, *x[0].shape[1:]), *batches)
-
-
-def unjoin(batch: Any, count: int) -> list[Any]:
-    def part(i: int) -> Any:
-        return jax.tree.map(lambda x: x.reshape(-1, count, *x.shape[1:])[:, i], batch)
-
-    return [part(i) for i in range(count)]
-
-
-def draw_per_row(draw: Callable[[jax.Array], jax.Array], keys_B: jax.Array, use: Any) -> jax.Array:
-    """Randomness belongs to a row, so it is the same however the batch is cut up."""
-    return jax.vmap(lambda key: draw(jax.random.fold_in(key, use)))(in_step.constrain_rows(keys_B))
-
-
 def class_names(labels: Sequence[str]) -> list[str]:
     """A label that is a word names its class. A number says nothing, so the class's role does."""
     negatives = ["negative"] if len(labels) == 2 else [f"negative_{x}" for x in labels[1:]]
     roles = zip(labels, ["positive", *negatives], strict=True)
     return [role if label.lstrip("-").isdigit() else label for label, role in roles]
-
-
-PATTERN, HINTED_PATTERN, MIX, GUMBEL = range(4)  # Each step of `GUMBEL` counts on from it.
-RECONSTRUCTED, DECOY, DECOYS_ORDER = range(2**16, 2**16 + 3)
 
 
 class Gan:
@@ -119,7 +98,7 @@ class Gan:
 
     def free_run(
         self, params: Params, code: Code, keys_B: jax.Array, steps: int, temperature: Any
-    ) -> tuple[Decoded, Written]:
+    ) -> tuple[Decoded, jax.Array, jax.Array]:
         """Decodes with Eq. 6's samples as inputs."""
         sample = partial(
             equations.gumbel_softmax,
@@ -133,6 +112,13 @@ class Gan:
 
         return self.run(params, "free_run", code, steps, choose)
 
+    def reconstruction(self, params: Params, classes: Sequence[Pairs]) -> list[Term]:
+        """An and Liu, Eq. 1, as a mean over the classes: the terms for x and y of each in turn."""
+        sides = [side for pairs in classes for side in (pairs.source, pairs.target)]
+        codes = rows.unjoin(self.run(params, "encode", *rows.join(sides)), len(sides))
+        weight_B = jnp.full(len(sides[0].length_B), 1 / len(classes), float)
+        return [Term(code, side, weight_B) for code, side in zip(codes, sides, strict=True)]
+
     def likelihood(
         self,
         params: Params,
@@ -142,76 +128,63 @@ class Gan:
         teacher_forcing: bool,
         hint: float,
     ) -> tuple[jax.Array, list[jax.Array], Metrics]:
-        """An and Liu, Eq. 1, as a mean over the classes, plus the transcoder's -log P(y | x, z).
+        """Eq. 1 plus the transcoder's -log P(y | x, z). Also returns the states of Eq. 1."""
+        settings, terms = self.config.loss, self.reconstruction(params, classes)
+        source, target = terms[:2]
+        terms = variants.fewer_reconstructions(terms, keys_B, settings.reconstruction_share)
+        count = len(terms)
+        if transcoder_weight:
+            z_BxZ = self.draw_pattern(keys_B, HINTED_PATTERN)
+            if hint:
+                hint_BxZ = self.run(params, "infer_pattern", source.code, target.code)
+                z_BxZ = hint * hint_BxZ + math.sqrt(1 - hint**2) * z_BxZ
+            code = self.run(params, "transcode", *source.sentences, z_BxZ)
+            weight_B = jnp.full(len(keys_B), transcoder_weight, float)
+            terms.append(Term(code, target.sentences, weight_B))
 
-        Also returns the auto-encoder's states for x and y of each class in turn.
-        With a `loss.reconstruction_share` below 1 and one class, x is not reconstructed.
-        """
-        sentences = [side for pairs in classes for side in (pairs.source, pairs.target)]
-        count, positives = len(sentences), classes[0]
-        codes = unjoin(self.run(params, "encode", *join(sentences)), count)
-        own = (
-            [self.transcode_with_hint(params, positives, codes, keys_B, hint)]
-            if transcoder_weight
-            else []
-        )
-        target_code, share = codes[1], self.config.loss.reconstruction_share
-        if share < 1 and len(classes) == 1:  # No critic needs the sources' states.
-            codes, sentences, count = codes[1:], sentences[1:], 1
-        codes += own
-        sentences += [positives.target] * len(own)
-        weights = [1 / len(classes)] * count + [transcoder_weight] * len(own)
+        decoded = self.teacher_force(params, terms if teacher_forcing else terms[:count])
+        if transcoder_weight and not teacher_forcing:
+            steps, temperature = decoded[0].states_BxTxH.shape[1], self.config.gumbel.temperature
+            decoded.append(self.free_run(params, code, keys_B, steps, temperature)[0])
+        total, sums, sizes = self.cross_entropy(params, terms, decoded)
 
-        # All are decoded in one pass, and the transcoder's attention is added after it.
-        forced = len(codes) if teacher_forcing else count
-        plain = join([code._replace(memory=None) for code in codes[:forced]])
-        outputs = self.run(params, "teacher_force", plain, join(sentences[:forced]).tokens_BxT)
-        decoded = unjoin(outputs, forced)
-        decoded[-1] = self.run(params, "attend", decoded[-1], codes[forced - 1].memory)
-        if forced < len(codes):
-            steps, temperature = outputs.states_BxTxH.shape[1], self.config.gumbel.temperature
-            decoded.append(self.free_run(params, codes[-1], keys_B, steps, temperature)[0])
-        states, features = zip(*decoded, strict=True)
-
-        labels_BxT, real_BxT = labels_with_end(join(sentences), self.tokenizer.eos)
-        if share < 1:
-            chosen_B = draw_per_row(partial(jax.random.bernoulli, p=share), keys_B, RECONSTRUCTED)
-            always = [jnp.ones_like(chosen_B)] * len(own)
-            real_BxT &= join([chosen_B] * count + always)[:, None]
-        features_BxTxF, output_VxF = self.run(params, "readout", join(features))
-        total, losses_BxT = weighted_cross_entropy(
-            features_BxTxF,
-            output_VxF,
-            labels_BxT,
-            real_BxT * jnp.tile(jnp.array(weights), len(keys_B))[:, None],
-            bfloat16=self.generator.config.bfloat16,
-        )
-        sums, sizes = (
-            x.reshape(len(keys_B), len(codes), -1).sum(axis=(0, 2))
-            for x in (losses_BxT * real_BxT, real_BxT)
-        )
         metrics = {"reconstruction_loss": average(sums[:count].sum(), sizes[:count].sum())}
         if transcoder_weight:
             metrics["transcoder_loss"] = average(sums[-1], sizes[-1])
-        total /= len(keys_B)
-        if transcoder_weight and (weight := self.config.loss.code_matching):
-            mismatch = variants.code_mismatch(codes[-1].vector_BxC, target_code.vector_BxC)
-            total, metrics["code_mismatch"] = total + weight * mismatch, average(mismatch)
-        return total, list(states[:count]), metrics
+        if transcoder_weight and settings.code_matching:
+            mismatch = variants.code_mismatch(code.vector_BxC, target.code.vector_BxC)
+            total += settings.code_matching * mismatch
+            metrics["code_mismatch"] = average(mismatch)
+        return total, [states_BxTxH for states_BxTxH, _ in decoded[:count]], metrics
 
-    def transcode_with_hint(
-        self, params: Params, pairs: Pairs, codes: Sequence[Code], keys_B: jax.Array, hint: float
-    ) -> Code:
-        """`codes` begins with the auto-encoder's for the sources and for the targets."""
-        z_BxZ = self.draw_pattern(keys_B, HINTED_PATTERN)
-        if hint:
-            hint_BxZ = self.run(params, "infer_pattern", *codes[:2])
-            z_BxZ = hint * hint_BxZ + math.sqrt(1 - hint**2) * z_BxZ
-        return self.run(params, "transcode", *pairs.source, z_BxZ)
+    def teacher_force(self, params: Params, terms: Sequence[Term]) -> list[Decoded]:
+        """Decodes all terms in one pass. Only the last may have attention, which is added after."""
+        codes = rows.join([term.code._replace(memory=None) for term in terms])
+        tokens_BxT = rows.join([term.sentences.tokens_BxT for term in terms])
+        decoded = rows.unjoin(self.run(params, "teacher_force", codes, tokens_BxT), len(terms))
+        decoded[-1] = self.run(params, "attend", decoded[-1], terms[-1].code.memory)
+        return decoded
+
+    def cross_entropy(
+        self, params: Params, terms: Sequence[Term], decoded: Sequence[Decoded]
+    ) -> tuple[jax.Array, jax.Array, jax.Array]:
+        """Returns the weighted loss for one row, and each term's plain sum and number of tokens."""
+        sentences, weight_B = rows.join([(term.sentences, term.weight_B) for term in terms])
+        labels_BxT, real_BxT = labels_with_end(sentences, self.tokenizer.eos)
+        real_BxT &= weight_B[:, None] > 0
+        features_BxTxE = rows.join([part.features_BxTxE for part in decoded])
+        features_BxTxF, output_VxF = self.run(params, "readout", features_BxTxE)
+        weights_BxT, bfloat16 = real_BxT * weight_B[:, None], self.generator.config.bfloat16
+        total, losses_BxT = weighted_cross_entropy(
+            features_BxTxF, output_VxF, labels_BxT, weights_BxT, bfloat16
+        )
+        shape = len(terms[0].weight_B), len(terms), -1
+        sums, sizes = (x.reshape(shape).sum(axis=(0, 2)) for x in (losses_BxT * real_BxT, real_BxT))
+        return total / shape[0], sums, sizes
 
     def evaluate(self, params: Params, pairs: Pairs) -> Metrics:
         """Reports the transcoder's loss per token, teacher-forced and with z from the prior."""
-        keys_B = jax.vmap(jax.random.key)(pairs.source_BxS.sum(axis=1))  # Not the row's place.
+        keys_B = rows.validation_keys(pairs)
         _, _, metrics = self.likelihood(params, [pairs], keys_B, 1.0, teacher_forcing=True, hint=0)
         return {"loss": metrics.pop("transcoder_loss"), **metrics}
 
@@ -235,28 +208,22 @@ class Gan:
         temperature: Any,
         shuffled_share: float = 0.0,
     ) -> jax.Array:
-        """Algorithm 1, lines 4 to 6: returns h_t for each class, joined.
-
-        In `shuffled_share` of the rows, the real target's words, shuffled, replace the output.
-        """
+        """Algorithm 1, lines 4 to 6: returns h_t for each class, joined."""
         sources = [pairs.source for pairs in classes]
         if not self.config.critic.own_source:
             sources = sources[:1]  # Every class is compared with what the positive sources gave.
-        keys_B = join([keys_B] * len(sources))
-        code = self.run(params, "transcode", *join(sources), self.draw_pattern(keys_B))
+        keys_B = rows.join([keys_B] * len(sources))
+        code = self.run(params, "transcode", *rows.join(sources), self.draw_pattern(keys_B))
         steps = self.config.data.max_tokens
-        decoded, (tokens_BxT, words_BxTxE) = self.free_run(params, code, keys_B, steps, temperature)
+        decoded, tokens_BxT, words_BxTxE = self.free_run(params, code, keys_B, steps, temperature)
         length_B = jnp.sum(jnp.cumsum(tokens_BxT == self.tokenizer.eos, axis=1) == 0, axis=1)
         if shuffled_share:
-            targets = join([pairs.target for pairs in classes[: len(sources)]])
-            order_keys_B = draw_per_row(lambda key: key, keys_B, DECOYS_ORDER)
-            embedding = stop_gradient(params["generator"]["embedding"])
-            decoys_BxTxE = in_step.look_up(embedding, variants.shuffled(targets, order_keys_B))
-            decoy_B = draw_per_row(partial(jax.random.bernoulli, p=shuffled_share), keys_B, DECOY)
-            words_BxTxE = jnp.where(decoy_B[:, None, None], decoys_BxTxE, words_BxTxE)
-            length_B = jnp.where(decoy_B, targets.length_B, length_B)
+            targets = rows.join([pairs.target for pairs in classes[: len(sources)]])
+            words_BxTxE, length_B = variants.with_decoys(
+                params["generator"], words_BxTxE, length_B, targets, keys_B, shuffled_share
+            )
         states_BxTxH = self.shown_to_critic(params, decoded, words_BxTxE, length_B)
-        return join([states_BxTxH] * (len(classes) // len(sources)))
+        return rows.join([states_BxTxH] * (len(classes) // len(sources)))
 
     def shown_to_critic(
         self, params: Params, decoded: Decoded, words_BxTxE: jax.Array, length_B: jax.Array
@@ -286,7 +253,7 @@ class Gan:
         )
         lengths = [side.length_B for pairs in classes for side in (pairs.source, pairs.target)]
         states = stop_gradient(list(map(self.until_end, states, lengths)))
-        sources, real = join(states[0::2]), join(states[1::2])
+        sources, real = rows.join(states[0::2]), rows.join(states[1::2])
         share = self.config.critic.shuffled_share if self.config.critic.reencode else 0.0
         generated = self.generated_states(params, classes, keys_B, temperature, share)
 

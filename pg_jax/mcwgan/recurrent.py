@@ -11,6 +11,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from pg_jax.data.store import Sentences
 from pg_jax.mcwgan.equations import argmax
 from pg_jax.mcwgan.gru import Gru, bidirectional, gru_cell, run_gru
 from pg_jax.mcwgan.pointer import Memory, Pointer
@@ -60,11 +61,12 @@ class Decoded(NamedTuple):
     features_BxTxE: jax.Array
 
 
-class Written(NamedTuple):
-    """At each step of a free run: the word with the most weight, and the mix of embeddings."""
+class Term(NamedTuple):
+    """A term of a likelihood loss: each row's weight times -log p_dec(sentence | code)."""
 
-    tokens_BxT: jax.Array
-    words_BxTxE: jax.Array
+    code: Code
+    sentences: Sentences
+    weight_B: jax.Array
 
 
 def is_real(tokens_BxT: jax.Array, length_B: jax.Array) -> jax.Array:
@@ -237,8 +239,8 @@ class Generator(nn.Module):
 
     def free_run(
         self, code: Code, steps: int, choose: Callable[[jax.Array, jax.Array], jax.Array]
-    ) -> tuple[Decoded, Written]:
-        """Computes dec(c) on its own output.
+    ) -> tuple[Decoded, jax.Array, jax.Array]:
+        """Computes dec(c) on its own output. Also returns each step's top token, and its mix.
 
         `choose(logits, step)` weighs the vocabulary; that mix of embeddings is read next.
         """
@@ -252,7 +254,7 @@ class Generator(nn.Module):
             weights_BxV = choose(times(features_BxF, table_FxV), i)
             word_BxE = times(weights_BxV, table_VxF)[:, : c.embedding_width].astype(jnp.float32)
             decoded = Decoded(state.hidden_BxH.astype(c.dtype), features_BxE)
-            return (state, word_BxE), (decoded, Written(argmax(weights_BxV), word_BxE))
+            return (state, word_BxE), (decoded, argmax(weights_BxV), word_BxE)
 
         start = self.decoder.start(code), jnp.zeros_like(code.bag_BxE)
         matrices = [*self.decoder.matrices(), table_FxV, table_VxF]

@@ -95,7 +95,7 @@ class Steps:
     def adversarial_step(
         self, state: State, classes: Sequence[Pairs], key: jax.Array
     ) -> tuple[State, Metrics]:
-        """Takes one step of An and Liu's Algorithm 1."""
+        """Takes one step of An and Liu's Algorithm 1. Its lines 14 to 16 are here."""
         c, step = self.config, state.step - self.config.train.likelihood_steps
         temperature, since_warmup = self.temperature(step), step - c.critic.warmup_steps
         generator_loss = partial(equations.generator_loss, alpha=c.loss.alpha, beta=c.loss.beta)

@@ -1,14 +1,28 @@
 """Our additions to An and Liu's equations. docs/mcwgan.md says what each is for.
 
-Shapes: B batch, T time, C code.
+Shapes: B batch, T time, E embedding, C code.
 """
+
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 
 from pg_jax.data.store import Sentences
-from pg_jax.mcwgan.recurrent import is_real
+from pg_jax.mcwgan.recurrent import Term, is_real
+from pg_jax.mcwgan.rows import DECOY, DECOYS_ORDER, RECONSTRUCTED, draw_per_row
 from pg_jax.method import Params
+from pg_jax.parallel import in_step
+
+
+def fewer_reconstructions(terms: list[Term], keys_B: jax.Array, share: float) -> list[Term]:
+    """Eq. 1 counts only a share of the pairs."""
+    if share == 1:
+        return terms
+    if len(terms) == 2:  # With one class there is no critic to need the sources' states.
+        terms = terms[1:]
+    chosen_B = draw_per_row(partial(jax.random.bernoulli, p=share), keys_B, RECONSTRUCTED)
+    return [term._replace(weight_B=term.weight_B * chosen_B) for term in terms]
 
 
 def code_mismatch(transcoded_BxC: jax.Array, encoded_BxC: jax.Array) -> jax.Array:
@@ -24,6 +38,22 @@ def transcoder_from_encoder(generator: Params) -> Params:
 
     transcoder = jax.tree.map(copy, generator["transcoder"], generator["encoder"])
     return generator | {"transcoder": transcoder}
+
+
+def with_decoys(
+    generator: Params,
+    words_BxTxE: jax.Array,
+    length_B: jax.Array,
+    targets: Sentences,
+    keys_B: jax.Array,
+    share: float,
+) -> tuple[jax.Array, jax.Array]:
+    """In a share of the rows, the real target's words, shuffled, replace the generated ones."""
+    tokens_BxT = shuffled(targets, draw_per_row(lambda key: key, keys_B, DECOYS_ORDER))
+    decoys_BxTxE = in_step.look_up(jax.lax.stop_gradient(generator["embedding"]), tokens_BxT)
+    decoy_B = draw_per_row(partial(jax.random.bernoulli, p=share), keys_B, DECOY)
+    words_BxTxE = jnp.where(decoy_B[:, None, None], decoys_BxTxE, words_BxTxE)
+    return words_BxTxE, jnp.where(decoy_B, targets.length_B, length_B)
 
 
 def shuffled(sentences: Sentences, keys_B: jax.Array) -> jax.Array:

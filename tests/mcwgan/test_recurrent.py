@@ -64,7 +64,7 @@ def test_teacher_forcing_free_running_and_decoding_agree_on_the_same_words(bag_o
     other_bag = bound.teacher_force(code._replace(bag_BxE=code.bag_BxE + 1), TOKENS)[1]
     assert np.array_equal(other_bag, features) != bag_of_words
     one_hot = jax.nn.one_hot(TOKENS, 9)
-    (free_states, _), (words, _) = bound.free_run(code, 4, lambda logits, step: one_hot[:, step])
+    (free_states, _), words, _ = bound.free_run(code, 4, lambda logits, step: one_hot[:, step])
     np.testing.assert_allclose(free_states, forced_states[:, :4], atol=1e-5)
     np.testing.assert_array_equal(words, TOKENS)
 
