@@ -178,9 +178,10 @@ class Gan:
         total, losses_BxT = weighted_cross_entropy(
             features_BxTxF, output_VxF, labels_BxT, weights_BxT, bfloat16
         )
-        shape = len(terms[0].weight_B), len(terms), -1
+        batch_size = len(terms[0].weight_B)
+        shape = batch_size, len(terms), -1
         sums, sizes = (x.reshape(shape).sum(axis=(0, 2)) for x in (losses_BxT * real_BxT, real_BxT))
-        return total / shape[0], sums, sizes
+        return total / batch_size, sums, sizes
 
     def evaluate(self, params: Params, pairs: Pairs) -> Metrics:
         """Reports the transcoder's loss per token, teacher-forced and with z from the prior."""

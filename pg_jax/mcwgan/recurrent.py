@@ -159,14 +159,7 @@ class Decoder(nn.Module):
         hidden_TxBxH = run_gru(self.gru.recurrent, state.hidden_BxH, gates_TxBx3H, all_TxB, c.remat)
         hidden_BxTxH = hidden_TxBxH.swapaxes(0, 1)
         features_BxTxE = self._features(matmul(hidden_BxTxH, self.output), unsaid_BxTxE)
-        return self.attend(Decoded(hidden_BxTxH, features_BxTxE), code.memory)
-
-    def attend(self, decoded: Decoded, memory: Memory | None) -> Decoded:
-        """The states do not depend on attention, so it can be added after them."""
-        if not memory:
-            return decoded
-        states_BxTxH, features_BxTxE = decoded
-        return Decoded(states_BxTxH, features_BxTxE + self.pointer(memory, states_BxTxH))
+        return Decoded(hidden_BxTxH, features_BxTxE)
 
     def _inputs(self, word: jax.Array, unsaid: jax.Array) -> jax.Array:
         inputs = jnp.concatenate([word, unsaid], axis=-1) if self.config.bag_of_words else word
@@ -232,10 +225,15 @@ class Generator(nn.Module):
 
     def teacher_force(self, code: Code, tokens_BxT: jax.Array) -> Decoded:
         """Computes An and Liu's dec(c) on the true words, for T + 1 steps."""
-        return self.decoder(code, in_step.look_up(self.embedding, tokens_BxT))
+        decoded = self.decoder(code, in_step.look_up(self.embedding, tokens_BxT))
+        return self.attend(decoded, code.memory)
 
     def attend(self, decoded: Decoded, memory: Memory | None) -> Decoded:
-        return self.decoder.attend(decoded, memory)
+        """The states do not depend on attention, so it can be added after them."""
+        if not memory:
+            return decoded
+        states_BxTxH, features_BxTxE = decoded
+        return Decoded(states_BxTxH, features_BxTxE + self.decoder.pointer(memory, states_BxTxH))
 
     def free_run(
         self, code: Code, steps: int, choose: Callable[[jax.Array, jax.Array], jax.Array]
