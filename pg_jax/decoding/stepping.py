@@ -70,8 +70,8 @@ class Stepper:
         logits_BxNxV, bias_BxNxV, outputs, progress = self._first(
             logits_BxV, seed_B, guides, steering, each
         )
-        chosen = self._choose(logits_BxNxV, bias_BxNxV, (outputs, seed_B), how, beams)
-        return UnderWay(cache, Chosen(*chosen, seed_B, progress))
+        outputs, unread = self._choose(logits_BxNxV, bias_BxNxV, (outputs, seed_B), how, beams)
+        return UnderWay(cache, Chosen(outputs, unread, seed_B, progress))
 
     def step(
         self, params: Params, batch: UnderWay, steering: Steering | None, how: Sampling, beams: int
@@ -81,8 +81,8 @@ class Stepper:
         logits_BxNxV, cache = self.decoder.advance(params, batch.cache, *unread)
         if steering:
             bias_BxNxV, progress = self._bias(steering, progress, *unread)
-        chosen = self._choose(logits_BxNxV, bias_BxNxV, (outputs, seed_B), how, beams)
-        return UnderWay(cache, Chosen(*chosen, seed_B, progress))
+        outputs, unread = self._choose(logits_BxNxV, bias_BxNxV, (outputs, seed_B), how, beams)
+        return UnderWay(cache, Chosen(outputs, unread, seed_B, progress))
 
     def _before_the_first(
         self,

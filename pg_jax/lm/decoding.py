@@ -80,8 +80,8 @@ class Decoding:
 
     def advance(self, params: Params, cache: Cache, *unread: jax.Array) -> Logits:
         params, (layers, places) = self._lm.variables(params)["params"], cache
-        embedded, places, language_Bx1 = self._before_token(params, places, *unread)
-        x_BxNxD, layers = self._blocks(params, *embedded, layers)
+        (x_BxNxD, contexts), places, language_Bx1 = self._before_token(params, places, *unread)
+        x_BxNxD, layers = self._blocks(params, x_BxNxD, contexts, layers)
         return self._after_token(params, x_BxNxD, language_Bx1), (layers, places)
 
     def log_prob(self, params: Params, pairs: Pairs) -> jax.Array:

@@ -66,7 +66,7 @@ def _write(file: Path, weights: dict[str, Any]) -> None:
     older = sorted(file.parent.glob("int8-*.safetensors"), key=lambda own: -own.stat().st_mtime)
     for unused in older[_MOST_FILES - 1 :]:
         unused.unlink()
-    arrays = {}
+    arrays: dict[str, Any] = {}
     for name, own in weights.items():
         is_matrix = isinstance(own, Quantized)
         arrays |= {name: own.values, name + _SCALES: own.scales} if is_matrix else {name: own}

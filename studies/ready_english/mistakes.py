@@ -87,7 +87,7 @@ def tuned(
 
     def mean_loss(adapter: Any, frozen: Any, batch: trees.Row) -> jax.Array:
         params, english_BxL = {ADAPTER: adapter, FROZEN: frozen}, 0 * batch.token_L
-        states_BxLxD = lm.training_model.apply(
+        states_BxLxD: Any = lm.training_model.apply(
             lm.variables(params, decoding=False),
             batch.token_L,
             batch.position_L,
