@@ -20,6 +20,7 @@ from pg_jax.text.symbols import adds_symbols
 from pg_jax.text.words import words
 
 _CAPITALISED = regex.compile(r"\b\p{Lu}(?:['\u2019]\p{Lu})?[\p{L}\p{M}]*\b(?<!\bI)")
+_RIGHTLY_DOUBLED = {"had", "nous", "vous", "der", "die", "das", "sie"}
 _NO_NAMES = {"tv", "id", "ok"}  # Common words that are written in capitals.
 _AT_A_START = regex.compile(
     r"(?<=^(?:<\w{1,20}>)?\W*|[.!?:\u2026]\W+|[\"\u201c\u00ab\u00bf\u00a1(])"
@@ -186,6 +187,7 @@ def _changes_a_negation(source: str, output: str, language: str) -> bool:
 
 def repetition(sequence: Sequence[str]) -> int:
     """How often a word or two come twice running, or three words come again."""
-    stutters = sum(gram[:n] == gram[n:] for n in (1, 2) for gram in ngrams(sequence, 2 * n))
+    twice = [gram[:n] for n in (1, 2) for gram in ngrams(sequence, 2 * n) if gram[:n] == gram[n:]]
+    stutters = sum(" ".join(gram) not in _RIGHTLY_DOUBLED for gram in twice)
     triples = ngrams(sequence, 3)
     return stutters + len(triples) - len(set(triples))

@@ -4,8 +4,6 @@ import difflib
 
 import regex
 
-from pg_jax.text.words import WORD, words
-
 _DAYS = "monday tuesday wednesday thursday friday saturday sunday"
 _MONTHS = "january february march april may june july august september october november december"
 _SHORT = (
@@ -18,6 +16,7 @@ _NAME_OF = (
     | {short: name for short in _SHORT.split() for name in _NAMES if name.startswith(short)}
     | dict.fromkeys(["tmrw", "tmr", "tommorow", "tomorow"], "tomorrow")
 )
+_LETTERS = regex.compile(r"\p{L}+")  # So "5feb" names a month.
 _ALSO_OTHER_WORDS = {"may", "march", "august", "wed", "sat", "sun", "mar", "jan", "mon"}
 _BEFORE_A_DATE = regex.compile(
     r"(?<=\b(?:in|on|of|by|until|till|since|from|before|after|during|through|last|next|every"
@@ -37,14 +36,14 @@ def changes_a_date(source: str, output: str) -> bool:
 
 
 def _is_mistyped_in(text: str, name: str) -> bool:
-    unknown = [word for word in words(text) if word not in _NAME_OF]
+    unknown = [word for word in _LETTERS.findall(text.casefold()) if word not in _NAME_OF]
     return len(name) > 5 and bool(difflib.get_close_matches(name, unknown, cutoff=0.82))
 
 
 def _dates(text: str) -> tuple[set[str], set[str]]:
     """Those that it surely names, and those that it may, as "may" and "sat" are also verbs."""
     text, sure, possible = text.casefold(), set(), set()
-    for match in WORD.finditer(text):
+    for match in _LETTERS.finditer(text):
         if (name := _NAME_OF.get(match[0])) and not _A_VERB.match(text, match.start()):
             possible.add(name)
             if match[0] not in _ALSO_OTHER_WORDS or _stands_as_a_date(text, *match.span()):

@@ -15,6 +15,8 @@ _QUANTITY = regex.compile(
 )
 _NEEDLESS_ZEROS = regex.compile(r"\.0+$|(?<=\.\d{0,9}[1-9])0+$|^0+(?=\d)")  # 7:00, 2.50, 07
 _CODE = regex.compile(r"\p{Lu}-?\d")  # Such as A320 and 77-AB-1042, but not 5GB.
+_ATTACHED_WORD = regex.compile(r"-\p{Ll}{3,}\b|\b\p{L}\p{Ll}{2,}-")  # pre-A320, A320-based
+_SCALED = regex.compile(r"(?<![\d.])([\d.]+) (thousand|million|billion|trillion)\b")
 _TOKEN = regex.compile(r"\d+(?:[.,:]\d+)*|\p{L}+")
 _UNIT = (
     r"((?:kilo|centi|milli)?(?:metre|gram|litre)|mile|yard|foot|inch|pound|ounce|ton|gallon|pint"
@@ -27,31 +29,37 @@ _MOST_NUMBERS = 50  # They are compared in pairs.
 def changes_a_number(source: str, output: str) -> bool:
     """Whether a new value counts what a lost one counted, as "15 days" does for "14 days".
 
-    A code or a currency sign that gave way to another is such a change too.
+    A code, a currency sign or a "million" that gave way to another is such a change too.
     "Two weeks" and "2 weeks" may be right, so they are left to a judge.
     """
-    kinds = zip(_roles_by_kind(source), _roles_by_kind(output), strict=True)
-    return any(_roles_lost(old, new) & _roles_lost(new, old) for old, new in kinds)
+    for old, new in zip(_roles_by_kind(source), _roles_by_kind(output), strict=True):
+        lost, gained = _lost(old, new), _lost(new, old)
+        # With more on one side, it may be 18 months that became 1 year and 6 months.
+        if len(lost) == len(gained) and not set(lost.values()).isdisjoint(gained.values()):
+            return True
+    return False
 
 
-def _roles_lost(old: Roles, new: Roles) -> set[str]:
+def _lost(old: Roles, new: Roles) -> dict[str, str]:
     kept = {value for value, _ in new}
-    return {role for value, role in old if value not in kept}
+    return {value: role for value, role in sorted(old) if value not in kept}
 
 
 def _roles_by_kind(text: str) -> list[Roles]:
     amounts, signed_amounts = set(), set()
     for match in _QUANTITY.finditer(text):
-        value = " ".join(_NEEDLESS_ZEROS.sub("", own) for own in numbers.values(match[0]))
         unit = "".join(regex.findall(r"[\p{L}\p{Sc}%°]", match[0])).casefold()
         before, after = (match["before"] or "").casefold(), (match["after"] or "").casefold()
-        # A number's role is its currency or unit, or else the next word, or else the one before.
-        amounts.add((value.replace("-", ""), unit or after or f"{before} _"))
-        # Only both neighbours make a lost sign certain, as "-5" may become "minus 5".
-        signed_amounts.add((value, f"{before} {unit} {after}"))
-    codes = {(word, "code") for word in regex.findall(r"[\w-]+", text) if _CODE.search(word)}
+        for value in (_NEEDLESS_ZEROS.sub("", own) for own in numbers.values(match[0])):
+            # A number's role is its currency or unit, or else the next word, or else the last.
+            amounts.add((value.replace("-", ""), unit or after or f"{before} _"))
+            # Only both neighbours make a lost sign certain, as "-5" may become "minus 5".
+            signed_amounts.add((value, f"{before} {unit} {after}"))
+    hyphenated = regex.findall(r"[\w-]+", _ATTACHED_WORD.sub(" ", text))
+    codes = {(word, "code") for word in hyphenated if _CODE.search(word)}
     currencies = {(sign, "currency") for sign in regex.findall(r"\p{Sc}", text)}
-    return [amounts, signed_amounts, codes, currencies]
+    scales = {(scale, value) for value, scale in _SCALED.findall(text)}
+    return [amounts, signed_amounts, codes, currencies, scales]
 
 
 def changes_a_unit(source: str, output: str) -> bool:

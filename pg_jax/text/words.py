@@ -9,7 +9,7 @@ UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Khmer}\p{Lao}\p{Myanmar}\
 SPACED_WORD_CHARACTER = rf"[\w--[{UNSPACED}]]"
 
 _WORD = rf"[{UNSPACED}]|[[\p{{L}}\p{{M}}\p{{N}}]--[{UNSPACED}]]+"
-WORD = regex.compile(_WORD, regex.V1)
+_ONE_WORD = regex.compile(_WORD, regex.V1)
 _WITH_PUNCTUATION = regex.compile(rf"{_WORD}|\S", regex.V1)
 _CONTRACTED = regex.compile(rf"(?:{_WORD})(?:'\p{{L}}+)*", regex.V1)
 # A mark, or a word such as "don't" or "well-known", which mining must swap whole.
@@ -26,7 +26,7 @@ def words(text: str) -> list[str]:
 
     On ASCII, rouge-score gives the same.
     """
-    return WORD.findall(_plain(text))
+    return _ONE_WORD.findall(_plain(text))
 
 
 def words_and_marks(text: str) -> list[str]:
