@@ -24,5 +24,5 @@ class Fit(NamedTuple):
         return self if fits and pivots == self.pivots else Fit()
 
     def before_the_judge(self, found: Mapping[str, float]) -> float:
-        """The log odds of being right, but for the judge's term."""
-        return self.intercept + sum(w * found[name] for name, w in self.likelihoods.items())
+        """The likelihoods' part of the log odds of being right."""
+        return sum(w * found[name] for name, w in self.likelihoods.items())

@@ -248,7 +248,7 @@ class Rewriter:
             for _ in range(min(options.n - len(sentence.kept), len(sentence.candidates)))
         ]:
             pairs = [(sentence.source.text, candidate.text) for sentence, candidate in asked]
-            terms = fit.judge * judge.log_odds(pairs, options.batch_size)
+            terms = fit.intercept + fit.judge * judge.log_odds(pairs, options.batch_size)
             for (sentence, candidate), term in zip(asked, terms.clip(-50).tolist(), strict=True):
                 if (confidence := float(chance(candidate.before_the_judge + term))) >= least:
                     score = candidate.score + _LOG_ODDS_WEIGHT * term
