@@ -23,13 +23,14 @@ WORKS = {  # Each one's unit, and its PyTorch script.
     "lora": ("tokens", "torch_lm.py"),
     "gan": ("examples", "torch_gan.py"),
     "decoding": ("tokens", "torch_generate.py"),
+    "bulk": ("tokens", ""),
 }
 _COMPILED, _EAGER = {"bfloat16": True, "compiled": True}, {"bfloat16": True}
 # The rows that matter most come first, so that too little time costs the least.
 SYSTEMS: list[tuple[str, tuple[str, ...], dict[str, Any]]] = [
     ("pg-jax", ("sentences",), {}),
     ("PyTorch, compiled", ("sentences",), _COMPILED),
-    ("pg-jax", ("long-rows", "lora", "gan", "decoding"), {}),
+    ("pg-jax", ("long-rows", "lora", "gan", "decoding", "bulk"), {}),
     ("PyTorch, bfloat16", ("gan", "decoding"), _EAGER),
     ("PyTorch, compiled", ("lora", "long-rows"), _COMPILED),
     ("pg-jax, fused attention", ("long-rows", "sentences"), {"fused": True}),

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from flax.traverse_util import flatten_dict
 
-from pg_jax.mcwgan import gan
+from pg_jax.mcwgan import rows
 from speed.race import Row, Run, compare, peer, race
 from speed.training import Setup, Trainer, set_up
 
@@ -60,18 +60,18 @@ def _first_step(setup: Setup, trainer: Trainer) -> dict[str, Any]:
     keys_B = jax.random.split(jax.random.fold_in(trainer.key, 0), config.train.batch_size)
 
     def drawn(kind: Any, size: int, use: int) -> jax.Array:
-        return gan.draw_per_row(partial(kind, shape=(size,)), keys_B, use)
+        return rows.draw_per_row(partial(kind, shape=(size,)), keys_B, use)
 
     sides = [pairs.source for pairs in classes], [pairs.target for pairs in classes]
     words, width = setup.tokenizer.vocab_size, config.model.pattern_width
     return flatten_dict(trainer.state.params, sep="/") | {
         "tokens": [[each.tokens_BxT for each in side] for side in sides],
         "lengths": [[each.length_B for each in side] for side in sides],
-        "z": drawn(jax.random.normal, width, gan.PATTERN),
-        "hinted": drawn(jax.random.normal, width, gan.HINTED_PATTERN),
-        "mix": drawn(jax.random.uniform, len(classes), gan.MIX),
+        "z": drawn(jax.random.normal, width, rows.PATTERN),
+        "hinted": drawn(jax.random.normal, width, rows.HINTED_PATTERN),
+        "mix": drawn(jax.random.uniform, len(classes), rows.MIX),
         "gumbel": [
-            drawn(jax.random.gumbel, words, gan.GUMBEL + i) for i in range(config.data.max_tokens)
+            drawn(jax.random.gumbel, words, rows.GUMBEL + i) for i in range(config.data.max_tokens)
         ],
     }
 

@@ -14,7 +14,8 @@ from scipy.special import log_softmax
 from pg_jax import config
 from pg_jax.data.store import Sentences
 from pg_jax.mcwgan import diagnosis, variants
-from pg_jax.mcwgan.gan import HINTED_PATTERN, Gan, class_names
+from pg_jax.mcwgan.gan import Gan, class_names
+from pg_jax.mcwgan.rows import HINTED_PATTERN
 from pg_jax.mcwgan.steps import Steps
 from pg_jax.text.tokenizers import Words
 from tests.helpers import make_pairs, randomised
