@@ -1,4 +1,4 @@
-"""Gathers the labelled pairs, trains `judge:ready` on them, and exports the adapter."""
+"""Gathers the labelled pairs, trains a judge on them in two stages, and exports the adapter."""
 
 import argparse
 import itertools
@@ -16,6 +16,17 @@ from studies.study import Study
 
 HERE = Path(__file__).parent
 _PAWS_PAIRS = 2000  # Its pairs are long and all alike, so more would only cost time.
+# The second stage repeats some pairs of the first, so that the judge does not forget their kinds.
+_WRITTEN_AGAIN, _OUTPUTS_AGAIN = 1300, 1200
+_SECOND_STAGE = {
+    "data.train": "twins.tsv",
+    "train.init_from": "run",
+    "train.steps": 310,
+    "train.eval_every": 310,
+    "train.keep_best": "none",
+    "optimizer.learning_rate": 3e-4,
+    "optimizer.warmup_steps": 15,
+}
 
 Row = tuple[str, str, str, str]  # A source, a target, their language and a label.
 
@@ -45,22 +56,31 @@ def paws(spec: str) -> Iterator[Row]:
         yield rejoined(example.source), rejoined(example.target), "en", example.label
 
 
+def some(rows: list[Row], count: int) -> list[Row]:
+    return sorted(rows, key=lambda row: digest(row[0] + row[1]))[:count]
+
+
 def rebuild(folder: Path, paws_spec: str) -> None:
     study = Study(folder, folder)
     folder.mkdir(parents=True, exist_ok=True)
-    tested = {fold(text) for row in written(*HERE.glob("test*.tsv")) for text in row[:2]}
-    found = [*written(*sorted(HERE.glob("written/*.tsv"))), *outputs(), *paws(paws_spec)]
+    held_out = written(HERE / "test.tsv", HERE / "more_validation.tsv")
+    unseen = {fold(text) for row in held_out for text in row[:2]}
+    rewrites, labelled = list(written(*sorted(HERE.glob("written/*.tsv")))), list(outputs())
+    again = some(rewrites, _WRITTEN_AGAIN) + some(labelled, _OUTPUTS_AGAIN)
     parts = {
-        "train.tsv": [row for row in found if tested.isdisjoint(map(fold, row[:2]))],
+        "train.tsv": [*rewrites, *labelled, *paws(paws_spec)],
+        "twins.tsv": [*written(HERE / "twins.tsv"), *again],
         "validation.tsv": list(written(HERE / "validation.tsv")),
     }
     for name, rows in parts.items():
-        table = itertools.chain([("source", "target", "language", "label")], rows)
+        kept = (r for r in rows if name == "validation.tsv" or unseen.isdisjoint(map(fold, r[:2])))
+        table = itertools.chain([("source", "target", "language", "label")], kept)
         study.write(name, "".join(write_row(row, "\t") for row in table).rstrip())
-    data = {"data.train": "train.tsv", "data.validation": "validation.tsv"}
-    study.train("run", "judge:ready", data)
+    validation = {"data.validation": "validation.tsv"}
+    study.train("run", "judge:ready", {"data.train": "train.tsv"} | validation)
+    study.train("twins", "judge:adapt", _SECOND_STAGE | validation)
     if not (folder / "judge").exists():
-        study.pg_jax("export", "--model=run", "--output=judge", "--dtype=bfloat16")
+        study.pg_jax("export", "--model=twins", "--output=judge", "--dtype=bfloat16")
     print(folder / "judge")
 
 
