@@ -79,7 +79,11 @@ def _moved(batch: UnderWay, fresh: UnderWay, place_F: np.ndarray) -> UnderWay:
 @functools.cache
 def _jitted(function: Callable[..., Any], layout: Any, donated: Any = (), static: Any = ()) -> Any:
     """Every result is laid out as the fresh rows are, or a step would compile again."""
-    return jax.jit(function, donate_argnums=donated, static_argnums=static, out_shardings=layout)
+    run = jax.jit(function, donate_argnums=donated, static_argnums=static, out_shardings=layout)
+    if jax.default_backend() != "cpu":
+        return run
+    # These move rows between devices. Simulated ones can deadlock if two such programs overlap.
+    return lambda *arguments: jax.block_until_ready(run(*arguments))
 
 
 def _repeated(tree: Any, size: int) -> Any:
