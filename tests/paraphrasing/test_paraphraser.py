@@ -120,7 +120,9 @@ def test_a_block_is_compiled_once_for_each_width_of_prompt_and_once_for_a_token(
             options = {"temperature": words / 20, "seed": words, "difference": words / 40}
             model.paraphrase(texts, n=1 + words % 3, raw=True, **options)
     compiled = Counter(re.findall(r"Compiling jit\((\w+)\)", caplog.text))
-    assert (compiled["_one_block"], compiled["_chosen"]) == (3, 2)  # A new batch's rows, and all.
+    # Two widths of prompt, each read for one sample or for several; and then a token.
+    assert compiled["_one_block"] == 2 * 2 + 1
+    assert compiled["_chosen"] == 2  # For a new batch's rows, and for all.
 
 
 @pytest.mark.parametrize(

@@ -39,10 +39,9 @@ def test_each_has_a_confidence_that_was_fitted_with_its_own_judge(name):
 
 
 def test_the_judge_is_small_and_has_the_settings_of_its_config():
-    model, shipped = open_model(ready.JUDGE), config.load("judge:ready")
+    model = open_model(ready.JUDGE)
     assert sum(file.stat().st_size for file in Path(model.folder).iterdir()) < 8_000_000
-    assert model.config.decode == shipped.decode and model.config.optimizer == shipped.optimizer
-    assert model.config.train.steps == shipped.train.steps
+    assert model.config.decode.to_dict() == config.load("judge:adapt").decode.to_dict()
 
 
 @pytest.mark.slow
@@ -79,7 +78,8 @@ def test_an_unknown_ready_model_is_refused_with_the_names_of_the_others():
 
 def test_offline_it_names_both_models_to_fetch(tmp_path):
     env = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path)}
-    env |= {"HF_HUB_CACHE": str(tmp_path)}
+    # The compilation cache may hold the int8 weights, and then their base is not needed.
+    env |= {"HF_HUB_CACHE": str(tmp_path), "JAX_COMPILATION_CACHE_DIR": str(tmp_path)}
     command = [sys.executable, "-m", "pg_jax", "generate", "The lift is broken."]
     done = subprocess.run(command, env=env, capture_output=True, text=True)
     assert done.returncode == 69

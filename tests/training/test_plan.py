@@ -117,7 +117,7 @@ def test_a_step_compiles_for_two_machines_of_h100s(script, tmp_path):
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="the GPU compiler is for Linux")
 def test_on_eight_h100s_a_token_takes_no_collective_and_sorts_no_vocabulary(script, monkeypatch):
-    run(script, "--topology=h100-8", "--help")  # It installs the compiler.
+    run(script, "--topology=h100-8", "--help", cwd=ROOT)  # It installs the compiler.
     monkeypatch.setenv("PYTHONPATH", str(script.parents[1] / ".compilers/jax_plugins"))
     ways = [(4, 0, None), (0, 20, None), (0, 0, 0.9)]  # Beams, top-k and top-p.
     lines = run(sys.executable, "-m", "tests.decoding.for_h100", json.dumps(ways), cwd=ROOT)
