@@ -6,14 +6,14 @@ from pg_jax import config as pg_config
 
 
 def ready() -> ConfigDict:
-    """The recipe of `ready:judge`, from the plain entailment model."""
+    """The first stage of `ready:judge`, from the plain entailment model."""
     config = pg_config.defaults("judge")
     config.data.update(both_directions=False, holdout=1000)
     config.optimizer.update(learning_rate=4e-4, warmup_steps=30, decay="linear", clip_norm=1.0)
     config.optimizer.b2 = 0.98
     config.train.update(steps=1340, batch_size=24, log_every=50)
     config.train.update(eval_every=670, checkpoint_every=200, keep_best="none")
-    config.decode.min_confidence = 0.65
+    config.decode.min_confidence = 0.68
     return config.lock()
 
 
