@@ -13,7 +13,7 @@ def ready() -> ConfigDict:
     config.optimizer.b2 = 0.98
     config.train.update(steps=1340, batch_size=24, log_every=50)
     config.train.update(eval_every=670, checkpoint_every=200, keep_best="none")
-    config.decode.min_confidence = 0.68
+    config.decode.min_confidence = 0.78
     return config.lock()
 
 

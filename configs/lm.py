@@ -100,6 +100,7 @@ def mined() -> ConfigDict:
     config.optimizer.update(learning_rate=7e-4, warmup_steps=20)
     config.train.update(steps=800, batch_tokens=6144, paraphrase_share=0.75)
     config.train.update(log_every=20, eval_every=400, checkpoint_every=200)
+    config.decode.min_confidence = 0.75
     return config
 
 
@@ -171,7 +172,7 @@ def english() -> ConfigDict:
     config.optimizer.learning_rate = 8e-4
     config.train.update(steps=380, batch_tokens=768, row_multiple=1)
     config.train.update(keep_best="none", eval_every=95, checkpoint_every=50, sample_sentences=0)
-    config.decode.update(beams=4, beams_first=0)
+    config.decode.update(beams=4, beams_first=0, min_confidence=0.8)
     return config
 
 
@@ -181,6 +182,7 @@ def adapt() -> ConfigDict:
     config.data.update(train="", both_directions=True)
     config.optimizer.update(learning_rate=2e-4, warmup_steps=5)
     config.train.update(init_from="ready:english", steps=100, eval_every=50)
+    config.decode.min_confidence = 0.0  # With no fitted confidence, it takes the judge's.
     return config
 
 

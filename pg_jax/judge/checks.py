@@ -115,7 +115,7 @@ class Checks:
         judged: bool = False,
         verbatim: bool = True,
     ):
-        """If a tuned judge sees the outputs, the word lists are off: they would mostly be wrong.
+        """If a tuned judge sees the outputs, most word lists are off, as they would do harm.
 
         With `verbatim`, numbers and names must stay as they were, and no symbol may be new.
         """
@@ -147,6 +147,8 @@ class Checks:
             yield "name"
         if not self._judged and not self._translating:
             yield from self._changes_of_meaning(output)
+        elif self._judged and self._language == "en" and changes_a_bound(self._source, output):
+            yield "bound"  # The one word list that helps beside a judge.
         if foreign_language(output, self._language, self._keep):
             yield "language"
 

@@ -25,4 +25,4 @@ class Fit(NamedTuple):
 
     def before_the_judge(self, found: Mapping[str, float]) -> float:
         """The likelihoods' part of the log odds of being right."""
-        return sum(w * found[name] for name, w in self.likelihoods.items())
+        return float(sum(w * found[name] for name, w in self.likelihoods.items()))

@@ -6,6 +6,7 @@ there it prefers a copy with one mistake. Its translating directions know better
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +30,7 @@ def likelihoods(
 
     length         the log of the input's number of tokens, which the sums below grow with
     forward        log P(output | input)
+    forward_rate   the same, divided by that number of tokens
     backward       log P(input | output)
     fluency        log P(output) - log P(input), each after an empty input
     meaning_gain   log P(translation | output) - log P(translation | input), a mean over pivots
@@ -38,7 +40,7 @@ def likelihoods(
     found = {"length": np.log([len(ids) + 1 for ids in inputs])}
     own, both = (language, language), [*outputs, *inputs]
     if "forward" in wanted:
-        found["forward"] = score(inputs, outputs, own)
+        found |= forward_terms(score(inputs, outputs, own), found["length"])
     if "backward" in wanted:
         found["backward"] = score(outputs, inputs, own)
     if "fluency" in wanted:
@@ -52,6 +54,10 @@ def likelihoods(
         means = (np.mean(gains, axis=0) for gains in (meaning, fluency, np.abs(fluency)))
         found |= zip(THROUGH_PIVOTS, means, strict=True)
     return [{name: float(x[i]) for name, x in found.items()} for i in range(len(inputs))]
+
+
+def forward_terms(log_prob: Any, length: Any) -> dict[str, Any]:
+    return {"forward": log_prob, "forward_rate": log_prob / np.exp(length)}
 
 
 def _gain(of_outputs_and_inputs: np.ndarray) -> np.ndarray:

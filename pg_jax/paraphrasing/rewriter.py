@@ -19,7 +19,7 @@ from pg_jax.judge.trivial import is_trivial
 from pg_jax.method import Params
 from pg_jax.paraphrasing.confidence import Fit
 from pg_jax.paraphrasing.drawing import SAMPLES_READ_ONCE, Attempt, Drawer, Source
-from pg_jax.paraphrasing.likelihoods import Ids, likelihoods
+from pg_jax.paraphrasing.likelihoods import Ids, forward_terms, likelihoods
 from pg_jax.paraphrasing.options import Options
 from pg_jax.paraphrasing.passage import Passage
 from pg_jax.paraphrasing.pivots import Pivots
@@ -226,7 +226,7 @@ class Rewriter:
         for sentence in sentences:
             ranked = []
             for candidate, own in zip(sentence.candidates, found, strict=False):
-                log_odds = fit.before_the_judge({"forward": candidate.drawn} | own)
+                log_odds = fit.before_the_judge(forward_terms(candidate.drawn, own["length"]) | own)
                 gain = _LOG_ODDS_WEIGHT * log_odds
                 if not fit.likelihoods:
                     gain = (own["meaning_gain"] + own["fluency_gain"]) / len(sentence.source.ids)
