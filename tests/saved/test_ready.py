@@ -48,11 +48,10 @@ def test_the_judge_is_small_and_has_the_settings_of_its_config():
 def test_the_judge_vets_rewrites_that_it_was_not_trained_on():
     lines = (ROOT / "tests/cases/llm-rewrites.tsv").read_text().splitlines()[1:]
     sources, outputs, labels = zip(*(line.split("\t") for line in lines), strict=True)
-    passed = {result.hypothesis: result.passed for result in check(sources, outputs)}
-    assert (
-        sum(passed[o] == (label == "good") for o, label in zip(outputs, labels, strict=True)) >= 20
-    )
-    assert not passed["Take the tablet every other day."]
+    results = list(zip(check(sources, outputs), labels, strict=True))
+    good, bad = ([found for found, own in results if own == label] for label in ("good", "bad"))
+    assert not any(found.passed for found in bad) and sum(found.passed for found in good) >= 5
+    assert min(found.confidence for found in good) > max(found.confidence for found in bad)
 
 
 def test_another_language_chooses_the_multilingual_model():
