@@ -100,6 +100,7 @@ def test_a_mistake_is_named_before_any_record(pg_jax, flags, message):
         ("It cost $5 million.", "The price was $5 billion.", "protected text"),
         ("COVID-19-related deaths rose.", "Deaths from COVID-19 rose.", None),
         ("She once owned it.", "She had had it before.", None),
+        ("Wait at least 3 days.", "You must wait 3 days.", "bound"),
         ("Take the A320.", "Fly on an A330.", "protected text"),
         ("Hello, {name}.", "Hi, {user}.", "protected text"),
         ("Run `make all` first.", "First run `make`.", "protected text"),
