@@ -172,7 +172,7 @@ def english() -> ConfigDict:
     config.optimizer.learning_rate = 8e-4
     config.train.update(steps=380, batch_tokens=768, row_multiple=1)
     config.train.update(keep_best="none", eval_every=95, checkpoint_every=50, sample_sentences=0)
-    config.decode.update(beams=4, beams_first=0, min_confidence=0.8)
+    config.decode.update(beams=3, beams_first=0, min_confidence=0.8, min_later_confidence=0.9)
     return config
 
 
@@ -182,7 +182,8 @@ def adapt() -> ConfigDict:
     config.data.update(train="", both_directions=True)
     config.optimizer.update(learning_rate=2e-4, warmup_steps=5)
     config.train.update(init_from="ready:english", steps=100, eval_every=50)
-    config.decode.min_confidence = 0.0  # With no fitted confidence, it takes the judge's.
+    # With no fitted confidence, it takes the judge's threshold.
+    config.decode.update(min_confidence=0.0, min_later_confidence=0.0)
     return config
 
 

@@ -190,6 +190,12 @@ KEYS = {
         "The default for `--min-confidence`. With 0, a generator takes its judge's.",
         may_change=True,
     ),
+    "decode.min_later_confidence": Key(
+        0.0,
+        number(0, 1),
+        "A higher threshold for the outputs after the first. A lower `--min-confidence` lifts it.",
+        may_change=True,
+    ),
 }
 # For a method with a weight for each position.
 LENGTH_SHAPES_WEIGHTS = {"data.max_tokens": KEYS["data.max_tokens"].but(shapes_weights=True)}

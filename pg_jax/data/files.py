@@ -45,6 +45,7 @@ _NOT_TEXT = {
 _SHIPPED = {
     "sample:paraphrases": Path(__file__).with_name("paraphrases.tsv"),
     "sample:english": Path(__file__).with_name("english") / "*.tsv",
+    "sample:long_english": Path(__file__).with_name("long_english") / "*.tsv",
 }
 _SURROGATE = re.compile("[\ud800-\udfff]")
 

@@ -26,7 +26,7 @@ def by_width(
     for row in sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True):
         width = 1 << (max(lengths[row], _NARROWEST) - 1).bit_length()
         if step and width <= _WIDEST_IN_STEPS:
-            width = math.ceil(lengths[row] / step) * step
+            width = math.ceil(max(lengths[row], 1) / step) * step
         batches = found[min(width, limit)]
         if len(batches[-1]) == size:
             batches.append([])

@@ -11,12 +11,13 @@ import numpy as np
 
 from pg_jax.data.store import Pairs
 from pg_jax.decoding.batching import by_width, filled, in_batches, padded
-from pg_jax.decoding.refilling import is_few, refilled
+from pg_jax.decoding.refilling import refilled
 from pg_jax.decoding.sampling import Sampling
 from pg_jax.decoding.search import Outputs, Search
-from pg_jax.decoding.steering import Guide, Lexicon, Steering
+from pg_jax.decoding.steering import Guide, Penalty
 from pg_jax.decoding.stepping import Prompts, Stepper, UnderWay
 from pg_jax.method import Method, Params
+from pg_jax.nn.precision import QUICK_TO_COMPILE
 from pg_jax.parallel import sharding
 from pg_jax.text.tokenizers import Tokenizer
 
@@ -24,6 +25,8 @@ Ids = Sequence[int]
 Direction = tuple[str, str]
 
 _FEWEST_ROWS = 4  # On a CPU, fewer take as long: the time goes to reading the weights.
+_WIDTH_STEP = 8  # Of a prompt that is read alone. Its padding costs as much as its text.
+_SHRINKING = 4  # Each size of batch compiles, so they are this far apart.
 _MOST_ROWS = 1024  # A lone sentence takes a whole batch on an accelerator, and would wait longer.
 _MEMORY_SHARE = 0.5  # The rest is for a judge, and for what XLA needs besides.
 # XLA hands large arrays to a library that rounds differently. This gives it the products alone.
@@ -42,8 +45,7 @@ class Decoding(NamedTuple):
     sampling: Sampling
     beams: int
     batch_size: int  # Rows on each device.
-    lexicon: Lexicon | None = None  # With one, each source needs a guide.
-    alpha: float = 0.0
+    penalty: Penalty | None = None  # With one, each source needs a guide.
     copies: int = 1  # Each source comes this many times running, and is read once.
     difference: float = 0.0  # What to ask of a model that has learned it.
 
@@ -64,7 +66,7 @@ class Generator:
         assert method.decoder and method.log_prob, "A judge writes no text."
         self._tokenizer, self._max_tokens = tokenizer, max_tokens
         self._shrinks, self._layout = shrinks, layout or sharding.row_layout()
-        options = _SAME_AT_EVERY_SIZE if shrinks else None
+        options = _SAME_AT_EVERY_SIZE | QUICK_TO_COMPILE if shrinks else None
         jit = functools.partial(
             jax.jit, out_shardings=self._layout.sharding, compiler_options=options
         )
@@ -89,8 +91,8 @@ class Generator:
 
         A caller that may draw for these sources again gives a dictionary to keep their prompts in.
         """
-        decoder, lexicon = self._stepper.decoder, self._layout.everywhere(how.lexicon)
-        choosing = Steering(lexicon, how.alpha) if lexicon else None, how.sampling, how.beams
+        decoder = self._stepper.decoder
+        choosing = self._layout.everywhere(how.penalty), how.sampling, how.beams
         places, *_ = sizes = self._batch_sizes(len(sources), how)
         copies = math.gcd(how.copies, how.batch_size)
         # A prompt is many tokens, so a few make a large enough batch. Where the batch may shrink,
@@ -112,11 +114,12 @@ class Generator:
             return known[key]
 
         def begun() -> Iterator[tuple[dict, UnderWay]]:
-            batches = by_width([len(ids) for ids in sources], self._max_tokens, read_at_once)
+            lengths = [len(ids) for ids in sources]
+            batches = by_width(lengths, self._max_tokens, read_at_once, _WIDTH_STEP * self._shrinks)
             for width, rows in ((w, rows) for w in batches for rows in batches[w]):
                 whole = filled(rows, read_at_once)
                 distinct = tuple(tuple(sources[i]) for i in whole[::copies])
-                own = [guides[i] for i in whole] if lexicon else None
+                own = guides and [guides[i] for i in whole]
                 stacked = Guide(*map(np.stack, zip(*own, strict=True))) if own else None
                 seed_B = np.array([seeds[i] for i in whole], np.uint32)
                 prompts = Prompts(read(distinct, width), *spread((seed_B, stacked)))
@@ -173,11 +176,12 @@ class Generator:
         return min(1 << int(max(rows, _FEWEST_ROWS)).bit_length() - 1, _MOST_ROWS)
 
     def _batch_sizes(self, inputs: int, how: Decoding) -> list[int]:
-        """The places on each device: in a full batch, and then in one for a few inputs."""
-        full, small = (max(rows // (how.beams or 1), 1) for rows in (how.batch_size, _FEWEST_ROWS))
-        if not self._shrinks or full <= small:
-            return [full]
-        return [small] if inputs <= small or is_few(inputs, full) else [full, small]
+        """The places on each device: in the first batch, and in those for its last inputs."""
+        full, least = (max(rows // (how.beams or 1), 1) for rows in (how.batch_size, _FEWEST_ROWS))
+        sizes = [full]
+        while self._shrinks and sizes[-1] > least:
+            sizes.append(max(sizes[-1] // _SHRINKING, least))
+        return [size for size in sizes[:-1] if inputs > size // 2] + sizes[-1:]
 
     def _draws(self, outputs: Outputs) -> list[Draw]:
         draws = [

@@ -12,7 +12,6 @@ from pg_jax.decoding.search import Outputs, is_done
 from pg_jax.decoding.stepping import Chosen, UnderWay
 
 _REFILLS_PER_BATCH = 16  # A refill has its own cost, so a few places are freed first.
-_FEW = 8  # A small batch's step takes about an eighth of the time of a full one's.
 
 
 def refilled(
@@ -23,12 +22,12 @@ def refilled(
     """Yields each input's number and outputs.
 
     `begun` is lazy, and gives a few inputs at a time with their first tokens, after the number of
-    the input in each row. The batch has the first of `sizes` places, and its last few inputs move
-    on to a batch of the next size.
+    the input in each row. The batch has the first of `sizes` places. Once it is half empty for
+    good, its inputs move on to a batch of the next size.
     """
     size, *smaller = sizes
     later, batch, input_at = iter(begun), None, dict[int, int]()
-    free, waiting, few = list(range(size)), dict[int, int](), size // _FEW if smaller else 0
+    free, waiting, few = list(range(size)), dict[int, int](), size // 2 if smaller else 0
     while True:
         while free:
             if not waiting:
@@ -52,11 +51,6 @@ def refilled(
         free = np.flatnonzero(done_B).tolist()
         for place in filter(input_at.__contains__, free):
             yield input_at.pop(place), Outputs(*(array[place] for array in outputs))
-
-
-def is_few(inputs: int, size: int) -> bool:
-    """Whether so many inputs are done sooner in small batches than in one of this size."""
-    return inputs <= size // _FEW
 
 
 def _idle(like: UnderWay, size: int) -> UnderWay:

@@ -1,16 +1,16 @@
 """Steers any decoder away from its input's wording, and toward the input's protected spans.
 
-Shapes: S places in the input, K tokens that could begin a word, V vocabulary. A word is known by a
-rolling hash of its case-folded letters, which is the same however it is cut into tokens.
+A word is known by a rolling hash of its case-folded letters, which is the same however it is cut
+into tokens.
+
+Shapes: B inputs, N outputs of each, S places in the input, K tokens that could begin a word,
+V vocabulary.
 """
 
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-
-from pg_jax.decoding.copying import copying_decoder
-from pg_jax.method import Decoder, Logits
 
 _LONGEST_NGRAM = 4
 _BEFORE_INPUT, _BEFORE_OUTPUT = 1, 2  # Two hashes that match no word, nor each other.
@@ -33,7 +33,9 @@ class Guide(NamedTuple):
     span_S: Any  # The number of the protected span that each token is in, or -1.
 
 
-class Steering(NamedTuple):
+class Penalty(NamedTuple):
+    """For repeating the input's words. Without one, only the protected spans steer."""
+
     lexicon: Lexicon
     alpha: float
 
@@ -66,42 +68,51 @@ def span_bonus(guide: Guide, progress: Progress, vocab_size: int, eos: int) -> j
     return bonus_V.at[eos].add(-_AGAINST_ENDING * progress.missing_S.any())
 
 
-def advance(lexicon: Lexicon, guide: Guide, progress: Progress, token: jax.Array) -> Progress:
-    words_3 = progress.last_words_3
-    words_3 = jnp.where(lexicon.starts_word_V[token], jnp.roll(words_3, -1).at[-1].set(0), words_3)
-    words_3 = words_3.at[-1].set(words_3[-1] * lexicon.shift_V[token] + lexicon.hash_V[token])
-
-    expected_S = progress.missing_S & (progress.continues_S | _edges(guide.span_S, 1))
-    hit_S, last_S = expected_S & (guide.tokens_S == token), _edges(guide.span_S, -1)
-    ends_S = hit_S & last_S
-    written_S = ends_S.any() & (guide.span_S == guide.span_S[ends_S.argmax()])  # One at a time.
-    return Progress(words_3, jnp.roll(hit_S & ~last_S, 1), progress.missing_S & ~written_S)
+def start(guides: Guide, each: int) -> Progress:
+    """Of `each` outputs for every input."""
+    span_BxNxS = guides.span_S[:, None].repeat(each, axis=1)
+    shape = *span_BxNxS.shape[:2], _LONGEST_NGRAM - 1
+    no_words_BxNx3 = jnp.full(shape, _BEFORE_OUTPUT, jnp.uint32)
+    return Progress(no_words_BxNx3, jnp.zeros_like(span_BxNxS, bool), span_BxNxS >= 0)
 
 
-def steerer(eos: int) -> Decoder:
-    """Its logits are what steering adds. Its params are a `Steering`, and its prompts guides."""
+def bias(
+    penalty: Penalty | None, guides: Guide, progress: Progress, vocab_size: int, eos: int
+) -> jax.Array:
+    """What is added to each output's logits."""
 
-    def first_bias(steering: Steering, guides: Guide, keys: jax.Array, steps: int) -> Logits:
-        span_BxS = guides.span_S
-        no_words_Bx3 = jnp.full((len(span_BxS), _LONGEST_NGRAM - 1), _BEFORE_OUTPUT, jnp.uint32)
-        start = Progress(no_words_Bx3, jnp.zeros_like(span_BxS, bool), span_BxS >= 0)
-        return _bias(steering, guides, start, eos), (guides, start)
+    def of_an_output(guide: Guide, own: Progress) -> jax.Array:
+        bias_V = span_bonus(guide, own, vocab_size, eos)
+        if penalty:
+            bias_V -= penalty.alpha * overlap_penalty(guide, own.last_words_3, vocab_size)
+        return bias_V
 
-    def next_bias(steering: Steering, cache: Any, token_B: jax.Array, step_B: jax.Array) -> Logits:
-        guides, progress = cache
-        progress = jax.vmap(advance, (None, 0, 0, 0))(steering.lexicon, guides, progress, token_B)
-        return _bias(steering, guides, progress, eos), (guides, progress)
-
-    return copying_decoder(first_bias, next_bias)
+    return jax.vmap(jax.vmap(of_an_output, (None, 0)))(guides, progress)
 
 
-def _bias(steering: Steering, guides: Guide, progress: Progress, eos: int) -> jax.Array:
-    def bias(guide: Guide, progress: Progress) -> jax.Array:
-        vocab_size = len(steering.lexicon.hash_V)
-        penalty_V = overlap_penalty(guide, progress.last_words_3, vocab_size)
-        return span_bonus(guide, progress, vocab_size, eos) - steering.alpha * penalty_V
+def advance(
+    penalty: Penalty | None,
+    guides: Guide,
+    progress: Progress,
+    parent_BxN: jax.Array,
+    token_BxN: jax.Array,
+) -> Progress:
+    """Each output becomes its parent with one more token."""
 
-    return jax.vmap(bias)(guides, progress)
+    def of_an_output(guide: Guide, rivals: Progress, parent: jax.Array, token: jax.Array) -> Any:
+        words_3, continues_S, missing_S = (array[parent] for array in rivals)
+        if penalty:
+            starts_word, own_hash, shift = (array[token] for array in penalty.lexicon)
+            words_3 = jnp.where(starts_word, jnp.roll(words_3, -1).at[-1].set(0), words_3)
+            words_3 = words_3.at[-1].set(words_3[-1] * shift + own_hash)
+        expected_S = missing_S & (continues_S | _edges(guide.span_S, 1))
+        hit_S, last_S = expected_S & (guide.tokens_S == token), _edges(guide.span_S, -1)
+        ends_S = hit_S & last_S
+        written_S = ends_S.any() & (guide.span_S == guide.span_S[ends_S.argmax()])  # One at a time.
+        return Progress(words_3, jnp.roll(hit_S & ~last_S, 1), missing_S & ~written_S)
+
+    of_an_input = jax.vmap(of_an_output, (None, None, 0, 0))
+    return jax.vmap(of_an_input)(guides, progress, parent_BxN, token_BxN)
 
 
 def _edges(span_S: jax.Array, side: int) -> jax.Array:

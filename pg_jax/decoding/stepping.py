@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import jax
 
-from pg_jax.decoding import beam, sampling
+from pg_jax.decoding import beam, sampling, steering
 from pg_jax.decoding.sampling import Sampling
 from pg_jax.decoding.search import Outputs, Search, written
-from pg_jax.decoding.steering import Guide, Steering, steerer
+from pg_jax.decoding.steering import Guide, Penalty, Progress
 from pg_jax.method import Cache, Decoder, Jit, Params
 
 
@@ -26,7 +26,8 @@ class Chosen(NamedTuple):
     outputs: Outputs
     unread: tuple[jax.Array, ...]  # Each beam's parent and last token, and each row's step.
     seed_B: jax.Array
-    progress: Cache  # Of steering, if there is any.
+    guides: Guide | None  # Without them, nothing steers.
+    progress: Progress | None
 
 
 class UnderWay(NamedTuple):
@@ -52,69 +53,59 @@ class Stepper:
 
     def __init__(self, decoder: Decoder, search: Search, jit: Jit):
         self.decoder, self._search = compiled(decoder, jit), search
-        self._steerer = steerer(search.eos)
         self._model_keys = jit(
             lambda seed_B, rows: _keys(seed_B, 0).reshape(rows, -1), static_argnums=1
         )
-        self._first = jit(self._before_the_first, static_argnums=4)
-        self._bias = jit(self._steerer.advance)
+        self._first = jit(self._before_the_first, static_argnums=2)
         self._choose = jit(self._chosen, static_argnums=4)
 
     def begin(
-        self, params: Params, prompts: Prompts, steering: Steering | None, how: Sampling, beams: int
+        self, params: Params, prompts: Prompts, penalty: Penalty | None, how: Sampling, beams: int
     ) -> UnderWay:
         """Chooses the first tokens."""
-        (sources, seed_B, guides), each = prompts, beams or 1
+        (sources, seed_B, _), each = prompts, beams or 1
         keys_SxM = self._model_keys(seed_B, len(jax.tree.leaves(sources)[0]))
         logits_BxV, cache = self.decoder.start(params, sources, keys_SxM, each, self._search.steps)
-        logits_BxNxV, bias_BxNxV, outputs, progress = self._first(
-            logits_BxV, seed_B, guides, steering, each
-        )
-        outputs, unread = self._choose(logits_BxNxV, bias_BxNxV, (outputs, seed_B), how, beams)
-        return UnderWay(cache, Chosen(outputs, unread, seed_B, progress))
+        first = self._first(logits_BxV, prompts._replace(sources=None), each)
+        return UnderWay(cache, self._choose(*first, penalty, how, beams))
 
     def step(
-        self, params: Params, batch: UnderWay, steering: Steering | None, how: Sampling, beams: int
+        self, params: Params, batch: UnderWay, penalty: Penalty | None, how: Sampling, beams: int
     ) -> UnderWay:
         """It uses up the batch's cache."""
-        (outputs, unread, seed_B, progress), bias_BxNxV = batch.chosen, None
-        logits_BxNxV, cache = self.decoder.advance(params, batch.cache, *unread)
-        if steering:
-            bias_BxNxV, progress = self._bias(steering, progress, *unread)
-        outputs, unread = self._choose(logits_BxNxV, bias_BxNxV, (outputs, seed_B), how, beams)
-        return UnderWay(cache, Chosen(outputs, unread, seed_B, progress))
+        logits_BxNxV, cache = self.decoder.advance(params, batch.cache, *batch.chosen.unread)
+        old = batch.chosen._replace(unread=())
+        return UnderWay(cache, self._choose(logits_BxNxV, old, penalty, how, beams))
 
     def _before_the_first(
-        self,
-        logits_BxV: jax.Array,
-        seed_B: jax.Array,
-        guides: Guide | None,
-        steering: Steering | None,
-        each: int,
-    ) -> tuple[Any, ...]:
+        self, logits_BxV: jax.Array, prompts: Prompts, each: int
+    ) -> tuple[jax.Array, Chosen]:
         """It gives the first choice the shapes of the later ones, so that one program makes all."""
-        bias_BxV, progress = None, None
-        if steering:
-            bias_BxV, progress = self._steerer.start(steering, guides, seed_B, each, 0)
-        by_beam = jax.tree.map(lambda x: x[:, None].repeat(each, axis=1), (logits_BxV, bias_BxV))
-        return *by_beam, self._search.no_outputs(len(seed_B), each), progress
+        (_, seed_B, guides), logits_BxNxV = prompts, logits_BxV[:, None].repeat(each, axis=1)
+        outputs = self._search.no_outputs(len(seed_B), each)
+        progress = steering.start(guides, each) if guides else None
+        return logits_BxNxV, Chosen(outputs, (), seed_B, guides, progress)
 
     def _chosen(
         self,
         logits_BxNxV: jax.Array,
-        bias_BxNxV: jax.Array | None,
-        rows: tuple[Outputs, jax.Array],
+        old: Chosen,
+        penalty: Penalty | None,
         how: Sampling,
         beams: int,
-    ) -> tuple[Outputs, tuple[jax.Array, ...]]:
-        search, (old, seed_B) = self._search, rows
-        steered_BxNxV = logits_BxNxV if bias_BxNxV is None else logits_BxNxV + bias_BxNxV
+    ) -> Chosen:
+        search, (outputs, _, seed_B, guides, progress) = self._search, old
+        steered_BxNxV, words = logits_BxNxV, logits_BxNxV.shape[-1]
+        if guides and progress:
+            steered_BxNxV += steering.bias(penalty, guides, progress, words, search.eos)
         if beams:
-            choice = beam.choose(search, old, steered_BxNxV)
+            choice = beam.choose(search, outputs, steered_BxNxV)
         else:
-            choice = sampling.choose(search, old, steered_BxNxV, _keys(seed_B, 1), how)
-        outputs = search.extended(old, choice, logits_BxNxV)
-        return outputs, (choice.parent_BxN, choice.token_BxN, written(outputs) - 1)
+            choice = sampling.choose(search, outputs, steered_BxNxV, _keys(seed_B, 1), how)
+        outputs, step = search.extended(outputs, choice, logits_BxNxV), choice[:2]
+        if guides and progress:
+            progress = steering.advance(penalty, guides, progress, *step)
+        return Chosen(outputs, (*step, written(outputs) - 1), seed_B, guides, progress)
 
 
 def _keys(seed_B: jax.Array, use: int) -> jax.Array:

@@ -13,6 +13,7 @@ from pg_jax.decoding.batching import everywhere, spread
 from pg_jax.errors import UserError
 from pg_jax.judge import bert_weights, deberta
 from pg_jax.nn import lora, quantization
+from pg_jax.nn.precision import QUICK_TO_COMPILE
 from pg_jax.pretrained import safetensors_files
 
 # Options that our blocks lack: the value that we need, and the value if the file gives none.
@@ -70,7 +71,9 @@ class Runner:
     ):
         norm, head = nn.LayerNorm(sizes.norm_epsilon), deberta.Head(sizes)
         layer = deberta.Layer(sizes)
-        self._norm, self._layer, self._head = (jax.jit(part.apply) for part in (norm, layer, head))
+        self._norm, self._layer, self._head = (
+            jax.jit(part.apply, compiler_options=QUICK_TO_COMPILE) for part in (norm, layer, head)
+        )
 
         # Two thirds of a multilingual model are its words, of which a job meets few. They stay in
         # the mapped file.

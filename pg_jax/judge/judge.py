@@ -11,6 +11,7 @@ import numpy as np
 from pg_jax.decoding.batching import in_batches, padded
 from pg_jax.errors import UserError
 from pg_jax.judge import classifiers
+from pg_jax.nn import quantization
 from pg_jax.nn.lora import ADAPTER
 from pg_jax.parallel.compilation_cache import keep_compiled_programs
 from pg_jax.pretrained import weights
@@ -43,7 +44,8 @@ class Judge:
                 sha256.update(adapter[key].tobytes())
             self._tuned_sha256 = sha256.hexdigest()
             self._languages += model.tokenizer.languages
-        self._model = classifiers.load(base, precision, adapter)
+        with quantization.on_one_thread():
+            self._model = classifiers.load(base, precision, adapter)
 
     @functools.cached_property
     def sha256(self) -> str:

@@ -15,7 +15,7 @@ from pg_jax.nn.scan import kept
 
 ADAPTER = "adapter"
 ALPHA = 32  # The scale is this over the rank, so that one learning rate suits any rank.
-DOWN, UP = "lora_down", "lora_up"
+MATRICES = DOWN, UP = "lora_down", "lora_up"
 # A pretrained model has none of these, so they are what is trained.
 _TRAINED = (DOWN, UP, "language_embedding", "language_output", "target_embedding")
 
@@ -30,13 +30,12 @@ def correction(module: nn.Module, x: jax.Array, features: int, rank: int) -> jax
 
 def merged(name: str, base: np.ndarray, adapter: Mapping[str, np.ndarray]) -> np.ndarray:
     """One of the base's weights as training saw it, with its adapter added, in float32."""
-    base = _frozen(base).astype(np.float32, copy=False)
-    module, _, leaf = name.rpartition("/")
+    base, (module, _, leaf) = _frozen(base), name.rpartition("/")
     if leaf != "kernel":
-        return base
+        return base.astype(np.float32)
     down_RxD, up_FxR = adapter[f"{module}/{DOWN}"], adapter[f"{module}/{UP}"]
-    base += (ALPHA / len(down_RxD) * up_FxR) @ down_RxD
-    return base
+    correction_FxD = (ALPHA / len(down_RxD) * up_FxR) @ down_RxD
+    return np.add(correction_FxD, base, out=correction_FxD)
 
 
 def split(params: Any) -> dict[str, Any]:
@@ -53,4 +52,4 @@ def joined(params: Any) -> Any:
 
 
 def _frozen(array: Any) -> Any:
-    return array.astype(jnp.bfloat16) if array.ndim == 2 else array
+    return array.astype(jnp.bfloat16, copy=False) if array.ndim == 2 else array

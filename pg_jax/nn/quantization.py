@@ -1,5 +1,6 @@
 """Weights and caches that are kept in bfloat16 or int8, for decoding, ranking and judging."""
 
+import contextlib
 import fnmatch
 import functools
 import math
@@ -10,6 +11,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+import threadpoolctl
 
 from pg_jax.nn.precision import cpu_features, cpu_fix_layout, matmul_transposed, use_bfloat16
 from pg_jax.parallel import in_step
@@ -66,6 +68,11 @@ def quantize_weights(weights_FxD: np.ndarray, precision: str) -> Any:
         quantize(weights_FxD[i : i + 512], precision) for i in range(0, len(weights_FxD), 512)
     ]
     return jax.tree.map(lambda *parts: np.concatenate(parts), *blocks)
+
+
+def on_one_thread() -> contextlib.AbstractContextManager[Any]:
+    """For merging and packing weights. NumPy's other threads would only spin between products."""
+    return threadpoolctl.threadpool_limits(1, "blas")
 
 
 def is_among(name: str, patterns: Sequence[str]) -> bool:

@@ -1,4 +1,4 @@
-"""How a model combines its judge's verdict with its own likelihoods.
+"""How a model combines its judge's verdict with its own likelihoods, and how sure it must be.
 
 The weights are fitted to one model's labelled outputs, and are kept in its `model.json`.
 """
@@ -6,7 +6,11 @@ The weights are fitted to one model's labelled outputs, and are kept in its `mod
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from pg_jax.judge.judge import Judge
+from pg_jax.config import Config
+from pg_jax.judge.judge import Judge, chance
+from pg_jax.paraphrasing.options import Options
+
+_SUREST = 4.0  # A judge's log odds seldom pass this, least of all for an unlikely output.
 
 
 class Fit(NamedTuple):
@@ -26,3 +30,26 @@ class Fit(NamedTuple):
     def before_the_judge(self, found: Mapping[str, float]) -> float:
         """The likelihoods' part of the log odds of being right."""
         return float(sum(w * found[name] for name, w in self.likelihoods.items()))
+
+    def could_reach(self, confidence: float, before_the_judge: float) -> bool:
+        """Whether an output with these likelihoods is worth the judge's time."""
+        at_best = self.intercept + before_the_judge + self.judge * _SUREST
+        return not self.likelihoods or chance(at_best) >= confidence
+
+
+class Thresholds(NamedTuple):
+    """The least confidence for a sentence's best output, and for each one after it."""
+
+    first: float
+    later: float
+
+    @classmethod
+    def of(cls, judge: Judge, defaults: Config, options: Options) -> "Thresholds":
+        """`defaults` is the model's `config.decode`."""
+        if "meaning" in options.skip_checks:
+            return cls(0.0, 0.0)
+        usual = max(defaults.min_confidence, defaults.min_agreement)
+        if judge.is_tuned:
+            usual = defaults.min_confidence or judge.min_confidence
+        first = usual if options.min_confidence is None else options.min_confidence
+        return cls(first, first if first < usual else max(first, defaults.min_later_confidence))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from pg_jax.decoding.generator import Decoding, Draw, Generator
 from pg_jax.decoding.guides import Guides
-from pg_jax.decoding.steering import Guide
+from pg_jax.decoding.steering import Guide, Penalty
 from pg_jax.judge import checks
 from pg_jax.method import Params
 from pg_jax.paraphrasing.options import Options
@@ -66,7 +66,6 @@ class Drawer:
         counts = [1] * len(sources) if attempt.beams else counts
         rows = [(s, i) for s, count in zip(sources, counts, strict=True) for i in range(count)]
         guides = [source.guide for source, _ in rows if source.guide]
-        lexicon = self._guides.lexicon if guides and self._guides else None
         sampling = options.sampling(attempt.temperature_factor)
         legs = list(itertools.pairwise(options.route()))
         outputs = [[Draw(source.ids, 0.0, True)] for source, _ in rows]
@@ -78,16 +77,12 @@ class Drawer:
             alpha = _ALPHA_AT_FULL_DIFFERENCE * float(difference) ** 2
             if options.default_difference and self._generator.wording_tag(0):
                 alpha = 0.0  # The tag gives variety, and the penalty garbles long sentences.
+            steered = alpha and self._guides
+            penalty = Penalty(steered.lexicon, alpha) if steered else None
             copies = 1 if leg else math.gcd(*counts, SAMPLES_READ_ONCE)
+            asked = 0.0 if attempt.modest else difference
             how = Decoding(
-                direction,
-                sampling,
-                attempt.beams,
-                options.batch_size,
-                lexicon,
-                alpha,
-                copies,
-                0.0 if attempt.modest else difference,
+                direction, sampling, attempt.beams, options.batch_size, penalty, copies, asked
             )
             drawn = self._generator.draw(
                 params, [d.ids for d in inputs], seeds, guides, how, None if leg else already_read

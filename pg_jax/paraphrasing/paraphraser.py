@@ -92,8 +92,9 @@ class Paraphraser:
         size = method.count_parameters() if method.quantized_weights else 0
         own = quantization.choose_precision(precision, size)
         weights, mesh = {}, sharding.local_mesh(split_weights)
-        for name, array in quantized_weights(saved, method, own):
-            weights[name] = jax.device_put(array, sharding.state_shardings(array, mesh))
+        with quantization.on_one_thread():
+            for name, array in quantized_weights(saved, method, own):
+                weights[name] = jax.device_put(array, sharding.state_shardings(array, mesh))
         params = traverse_util.unflatten_dict(weights, sep="/")
         load_judge = functools.partial(Judge, model.judge, own) if model.judge else None
         return cls(

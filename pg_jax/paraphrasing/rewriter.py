@@ -1,12 +1,11 @@
 """Draws, checks and ranks outputs for single sentences, until each has enough."""
 
-import dataclasses
 import functools
 import math
 import operator
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,8 @@ from pg_jax.judge import checks
 from pg_jax.judge.judge import Judge, chance
 from pg_jax.judge.trivial import is_trivial
 from pg_jax.method import Params
-from pg_jax.paraphrasing.confidence import Fit
+from pg_jax.paraphrasing.candidates import Candidate, Sentence
+from pg_jax.paraphrasing.confidence import Fit, Thresholds
 from pg_jax.paraphrasing.drawing import SAMPLES_READ_ONCE, Attempt, Drawer, Source
 from pg_jax.paraphrasing.likelihoods import Ids, forward_terms, likelihoods
 from pg_jax.paraphrasing.options import Options
@@ -36,25 +36,6 @@ _LOG_ODDS_WEIGHT = 0.3
 _WIDTH_STEP = 8  # Each output is scored several times, so padding costs more than compiling.
 _SPARE_CANDIDATES = 2  # Once the pivots have ranked them, the judge passes few of the rest.
 _AGAINST_TRIVIAL = 1.0  # A judge is surest of an output that changes next to nothing.
-
-
-class _Candidate(NamedTuple):
-    """An output that has passed the word checks, and whose meaning is yet to be weighed."""
-
-    text: str
-    ids: list[int]
-    score: float
-    drawn: float  # Its log-probability, as the decoder found it.
-    before_the_judge: float = 0.0  # Its likelihoods' part of the log odds that it is right.
-
-
-@dataclasses.dataclass
-class _Sentence:
-    source: Source
-    candidates: list[_Candidate] = dataclasses.field(default_factory=list)  # The best is last.
-    kept: list[Paraphrase] = dataclasses.field(default_factory=list)
-    rejection_if_repeated: dict[str, str] = dataclasses.field(default_factory=dict)
-    rejected: Counter[str] = dataclasses.field(default_factory=Counter)
 
 
 class Rewriter:
@@ -82,7 +63,7 @@ class Rewriter:
         if options.raw:
             found = self._raw(params, sources, options)
         else:
-            found = self._checked(params, list(map(_Sentence, sources)), options, judge)
+            found = self._checked(params, list(map(Sentence, sources)), options, judge)
         return results | dict(zip(drawn_for, found, strict=True))
 
     def _reason_to_skip(self, text: str, ids: list[int], options: Options) -> str | None:
@@ -104,7 +85,7 @@ class Rewriter:
         return results
 
     def _checked(
-        self, params: Params, sentences: list[_Sentence], options: Options, judge: Judge | None
+        self, params: Params, sentences: list[Sentence], options: Options, judge: Judge | None
     ) -> list[Result]:
         waiting, prompts = sentences, dict[Any, Any]()
         inputs = [sentence.source for sentence in sentences]
@@ -124,7 +105,7 @@ class Rewriter:
                 self._check_words(sentence, draws, options, judge)
             if options.pivots or fit.likelihoods:
                 as_fitted = options.difference == self._defaults.difference and not (
-                    options.pivots or options.via or attempt.modest
+                    options.pivots or options.via
                 )
                 self._weigh_likelihoods(
                     params, pivots, waiting, options, fit, bool(judge), as_fitted
@@ -142,10 +123,10 @@ class Rewriter:
                 if len(sentence.kept) < options.n
                 and not (judge and 0 < before == len(sentence.kept))
             ]
-        return [_result(sentence, options.n) for sentence in sentences]
+        return [sentence.result(options.n) for sentence in sentences]
 
     def _check_words(
-        self, sentence: _Sentence, draws: list[Draw], options: Options, judge: Judge | None
+        self, sentence: Sentence, draws: list[Draw], options: Options, judge: Judge | None
     ) -> None:
         source, keep = sentence.source.text, sentence.source.keep
         skip, is_name = options.skip_checks, self._drawer.is_name
@@ -167,7 +148,7 @@ class Rewriter:
                     score += (1 - 3 * (options.difference or 0)) * checks.overlap(text, source)
                 if (judge or options.pivots) and options.lang == "en":
                     score -= _AGAINST_TRIVIAL * is_trivial(source, text)
-                sentence.candidates.append(_Candidate(text, draw.ids, score, draw.unsteered))
+                sentence.candidates.append(Candidate(text, draw.ids, score, draw.unsteered))
         sentence.candidates.sort(key=lambda candidate: candidate.score)
 
     def likelihoods(
@@ -210,7 +191,7 @@ class Rewriter:
         self,
         params: Params,
         pivots: Pivots,
-        sentences: list[_Sentence],
+        sentences: list[Sentence],
         options: Options,
         fit: Fit,
         judged: bool,
@@ -218,7 +199,7 @@ class Rewriter:
     ) -> None:
         """Adds them to each candidate's score. With pivots, only the best candidates stay.
 
-        `as_fitted` says that they were drawn from the prompt that `forward` is scored with.
+        `as_fitted` says that they were drawn as by default, so that the decoder gave `forward`.
         """
         pairs = [(s.source, c.text) for s in sentences for c in s.candidates]
         wanted = fit.likelihoods.keys() - ["forward"] * as_fitted
@@ -238,36 +219,20 @@ class Rewriter:
             sentence.rejected += Counter(outranked=len(ranked) - len(sentence.candidates))
 
     def _keep_by_judge(
-        self, judge: Judge, fit: Fit, sentences: list[_Sentence], options: Options
+        self, judge: Judge, fit: Fit, sentences: list[Sentence], options: Options
     ) -> None:
         """Judges each sentence's best candidates, and no more of them than it has room for."""
-        least = self._least_confidence(judge, options)
-        while asked := [
-            (sentence, sentence.candidates.pop())
-            for sentence in sentences
-            for _ in range(min(options.n - len(sentence.kept), len(sentence.candidates)))
-        ]:
+        least = Thresholds.of(judge, self._defaults, options)
+        while asked := [(s, c) for s in sentences for c in s.next_to_judge(fit, least, options.n)]:
             pairs = [(sentence.source.text, candidate.text) for sentence, candidate in asked]
             terms = fit.intercept + fit.judge * judge.log_odds(pairs, options.batch_size)
             for (sentence, candidate), term in zip(asked, terms.clip(-50).tolist(), strict=True):
-                if (confidence := float(chance(candidate.before_the_judge + term))) >= least:
-                    score = candidate.score + _LOG_ODDS_WEIGHT * term
-                    sentence.kept.append(Paraphrase(candidate.text, score, confidence))
-                else:
-                    sentence.rejected["meaning"] += 1
-                    sentence.rejection_if_repeated[fold(candidate.text)] = "meaning"
-
-    def _least_confidence(self, judge: Judge, options: Options) -> float:
-        if "meaning" in options.skip_checks:
-            return 0.0
-        if options.min_confidence is not None:
-            return options.min_confidence
-        if judge.is_tuned:
-            return self._defaults.min_confidence or judge.min_confidence
-        return max(self._defaults.min_confidence, self._defaults.min_agreement)
+                score = candidate.score + _LOG_ODDS_WEIGHT * term
+                confidence = float(chance(candidate.before_the_judge + term))
+                sentence.offer(Paraphrase(candidate.text, score, confidence), least)
 
     def _keep_by_reverse_probability(
-        self, params: Params, sentences: list[_Sentence], options: Options
+        self, params: Params, sentences: list[Sentence], options: Options
     ) -> None:
         """Keeps every candidate, and adds log P(input | output) a token to its score."""
         asked = [(sentence, c) for sentence in sentences for c in reversed(sentence.candidates)]
@@ -303,7 +268,7 @@ def reason_to_skip_prose(text: str, options: Options, known: Sequence[str]) -> s
     return None
 
 
-def _keep_all(sentences: list[_Sentence]) -> None:
+def _keep_all(sentences: list[Sentence]) -> None:
     for sentence in sentences:
         sentence.kept += [Paraphrase(c.text, c.score) for c in reversed(sentence.candidates)]
         sentence.candidates.clear()
@@ -319,18 +284,8 @@ def _attempts(options: Options, judged: bool, can_be_closer: bool) -> list[Attem
     return searches + [Attempt(n, factor, modest=n >= 2) for n, factor in enumerate(factors)]
 
 
-def _samples_to_draw(sentence: _Sentence, n: int, judged: bool) -> int:
+def _samples_to_draw(sentence: Sentence, n: int, judged: bool) -> int:
     """With no judge, only the ranking weighs meaning, and it needs samples to choose from."""
     if not judged:
         return DRAWS_PER_OUTPUT * n
     return SAMPLES_READ_ONCE * math.ceil((n - len(sentence.kept)) / SAMPLES_READ_ONCE)
-
-
-def _result(sentence: _Sentence, n: int) -> Result:
-    best, note = sorted(sentence.kept, key=lambda paraphrase: -paraphrase.score)[:n], None
-    if len(best) < n:
-        counts = ", ".join(f"{why} {count}" for why, count in sentence.rejected.most_common())
-        note = f"{'the other' if best else 'all'} samples were rejected ({counts})"
-        if not best and sentence.rejected["meaning"]:
-            note += "; a lower --min-confidence lets less certain ones through"
-    return Result(sentence.source.text, best, note, sentence.rejected)

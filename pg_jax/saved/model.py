@@ -26,7 +26,7 @@ from etils import epath
 from pg_jax import methods, ready, storage
 from pg_jax.config import Config, as_json, from_stored, replace
 from pg_jax.errors import UserError, first_line
-from pg_jax.method import Method
+from pg_jax.method import FROZEN, Method
 from pg_jax.nn import lora
 from pg_jax.pretrained import hub, safetensors_files, weights
 from pg_jax.saved import checkpoints, outputs, sharing, stored_arrays
@@ -86,17 +86,15 @@ class SavedModel:
         config = replace(self.config, {"model.lora_rank": 0, "model.base_sha256": ""})
 
         def merged_weights() -> Iterator[tuple[str, np.ndarray]]:
-            own = self.checked_weights(methods.build(self.config, self.tokenizer))
+            method = methods.build(self.config, self.tokenizer)
+            own = self.checked_weights(method)
             adapter = {name.removeprefix(f"{lora.ADAPTER}/"): array for name, array in own}
-            shapes = methods.build(config, self.tokenizer).state_shapes.params
             with hub.also_needed(self.judge and base_of_judge(self.judge)):
                 weights.require_base(base.pretrained, base.base_sha256)
             with weights.opened(base.pretrained, base.blocks) as stored:
-                for name, like in checkpoints.by_name(shapes).items():
-                    if name in adapter:
-                        yield name, adapter[name]
-                    else:
-                        yield name, lora.merged(name, stored.read(name, like), adapter)
+                for name, like in checkpoints.by_name(method.state_shapes.params[FROZEN]).items():
+                    yield name, lora.merged(name, stored.read(name, like), adapter)
+            yield from (item for item in adapter.items() if not item[0].endswith(lora.MATRICES))
 
         return dataclasses.replace(self, config=config, weights=merged_weights)
 

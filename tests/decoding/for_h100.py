@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from pg_jax import config, methods
 from pg_jax.decoding.sampling import Sampling
 from pg_jax.decoding.search import Search
-from pg_jax.decoding.steering import Guide, Lexicon, Steering
+from pg_jax.decoding.steering import Guide, Lexicon, Penalty
 from pg_jax.decoding.stepping import Prompts, Stepper
 from pg_jax.method import pair_shapes
 from pg_jax.parallel import sharding
@@ -46,7 +46,7 @@ def main(ways):
 
     stepper = Stepper(method.decoder, Search(TOKENS + 1, 1, (0,)), only_traced)
     params, hashes = placed(method.state_shapes.params, whole), shape(WORDS, dtype=jnp.uint32)
-    steering = Steering(placed(Lexicon(shape(WORDS, dtype=bool), hashes, hashes), whole), 0.1)
+    steering = Penalty(placed(Lexicon(shape(WORDS, dtype=bool), hashes, hashes), whole), 0.1)
     places = shape(ROWS, TOKENS)
     guides = Guide(places.update(dtype=jnp.uint32), shape(ROWS, TOKENS, 4), places, places)
     sources = stepper.decoder.read(params, placed(pair_shapes(ROWS, TOKENS), rows))

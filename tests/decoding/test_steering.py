@@ -4,10 +4,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from pg_jax.decoding import steering
 from pg_jax.decoding.guides import Guides
-from pg_jax.decoding.steering import Steering, steerer
 from pg_jax.text import spans
-from tests.helpers import first_logits, next_logits
 
 PIECES = ["", " the", " The", " th", "e", " cat", " CAT", " c", "at", " sat", " on", " mat", " dog"]
 PIECES += [" ", "4", "2", "."]
@@ -20,12 +19,12 @@ def biases(source, output, alpha):
     guide = guides.make(text, [PIECES.index(piece) for piece in source], spans.find(text))
     batch = type(guide)(*(jnp.asarray(array)[None] for array in guide))
     lexicon = type(guides.lexicon)(*map(jnp.asarray, guides.lexicon))
-    decoder, steering = steerer(EOS), Steering(lexicon, alpha)
-    logits, cache = first_logits(decoder, steering, batch, None, 12)
-    found = [logits[0]]
+    penalty = steering.Penalty(lexicon, alpha) if alpha else None
+    progress, first = [steering.start(batch, 1)], jnp.zeros((1, 1), int)
     for piece in output:
-        logits, cache = next_logits(decoder, steering, cache, jnp.array([PIECES.index(piece)]), 0)
-        found.append(logits[0])
+        token = first + PIECES.index(piece)
+        progress.append(steering.advance(penalty, batch, progress[-1], first, token))
+    found = [steering.bias(penalty, batch, own, len(PIECES), EOS)[0, 0] for own in progress]
     return [dict(zip(PIECES, np.asarray(row), strict=True)) for row in found]
 
 
@@ -52,9 +51,10 @@ def test_the_overlap_penalty_ignores_case_and_how_words_are_cut():
     assert found[5][" on"] == -0.5 * (1 + 16 + 81 + 256)
 
 
-def test_a_protected_span_is_sought_until_it_is_written_as_often_as_in_the_input():
+@pytest.mark.parametrize("alpha", [0, 1])
+def test_a_protected_span_is_sought_until_it_is_written_as_often_as_in_the_input(alpha):
     source = [" cat", " ", "4", "2", " on", " ", "4", "2"]
-    found = biases(source, [" ", "4", " dog", " ", "4", "2", " ", "4", "2"], alpha=1)
+    found = biases(source, [" ", "4", " dog", " ", "4", "2", " ", "4", "2"], alpha)
     assert found[0][" "] > 0 == found[0]["4"]
     assert found[1]["4"] > 0 and found[2]["2"] > 0 == found[3]["2"]
     assert [bias[""] < 0 for bias in found] == [True] * 9 + [False]

@@ -10,6 +10,9 @@ import pytest
 from pg_jax import Paraphraser, UserError, config, methods
 from pg_jax.data import toy
 from pg_jax.decoding.copying import copying_decoder
+from pg_jax.paraphrasing.candidates import Candidate, Sentence
+from pg_jax.paraphrasing.confidence import Fit, Thresholds
+from pg_jax.paraphrasing.drawing import Source
 from pg_jax.saved.model import open_model
 from tests.helpers import first_logits, next_logits
 from tests.judges import FakeJudge
@@ -72,7 +75,7 @@ def test_in_int8_a_lone_sentence_takes_a_small_batch_and_gets_the_same_result(ti
     (alone,) = model.generate([TEXT], **options)
     assert alone.paraphrases and set(rows) == {4}
     crowd = list(model.generate([*ENGLISH, TEXT, f"{TEXT[:-1]} and " * 2], **options))
-    assert crowd[-2] == alone and set(rows) == {4, 64}
+    assert crowd[-2] == alone and set(rows) == {4, 16, 64}
 
 
 def test_a_precision_that_cannot_be_had_is_refused(tiny_run):
@@ -88,6 +91,30 @@ def test_only_as_many_outputs_are_judged_as_are_needed_and_the_best_first(tiny_r
     judge.chance_of = lambda output: 0.1 if output in best_two else 0.99
     (others,) = model.paraphrase([TEXT], n=2, beams=8)
     assert len(others) == 2 and not set(others) & set(best_two)
+
+
+def test_outputs_after_the_first_need_more_confidence_unless_less_is_asked_for(tiny_run):
+    keys = {"decode.min_confidence": 0.8, "decode.min_later_confidence": 0.9}
+    keys |= {"decode.min_agreement": 0.0, "decode.judge": "ready:judge"}
+    model = rebuilt(tiny_run, keys, judge := FakeJudge(lambda _: 0.85))
+
+    def outputs(**options):
+        return model.paraphrase([TEXT], n=3, beams=8, **options)[0]
+
+    first, _, third = outputs(min_confidence=0.7)
+    assert outputs() == outputs(min_confidence=0.82) == [first]
+    judge.chance_of = lambda output: {first: 0.85, third: 0.901}.get(output, 0.5)
+    (result,) = model.generate([TEXT], n=3, beams=8)
+    assert third in [p.text for p in result.paraphrases]
+    assert all(p.confidence >= 0.9 for p in result.paraphrases[1:])
+
+
+def test_an_output_too_unlikely_for_any_verdict_to_save_is_not_judged():
+    sentence, fit = Sentence(Source(TEXT, [], None)), Fit(0.0, 0.5, {"forward": 1.0})
+    # At log odds of 4, the judge adds 2. A confidence of a half needs a total of 0.
+    sentence.candidates = [Candidate(str(x), [], 0.0, x, x) for x in (-2.1, -1.9)]
+    assert [c.text for c in sentence.next_to_judge(fit, Thresholds(0.5, 0.5), 3)] == ["-1.9"]
+    assert sentence.rejected == {"meaning": 1}
 
 
 def test_beams_come_first_and_samples_only_for_what_they_leave_open(tiny_run):

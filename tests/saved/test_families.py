@@ -12,6 +12,7 @@ from pg_jax import methods
 from pg_jax.decoding.generator import Decoding, Generator
 from pg_jax.decoding.guides import Guides
 from pg_jax.decoding.sampling import Sampling
+from pg_jax.decoding.steering import Penalty
 from pg_jax.lm import decoding
 from pg_jax.lm.model import LanguageModel
 from pg_jax.nn import quantization
@@ -76,7 +77,7 @@ def test_steering_writes_a_kept_span_with_a_vocabulary_that_is_not_of_bytes(base
     tokenizer, text = lm.tokenizer, "Maria paid for Zoë's lift."
     (source,), guides = tokenizer.encode([text]), Guides(tokenizer.spellings(), 48)
     guide = guides.make(text, source, [Span(text.index("Zoë"), text.index("'s"))])
-    how = Decoding(("en", "en"), Sampling(temperature=0.0), 0, 4, guides.lexicon, alpha=0.01)
+    how = Decoding(("en", "en"), Sampling(temperature=0.0), 0, 4, Penalty(guides.lexicon, 0.01))
     generator = Generator(methods.build(lm.config, tokenizer), tokenizer, 48, shrinks=False)
     ((drawn,),) = generator.draw(params, [source], [0], [guide], how)
     assert tokenizer.decode(drawn.ids).startswith("Zoë")

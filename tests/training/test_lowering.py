@@ -9,7 +9,7 @@ import pytest
 from pg_jax import config, methods
 from pg_jax.decoding.sampling import Sampling
 from pg_jax.decoding.search import Search
-from pg_jax.decoding.steering import Guide, Lexicon, Steering
+from pg_jax.decoding.steering import Guide, Lexicon, Penalty
 from pg_jax.decoding.stepping import Prompts, Stepper
 from pg_jax.method import pair_shapes
 from pg_jax.nn import quantization
@@ -91,7 +91,7 @@ def lower_the_decoder(name, beams, precision="float32"):
 
     def decode_and_score(params, lexicon, pairs, seed_B, guides):
         params = jax.tree.map_with_path(packed, params)
-        steering, how = Steering(lexicon, 0.5), Sampling(0.8, top_p=0.9, top_k=10)
+        steering, how = Penalty(lexicon, 0.5), Sampling(0.8, top_p=0.9, top_k=10)
         prompts = Prompts(method.decoder.read(params, pairs), seed_B, guides)
         batch = stepper.begin(params, prompts, steering, how, beams)
         batch = stepper.step(params, batch, steering, how, beams)
