@@ -18,28 +18,27 @@ _NOT_LETTERS = regex.compile(r"[^\p{L}\p{M}\p{N}\udc80-\udcff]+")
 
 
 class Guides:
+    """What only the overlap penalty reads is worked out when it is first needed."""
+
     def __init__(self, spellings: Sequence[bytes], width: int):
         self._sizes, self._width = [len(spelling) for spelling in spellings], width
-        pieces = [spelling.decode(errors="surrogateescape") for spelling in spellings]
-        self._letters = [
-            _NOT_LETTERS.sub("", piece.casefold()).encode(errors="surrogateescape")
-            for piece in pieces
-        ]
-        self._starts = [bool(_STARTS_WORD.match(piece)) for piece in pieces]
-        self.lexicon = Lexicon(
-            np.array(self._starts),
+        self._pieces = [spelling.decode(errors="surrogateescape") for spelling in spellings]
+
+    @functools.cached_property
+    def lexicon(self) -> Lexicon:
+        return Lexicon(
+            np.array([bool(_STARTS_WORD.match(piece)) for piece in self._pieces]),
             np.array([_hash(letters) for letters in self._letters], np.uint32),
             np.array([pow(_BASE, len(letters), _MODULUS) for letters in self._letters], np.uint32),
         )
-        self._by_letters = defaultdict(list)
-        for token in itertools.compress(range(len(pieces)), self._starts):
-            self._by_letters[self._letters[token]].append(token)
 
-    def make(self, text: str, ids: Sequence[int], spans: Sequence[Span]) -> Guide:
+    def make(
+        self, text: str, ids: Sequence[int], spans: Sequence[Span], penalised: bool = True
+    ) -> Guide:
         """`ids` spell a space and then `text`. `spans` are sought, and never penalised."""
         guide = Guide(
             np.zeros(self._width, np.uint32),
-            np.full((self._width, _MOST_OPENERS), len(self._letters), np.int32),
+            np.full((self._width, _MOST_OPENERS), len(self._pieces), np.int32),
             np.zeros(self._width, np.int32),
             np.full(self._width, -1, np.int32),
         )
@@ -51,8 +50,11 @@ class Guides:
             end = len(f" {text[: span.end]}".encode())
             first, last = np.searchsorted(ends, [start + 1, end])
             guide.span_S[first : last + 1] = number
+        if not penalised:
+            return guide
 
-        firsts = [place for place, token in enumerate(ids) if place == 0 or self._starts[token]]
+        starts_V = self.lexicon.starts_word_V
+        firsts = [place for place, token in enumerate(ids) if place == 0 or starts_V[token]]
         for word, (first, stop) in enumerate(itertools.pairwise([*firsts, len(ids)])):
             letters = b"".join(self._letters[token] for token in ids[first:stop])
             guide.words_S[word] = _hash(letters)
@@ -60,6 +62,18 @@ class Guides:
                 openers = self._openers(letters)
                 guide.openers_SxK[word, : len(openers)] = openers
         return guide
+
+    @functools.cached_property
+    def _letters(self) -> list[bytes]:
+        letters = (_NOT_LETTERS.sub("", piece.casefold()) for piece in self._pieces)
+        return [own.encode(errors="surrogateescape") for own in letters]
+
+    @functools.cached_property
+    def _by_letters(self) -> dict[bytes, list[int]]:
+        found = defaultdict(list)
+        for token in np.flatnonzero(self.lexicon.starts_word_V).tolist():
+            found[self._letters[token]].append(token)
+        return found
 
     def _openers(self, letters: bytes) -> list[int]:
         prefixes = (letters[:size] for size in range(len(letters), 0, -1))

@@ -149,7 +149,7 @@ class Checks:
             yield from self._changes_of_meaning(output)
         elif self._judged and self._language == "en" and changes_a_bound(self._source, output):
             yield "bound"  # The one word list that helps beside a judge.
-        if foreign_language(output, self._language, self._keep):
+        if "language" not in self._skip and foreign_language(output, self._language, self._keep):
             yield "language"
 
     def _changes_a_name(self, output: str) -> bool:

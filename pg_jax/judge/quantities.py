@@ -32,7 +32,9 @@ def changes_a_number(source: str, output: str) -> bool:
     A code, a currency sign or a "million" that gave way to another is such a change too.
     "Two weeks" and "2 weeks" may be right, so they are left to a judge.
     """
-    for old, new in zip(_roles_by_kind(source), _roles_by_kind(output), strict=True):
+    if not any(roles := _roles_by_kind(source)):
+        return False
+    for old, new in zip(roles, _roles_by_kind(output), strict=True):
         lost, gained = _lost(old, new), _lost(new, old)
         # With more on one side, it may be 18 months that became 1 year and 6 months.
         if len(lost) == len(gained) and not set(lost.values()).isdisjoint(gained.values()):

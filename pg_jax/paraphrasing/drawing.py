@@ -51,7 +51,8 @@ class Drawer:
         if not options.raw and options.lang == options.to and "name" not in options.skip_checks:
             # Where they overlap, the later span takes the tokens.
             sought = checks.names(spaced, str(options.lang), self.is_name) + sought
-        return Source(text, ids, self._guides.make(spaced, ids, sought), options.keep)
+        guide = self._guides.make(spaced, ids, sought, penalised=self._alpha(options) > 0)
+        return Source(text, ids, guide, options.keep)
 
     def draw(
         self,
@@ -73,14 +74,11 @@ class Drawer:
             inputs = [draws[0] for draws in outputs]
             keys = [(options.seed, attempt.number, leg, source.text, i) for source, i in rows]
             seeds = [zlib.crc32(ascii(key).encode()) for key in keys]
-            difference = (options.difference or 0) if leg == len(legs) - 1 else 0
-            alpha = _ALPHA_AT_FULL_DIFFERENCE * float(difference) ** 2
-            if options.default_difference and self._generator.wording_tag(0):
-                alpha = 0.0  # The tag gives variety, and the penalty garbles long sentences.
-            steered = alpha and self._guides
-            penalty = Penalty(steered.lexicon, alpha) if steered else None
+            is_last = leg == len(legs) - 1
+            steered = is_last and self._alpha(options) and self._guides
+            penalty = Penalty(steered.lexicon, self._alpha(options)) if steered else None
             copies = 1 if leg else math.gcd(*counts, SAMPLES_READ_ONCE)
-            asked = 0.0 if attempt.modest else difference
+            asked = (options.difference or 0.0) if is_last and not attempt.modest else 0.0
             how = Decoding(
                 direction, sampling, attempt.beams, options.batch_size, penalty, copies, asked
             )
@@ -93,6 +91,12 @@ class Drawer:
             ]
         by_row = iter(outputs)
         return [list(itertools.chain(*itertools.islice(by_row, count))) for count in counts]
+
+    def _alpha(self, options: Options) -> float:
+        """The weight of the overlap penalty."""
+        if options.default_difference and self._generator.wording_tag(0):
+            return 0.0  # The tag gives variety, and the penalty garbles long sentences.
+        return _ALPHA_AT_FULL_DIFFERENCE * float(options.difference or 0) ** 2
 
     @functools.cached_property
     def _guides(self) -> Guides | None:

@@ -1,9 +1,11 @@
-"""Reads a safetensors file one array at a time."""
+"""Reads and writes safetensors files, with no second copy of all their arrays."""
 
+import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors
+import safetensors.numpy
 
 from pg_jax.errors import UserError
 
@@ -20,6 +22,17 @@ def read(file: str, name: str) -> np.ndarray:
     with safetensors.safe_open(file, "numpy") as tensors:
         require_floats(file, name, tensors.get_slice(name))
         return tensors.get_tensor(name)
+
+
+def write(file: os.PathLike[str], arrays: dict[str, np.ndarray], **metadata: str) -> None:
+    """`file` is local. It gets the usual permissions, where the library would make it private."""
+    (path := Path(file)).touch()
+    mode = path.stat().st_mode
+    try:
+        safetensors.numpy.save_file(arrays, path, metadata or None)
+    except safetensors.SafetensorError as error:
+        raise OSError(f"{path}: {error}") from error
+    path.chmod(mode)
 
 
 def require_floats(file: str, name: str, stored: Any) -> None:

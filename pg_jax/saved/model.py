@@ -20,7 +20,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
+import safetensors
 from etils import epath
 
 from pg_jax import methods, ready, storage
@@ -169,7 +169,7 @@ def _write(model: SavedModel, folder: epath.Path, dtype: str, has_judge: bool = 
     own = model.checked_weights(methods.build(model.config, model.tokenizer))
     arrays = {name: array.astype(dtype, copy=False) for name, array in own}
     (folder / TOKENIZER).write_bytes(model.tokenizer.model)
-    (folder / _WEIGHTS).write_bytes(safetensors.numpy.save(arrays))
+    safetensors_files.write(folder / _WEIGHTS, arrays)
     record = {
         "format_version": _VERSION_BY_DTYPE[dtype],
         "config": as_json(config),

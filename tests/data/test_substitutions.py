@@ -18,10 +18,8 @@ CORPUS = {
 
 
 def test_a_recurring_swap_is_repeated_only_in_its_sense_and_among_its_known_neighbours():
-    def links():
-        return (Link(text, other, "es", "en") for text, other in CORPUS.items())
-
-    found = list(with_swaps(iter(PAIRS), links))
+    links = (Link(text, other, "es", "en") for text, other in CORPUS.items())
+    found = list(with_swaps(iter(PAIRS), links, iter))
     assert found[:3] == PAIRS
     assert {pair[:2] for pair in found[3:]} == {
         ("Compro el coche.", "Compro el auto."),

@@ -62,7 +62,9 @@ def _mine(arguments: argparse.Namespace, path: epath.Path) -> Counter[str]:
             with readers.without_warnings():
                 yield from candidates.translations(reading_flags.examples(arguments), wanted)
 
-        kept = selection.by_words(substitutions.with_swaps(kept, translations), 0, left_out)
+        kept = substitutions.with_swaps(
+            kept, translations(), lambda new: selection.by_words(new, 0, left_out)
+        )
     if arguments.min_agreement:
         judge = Judge(MULTILINGUAL, quantization.choose_precision("auto", quantization.LARGE))
         kept = selection.by_judge(kept, judge, arguments.min_agreement, left_out)

@@ -3,14 +3,23 @@
 Few sentences have two translations, so a small model sees each swap too seldom to learn it.
 """
 
+import contextlib
 import json
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 from pg_jax.paraphrasing.mining.candidates import Candidate, Link
 from pg_jax.paraphrasing.mining.grouping import grouped
-from pg_jax.paraphrasing.mining.usage import MOST_WORDS, Phrase, Usage, places_in, sentences_of
+from pg_jax.paraphrasing.mining.usage import (
+    MOST_WORDS,
+    Phrase,
+    Sentence,
+    Usage,
+    places_in,
+    sentences_of,
+)
 from pg_jax.text.words import WHOLE_WORD_OR_MARK
 
 _SHORTEST_CONTENT_WORD = 4
@@ -20,28 +29,37 @@ _MOST_USES = 200  # Or the commonest swaps would swamp the rest.
 
 
 def with_swaps(
-    pairs: Iterable[Candidate], links: Callable[[], Iterable[Link]]
+    pairs: Iterable[Candidate],
+    links: Iterable[Link],
+    keep: Callable[[Iterator[Candidate]], Iterator[Candidate]],
 ) -> Iterator[Candidate]:
-    """The pairs, and then new ones. `links` starts the corpus afresh, as it is read twice."""
-    with tempfile.TemporaryFile("w+", encoding="utf-8") as kept:
-        for pair in pairs:
-            print(json.dumps(pair), file=kept)
-            yield pair
+    """The pairs, and then the new ones that `keep` passes. `links` is the corpus."""
+    with _spooled(pairs, Candidate) as read_pairs:
+        yield from read_pairs()
+        swaps = _reliable_swaps(read_pairs)
+    with _spooled(sentences_of(links), Sentence) as read_sentences:
+        yield from keep(_swapped(swaps, read_sentences))
 
-        def again() -> Iterator[Candidate]:
-            kept.seek(0)
-            return (Candidate(*json.loads(line)) for line in kept)
 
-        swaps = _reliable_swaps(again)
-    yield from _swapped(swaps, links)
+@contextlib.contextmanager
+def _spooled(records: Iterable[Any], kind: Any) -> Iterator[Callable[[], Iterator[Any]]]:
+    """Keeps named tuples in a file, and gives a function that reads them from the start."""
+    with tempfile.TemporaryFile("w+", encoding="utf-8") as file:
+        file.writelines(f"{json.dumps(record)}\n" for record in records)
+
+        def read() -> Iterator[Any]:
+            file.seek(0)
+            return (kind(*json.loads(line)) for line in file)
+
+        yield read
 
 
 def _swapped(
-    swaps: dict[Phrase, dict[Phrase, float]], links: Callable[[], Iterable[Link]]
+    swaps: dict[Phrase, dict[Phrase, float]], sentences: Callable[[], Iterable[Sentence]]
 ) -> Iterator[Candidate]:
-    usage = Usage(set(swaps).union(*swaps.values()), sentences_of(links()))
+    usage = Usage(set(swaps).union(*swaps.values()), sentences())
     uses = Counter[tuple[Phrase, Phrase]]()
-    for text, language, clues in sentences_of(links()):
+    for text, language, clues in sentences():
         fitting = [
             (share, place, new)
             for place in places_in(text, language, swaps)
@@ -52,7 +70,8 @@ def _swapped(
             _, place, new = max(fitting)
             uses[place.phrase, new] += 1
             spelled = usage.spelling_after[place.before, new]
-            yield Candidate(text, text[: place.start] + spelled + text[place.end :], language, 1)
+            target = text[: place.start] + spelled + text[place.end :]
+            yield Candidate(text, target, language, 1)
 
 
 def _reliable_swaps(pairs: Callable[[], Iterable[Candidate]]) -> dict[Phrase, dict[Phrase, float]]:

@@ -32,7 +32,7 @@ class Place(NamedTuple):
 class Sentence(NamedTuple):
     text: str
     language: str
-    clues: set[_Clue]
+    clues: list[_Clue]
 
 
 class Usage:
@@ -48,16 +48,17 @@ class Usage:
             for place in places:
                 self.spelling_after[place.before, place.phrase] = text[place.start : place.end]
                 self._followed_by.add((place.phrase, place.after))
+            shared = list(map(sys.intern, clues))  # Thousands of counters hold each.
             for phrase in {(language,), *(place.phrase for place in places)}:
-                counts[phrase].update(clues)
+                counts[phrase].update(shared)
         self._marks = {p: _marks(counts[p], counts[p[:1]]) for p in phrases}
 
-    def fits(self, new: Phrase, place: Place, clues: set[_Clue]) -> bool:
+    def fits(self, new: Phrase, place: Place, clues: list[_Clue]) -> bool:
         """Known neighbours stand in for grammar, and a shared translation for the word's sense."""
         return (
             (place.before, new) in self.spelling_after
             and (new, place.after) in self._followed_by
-            and not self._marks[place.phrase].isdisjoint(self._marks[new] & clues)
+            and not self._marks[place.phrase].isdisjoint(self._marks[new].intersection(clues))
         )
 
 
@@ -89,9 +90,9 @@ def sentences_of(links: Iterable[Link]) -> Iterator[Sentence]:
     keyed = ((f"{link.language} {link.text}", f"{link.pivot} {link.other}") for link in links)
     for key, translations in grouped(keyed):
         clues = {
-            sys.intern(f"{pivot} {word[:_STEM]}")  # Thousands of counters then share it.
+            f"{pivot} {word[:_STEM]}"
             for pivot, _, other in (translation.partition(" ") for translation in translations)
             for word in (_ANY_WORD, *WHOLE_WORD_OR_MARK.findall(other.lower()))
         }
         language, _, text = key.partition(" ")
-        yield Sentence(text, language, clues)
+        yield Sentence(text, language, list(clues))

@@ -5,14 +5,13 @@ from collections.abc import Iterable, Iterator
 
 import jax.numpy as jnp
 import numpy as np
-import safetensors.numpy
 from etils import epath
 
 from pg_jax import methods, storage
 from pg_jax.config import Config, defaults
 from pg_jax.errors import UserError
 from pg_jax.lm import difference
-from pg_jax.pretrained import hub, settings
+from pg_jax.pretrained import hub, safetensors_files, settings
 from pg_jax.pretrained.families import FAMILIES, OUTPUT_LAYER, Family, stored_as
 from pg_jax.saved import outputs
 from pg_jax.saved.huggingface import card, vocabulary
@@ -93,7 +92,7 @@ def _write_weights(folder: epath.Path, weights: Iterable[tuple[str, np.ndarray]]
     number, total = 1, 0
 
     def write_shard(file: str) -> None:
-        (folder / file).write_bytes(safetensors.numpy.save(shard, metadata={"format": "pt"}))
+        safetensors_files.write(folder / file, shard, format="pt")
         file_of.update(dict.fromkeys(shard, file))
         shard.clear()
 
