@@ -42,9 +42,7 @@ def measure(name: str, sentences: list[str]) -> None:
     print(f"Stall for a new length: {stall(LONGER, 3):.2f} s")
     print(f"Stall for a new n: {stall(SHORT, 5):.2f} s")
     if sentences:
-        model.paraphrase(
-            sorted(sentences, key=len)[:: max(len(sentences) // 12, 1)]
-        )  # It compiles.
+        model.paraphrase(sentences)  # A long job compiles only at its start. No result is kept.
         rate = len(sentences) / seconds(lambda: model.paraphrase(sentences))
         print(f"In bulk: {rate:.2f} checked sentences a second")
 

@@ -100,7 +100,8 @@ def mined() -> ConfigDict:
     config.optimizer.update(learning_rate=7e-4, warmup_steps=20)
     config.train.update(steps=800, batch_tokens=6144, paraphrase_share=0.75)
     config.train.update(log_every=20, eval_every=400, checkpoint_every=200)
-    config.decode.min_confidence = 0.75
+    config.decode.update(min_confidence=0.8, min_later_confidence=0.9)
+    config.decode.min_confidence_by_language = "en=0.85,fr=0.88"
     return config
 
 

@@ -1,6 +1,15 @@
 """The keys that every method has. Their help is Markdown, for docs/configs.md."""
 
-from pg_jax.config.keys import Key, boolean, choice, integer, number, ratio, text
+from pg_jax.config.keys import (
+    Key,
+    boolean,
+    choice,
+    integer,
+    number,
+    ratio,
+    shares_by_language,
+    text,
+)
 
 # Any of these may change when a run resumes.
 _TRAIN_KEYS = {
@@ -188,6 +197,12 @@ KEYS = {
         0.0,
         number(0, 1),
         "The default for `--min-confidence`. With 0, a generator takes its judge's.",
+        may_change=True,
+    ),
+    "decode.min_confidence_by_language": Key(
+        "",
+        shares_by_language,
+        "Takes the place of that key for some languages, as in `en=0.85,fr=0.9`.",
         may_change=True,
     ),
     "decode.min_later_confidence": Key(

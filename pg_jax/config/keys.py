@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
@@ -71,6 +72,12 @@ def choice(*names: str) -> Rule:
 
 def ratio(value: Any) -> str | None:
     return None if value == 0 or not number(1)(value) else "0 for no limit, or at least 1"
+
+
+def shares_by_language(value: Any) -> str | None:
+    item = r" *[a-z]{2,3}=(0|1|0?\.\d+|1\.0) *"
+    fits = isinstance(value, str) and re.fullmatch(rf"({item}(,{item})*)?", value)
+    return None if fits else "language codes with numbers from 0 to 1, as in en=0.85,fr=0.9"
 
 
 def text(value: Any) -> str | None:

@@ -145,10 +145,11 @@ class Checks:
             yield "loop"
         if self._verbatim and not self._translating and self._changes_a_name(output):
             yield "name"
-        if not self._judged and not self._translating:
+        if not self._translating and not self._judged:
             yield from self._changes_of_meaning(output)
-        elif self._judged and self._language == "en" and changes_a_bound(self._source, output):
-            yield "bound"  # The one word list that helps beside a judge.
+        elif not self._translating and self._language == "en":
+            # The one word list that helps beside a judge.
+            yield from ["bound"] * changes_a_bound(self._source, output)
         if "language" not in self._skip and foreign_language(output, self._language, self._keep):
             yield "language"
 

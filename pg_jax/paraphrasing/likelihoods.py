@@ -5,6 +5,7 @@ there it prefers a copy with one mistake. Its translating directions know better
 2017).
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
@@ -14,8 +15,7 @@ Ids = Sequence[int]
 # (sources, targets, direction) -> each log P(target | source), summed over the tokens
 Score = Callable[[Sequence[Ids], Sequence[Ids], tuple[str, str]], np.ndarray]
 
-OPTIONAL = ("forward", "backward", "fluency")  # Each takes a pass over the outputs.
-THROUGH_PIVOTS = ("meaning_gain", "fluency_gain", "fluency_shift")
+OPTIONAL = ("forward", "backward", "fluency", "fluency_gain")  # Each takes a pass over the outputs.
 
 
 def likelihoods(
@@ -35,7 +35,6 @@ def likelihoods(
     fluency        log P(output) - log P(input), each after an empty input
     meaning_gain   log P(translation | output) - log P(translation | input), a mean over pivots
     fluency_gain   log P(output | translation) - log P(input | translation), likewise
-    fluency_shift  the mean size of that difference
     """
     found = {"length": np.log([len(ids) + 1 for ids in inputs])}
     own, both = (language, language), [*outputs, *inputs]
@@ -45,14 +44,13 @@ def likelihoods(
         found["backward"] = score(outputs, inputs, own)
     if "fluency" in wanted:
         found["fluency"] = _gain(score([[]] * len(both), both, own))
-    meaning, fluency = [], []
+    gains = defaultdict(list)
     for pivot, translated in translations.items():
         twice = [*translated, *translated]
-        meaning.append(_gain(score(both, twice, (language, pivot))))
-        fluency.append(_gain(score(twice, both, (pivot, language))))
-    if translations:
-        means = (np.mean(gains, axis=0) for gains in (meaning, fluency, np.abs(fluency)))
-        found |= zip(THROUGH_PIVOTS, means, strict=True)
+        gains["meaning_gain"].append(_gain(score(both, twice, (language, pivot))))
+        if "fluency_gain" in wanted:
+            gains["fluency_gain"].append(_gain(score(twice, both, (pivot, language))))
+    found |= {name: np.mean(own, axis=0) for name, own in gains.items()}
     return [{name: float(x[i]) for name, x in found.items()} for i in range(len(inputs))]
 
 

@@ -103,18 +103,12 @@ class Options:
         elif not self.beams:
             filled |= {name: defaults[name] for name in _SAMPLING if getattr(self, name) is None}
         filled["beams_first"] = defaults.beams_first if self.beams is None and not sampled else 0
-        settled = dataclasses.replace(self, **filled)
-        if self.min_confidence is not None and not (defaults.judge and settled.is_judged):
+        if self.min_confidence is not None and (self.raw or not defaults.judge):
             raise ArgumentError(
                 "--min-confidence needs a judge, and none sees these outputs. The model needs a "
-                "decode.judge; --raw and --to outputs are never judged."
+                "decode.judge, and --raw outputs are never judged."
             )
-        return settled
-
-    @property
-    def is_judged(self) -> bool:
-        """Whether a judge would see the outputs, once defaults are filled in."""
-        return not self.raw and self.lang == self.to
+        return dataclasses.replace(self, **filled)
 
     def route(self) -> list[str]:
         """The languages from input to output, once defaults are filled in."""

@@ -28,7 +28,7 @@ from pg_jax.paraphrasing.options import FROM_THE_MODEL, Options
 from pg_jax.paraphrasing.passage import Passage
 from pg_jax.paraphrasing.results import Paraphrase, Result, refusal
 from pg_jax.paraphrasing.rewriter import Rewriter, reason_to_skip_prose
-from pg_jax.saved.model import open_model
+from pg_jax.saved.model import is_model, open_model
 from pg_jax.saved.quantized import quantized_weights
 from pg_jax.text import sentences
 from pg_jax.text.spans import Span
@@ -51,12 +51,14 @@ class Paraphraser:
         load_judge: Callable[[], Judge] | None = None,
         mesh: jax.sharding.Mesh | None = None,
         confidence: Mapping[str, Any] | None = None,
+        judge_is_tuned: bool = True,
     ):
-        """`mesh` is that of the weights, and matters only if it splits them."""
+        """`mesh` is that of the weights. Only a tuned judge sees translations."""
         self.languages = tokenizer.languages
         self.params = params
         self._defaults = config.decode
         self._load_judge = load_judge and functools.cache(load_judge)
+        self._judge_is_tuned = judge_is_tuned
         self.precision = quantization.precision_of_tree(params)
         on_a_cpu, limit = jax.default_backend() == "cpu", config.data.max_tokens
         split = mesh is not None and sharding.splits_weights(mesh)
@@ -97,9 +99,8 @@ class Paraphraser:
                 weights[name] = jax.device_put(array, sharding.state_shardings(array, mesh))
         params = traverse_util.unflatten_dict(weights, sep="/")
         load_judge = functools.partial(Judge, model.judge, own) if model.judge else None
-        return cls(
-            model.config, model.tokenizer, method, params, load_judge, mesh, model.confidence
-        )
+        judging = model.confidence, bool(model.judge) and is_model(model.judge)
+        return cls(model.config, model.tokenizer, method, params, load_judge, mesh, *judging)
 
     def paraphrase(
         self,
@@ -140,12 +141,17 @@ class Paraphraser:
 
     def _judge_for(self, options: Options) -> Judge | None:
         """It is loaded only for outputs that it may see."""
-        if not (self._load_judge and options.is_judged):
+        if options.raw or not self._load_judge:
             return None
-        if (judge := self._load_judge()).reads(str(options.lang)):
-            return judge
+        languages = sorted({str(options.lang), str(options.to)})
+        may_read = len(languages) == 1 or self._judge_is_tuned
+        if may_read and all(map(self._load_judge().reads, languages)):
+            return self._load_judge()
         if options.min_confidence is not None:
-            raise ArgumentError(f"--min-confidence needs a judge that reads {options.lang}.")
+            kind = "judge" if may_read else "tuned judge"
+            raise ArgumentError(
+                f"--min-confidence needs a {kind} that reads {' and '.join(languages)}."
+            )
         return None
 
     def _rewrite(

@@ -90,7 +90,8 @@ class Rewriter:
         waiting, prompts = sentences, dict[Any, Any]()
         inputs = [sentence.source for sentence in sentences]
         pivots = Pivots(self._drawer, params, options, inputs)
-        fit = self._fit.applied_to(judge, self._defaults.pivots)
+        is_translation = options.lang != options.to
+        fit = Fit() if is_translation else self._fit.applied_to(judge, self._defaults.pivots)
         tag = self._generator.wording_tag
         for attempt in _attempts(options, bool(judge), tag(options.difference or 0) != tag(0)):
             if attempt.beams and attempt.modest:
@@ -146,7 +147,7 @@ class Rewriter:
                 score = _FORWARD_WEIGHT * draw.score
                 if options.lang == options.to:  # Close wording is safer, and wins by default.
                     score += (1 - 3 * (options.difference or 0)) * checks.overlap(text, source)
-                if (judge or options.pivots) and options.lang == "en":
+                if (judge or options.pivots) and options.lang == options.to == "en":
                     score -= _AGAINST_TRIVIAL * is_trivial(source, text)
                 sentence.candidates.append(Candidate(text, draw.ids, score, draw.unsteered))
         sentence.candidates.sort(key=lambda candidate: candidate.score)
@@ -202,7 +203,7 @@ class Rewriter:
         `as_fitted` says that they were drawn as by default, so that the decoder gave `forward`.
         """
         pairs = [(s.source, c.text) for s in sentences for c in s.candidates]
-        wanted = fit.likelihoods.keys() - ["forward"] * as_fitted
+        wanted = set(fit.likelihoods or ["fluency_gain"]) - ({"forward"} if as_fitted else set())
         found = iter(self._likelihoods(params, pivots, pairs, options, wanted))
         for sentence in sentences:
             ranked = []

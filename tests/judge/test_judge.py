@@ -132,7 +132,7 @@ def test_a_run_names_its_judge_and_an_export_holds_a_local_one(
     assert is_judged(tmp_path / "offline")
     with pytest.raises(UserError, match="roberta is neither a folder nor"):
         is_judged(copy)
-    model = Paraphraser.load(copy)  # Translations and raw samples need no judge.
+    model = Paraphraser.load(copy)  # A plain judge sees no translations, nor any raw samples.
     assert model.paraphrase([TEXT], n=1, to="fr")[0] and model.paraphrase([TEXT], raw=True)[0]
     monkeypatch.chdir(folder.parent)
     train_run(strict, str(copy))  # Nor does training, once the judge has been checked.
@@ -180,6 +180,26 @@ def test_the_threshold_is_the_callers_or_else_the_models_or_else_the_judges(tiny
     assert confidences(model) == {None}
     with pytest.raises(UserError, match="a judge that reads en"):
         confidences(model, min_confidence=0.5)
+
+
+def test_a_language_can_have_its_own_threshold(tiny_run):
+    keys = {"decode.min_confidence": 0.6, "decode.min_confidence_by_language": "en=0.8, fr=0.1"}
+    model = judged_by(tiny_run, FakeJudge(lambda _: 0.7), keys)
+    assert not confidences(model) and confidences(model, min_confidence=0.6) == {0.7}
+    spanish = model.paraphrase([TEXT], n=1, to="es")[0][0]
+    assert confidences(model, spanish, lang="es") == {0.7}
+    with pytest.raises(UserError, match=r"as in en=0\.85"):
+        config.load("lm:tiny", {"decode.min_confidence_by_language": "en=85"})
+
+
+def test_a_translation_gets_the_judges_own_confidence_and_threshold(tiny_run):
+    judge, fit = FakeJudge(lambda _: 0.7), {"intercept": -9.0, "judge_sha256": "fake"}
+    model = judged_by(tiny_run, judge, {"decode.min_confidence": 0.9}, fit)
+    assert confidences(model, to="es") == {0.7}
+    judge.chance_of = lambda _: 0.4
+    assert not confidences(model, to="es")
+    judge.reads = lambda language: language == "en"
+    assert confidences(model, to="es") == {None}
 
 
 def test_a_models_own_weights_combine_the_judge_with_its_likelihoods(tiny_run):

@@ -48,7 +48,7 @@ def test_the_gains_are_those_of_the_models_own_translations(model, plain):
 
     pivots = {to: [*log_probs(TEXT, "en", to, beams=4)][-1] for to in ("de", "es")}
     ((output,),) = model.paraphrase([TEXT], n=1)
-    (found,) = model.likelihoods([(TEXT, output)], "en", ["backward"])
+    (found,) = model.likelihoods([(TEXT, output)], "en", ["backward", "fluency_gain"])
     there = [
         log_probs(output, "en", to)[p] - log_probs(TEXT, "en", to)[p] for to, p in pivots.items()
     ]
@@ -56,7 +56,6 @@ def test_the_gains_are_those_of_the_models_own_translations(model, plain):
     back = [log_probs(p, lang, "en") for lang, p in pivots.items()]
     gains = [own[output] - own[TEXT] for own in back]
     assert found["fluency_gain"] == pytest.approx(statistics.mean(gains), abs=1e-3)
-    assert found["fluency_shift"] == pytest.approx(statistics.mean(map(abs, gains)), abs=1e-3)
     assert found["backward"] == pytest.approx(log_probs(output, "en", "en")[TEXT], abs=1e-3)
 
 

@@ -59,9 +59,9 @@ def test_another_language_chooses_the_multilingual_model():
     assert ready.default("es", None) == ready.default(None, "fr") == "ready:multilingual"
 
 
-def test_with_no_model_it_translates_and_needs_no_download(tmp_path):
+def test_with_no_model_it_translates_and_raw_outputs_need_no_download(tmp_path):
     env = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path)}
-    flags = ["--lang=es", "--to=en", "--n=1", "Tengo dos perros."]
+    flags = ["--lang=es", "--to=en", "--n=1", "--raw", "Tengo dos perros."]
     command = [sys.executable, "-m", "pg_jax", "generate", *flags]
     done = subprocess.run(command, env=env, capture_output=True, text=True)
     assert done.stdout == "I have two dogs.\n", done.stderr
