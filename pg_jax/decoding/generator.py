@@ -17,8 +17,8 @@ from pg_jax.decoding.search import Outputs, Search
 from pg_jax.decoding.steering import Guide, Penalty
 from pg_jax.decoding.stepping import Prompts, Stepper, UnderWay
 from pg_jax.method import Method, Params
-from pg_jax.nn.precision import QUICK_TO_COMPILE
 from pg_jax.parallel import sharding
+from pg_jax.parallel.compilation_cache import QUICK_TO_COMPILE
 from pg_jax.text.tokenizers import Tokenizer
 
 Ids = Sequence[int]

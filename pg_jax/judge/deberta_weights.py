@@ -13,7 +13,7 @@ from pg_jax.decoding.batching import everywhere, spread
 from pg_jax.errors import UserError
 from pg_jax.judge import bert_weights, deberta
 from pg_jax.nn import lora, quantization
-from pg_jax.nn.precision import QUICK_TO_COMPILE
+from pg_jax.parallel.compilation_cache import QUICK_TO_COMPILE
 from pg_jax.pretrained import safetensors_files
 
 # Options that our blocks lack: the value that we need, and the value if the file gives none.

@@ -9,9 +9,6 @@ import jax.numpy as jnp
 
 from pg_jax.parallel import in_step
 
-# On a CPU, this pass makes three kernels of each sum. A layer compiles much sooner without it.
-QUICK_TO_COMPILE = {"xla_disable_hlo_passes": "tree_reduction_rewriter"}
-
 
 def use_bfloat16(precision: str, with_amx: bool = True) -> bool:
     """Resolves `config.train.precision`: "auto" means bfloat16 where that is faster."""

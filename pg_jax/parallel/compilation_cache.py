@@ -1,4 +1,4 @@
-"""Keeps compiled programs between runs, in the user's cache folder."""
+"""Saves compiling time, chiefly by keeping programs between runs in the user's cache folder."""
 
 import contextlib
 import os
@@ -8,6 +8,9 @@ import jax
 from jax.experimental.compilation_cache import compilation_cache
 
 from pg_jax.parallel import hosts
+
+# On a CPU, this pass makes three kernels of each sum. A layer compiles much sooner without it.
+QUICK_TO_COMPILE = {"xla_disable_hlo_passes": "tree_reduction_rewriter"}
 
 
 def cache_folder() -> str:

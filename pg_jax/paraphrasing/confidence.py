@@ -49,7 +49,7 @@ class Thresholds(NamedTuple):
         if "meaning" in options.skip_checks:
             return cls(0.0, 0.0)
         by_language = dict(x.split("=") for x in split_list(defaults.min_confidence_by_language))
-        own = float(by_language.get(options.lang, defaults.min_confidence))
+        own = float(by_language.get(str(options.lang), defaults.min_confidence))
         if options.lang != options.to:  # The model's thresholds were chosen for its paraphrases.
             own = 0.0
         usual = max(own, defaults.min_agreement)
