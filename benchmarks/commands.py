@@ -56,8 +56,9 @@ def timed(command: str, pairs: Sequence[Example]) -> str:
             process = subprocess.Popen(words, cwd=name, stdout=subprocess.DEVNULL, stderr=log)
             _, status, usage = os.wait4(process.pid, 0)
         # `check` exits with 1 if an output fails.
-        if os.waitstatus_to_exitcode(status) > command.startswith("check"):
-            sys.exit(f"{command} failed: {Path(name, 'log').read_text()}")
+        allowed, said = {0, int(command.startswith("check"))}, Path(name, "log").read_text()
+        if os.waitstatus_to_exitcode(status) not in allowed or "Traceback" in said:
+            sys.exit(f"{command} failed: {said}")
         return f"{time.perf_counter() - start:.1f} s, {usage.ru_maxrss / 2**20:.1f} GiB"
 
 

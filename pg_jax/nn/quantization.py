@@ -4,7 +4,8 @@ import contextlib
 import fnmatch
 import functools
 import math
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -20,6 +21,7 @@ PRECISIONS = ("auto", "float32", "bfloat16", "int8")
 LARGE = 20_000_000  # Weights. A smaller model stays in a processor's caches, and gains nothing.
 _WIDEST_ROTATION = 64
 _FEWEST_ROWS = 4  # XLA has no fast kernel for one row in these types.
+_ONE_AT_A_TIME = threading.RLock()  # NumPy has one limit on its threads for the whole process.
 
 
 class Quantized(NamedTuple):
@@ -70,9 +72,11 @@ def quantize_weights(weights_FxD: np.ndarray, precision: str) -> Any:
     return jax.tree.map(lambda *parts: np.concatenate(parts), *blocks)
 
 
-def on_one_thread() -> contextlib.AbstractContextManager[Any]:
+@contextlib.contextmanager
+def on_one_thread() -> Iterator[None]:
     """For merging and packing weights. NumPy's other threads would only spin between products."""
-    return threadpoolctl.threadpool_limits(1, "blas")
+    with _ONE_AT_A_TIME, threadpoolctl.threadpool_limits(1, "blas"):
+        yield
 
 
 def is_among(name: str, patterns: Sequence[str]) -> bool:

@@ -6,7 +6,6 @@ The weights are fitted to one model's labelled outputs, and are kept in its `mod
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from pg_jax.config import Config, split_list
 from pg_jax.judge.judge import Judge, chance
 from pg_jax.paraphrasing.options import Options
 
@@ -44,16 +43,10 @@ class Thresholds(NamedTuple):
     later: float
 
     @classmethod
-    def of(cls, judge: Judge, defaults: Config, options: Options) -> "Thresholds":
-        """`defaults` is the model's `config.decode`."""
+    def of(cls, judge: Judge, min_agreement: float, options: Options) -> "Thresholds":
         if "meaning" in options.skip_checks:
             return cls(0.0, 0.0)
-        by_language = dict(x.split("=") for x in split_list(defaults.min_confidence_by_language))
-        own = float(by_language.get(str(options.lang), defaults.min_confidence))
-        if options.lang != options.to:  # The model's thresholds were chosen for its paraphrases.
-            own = 0.0
-        usual = max(own, defaults.min_agreement)
-        if judge.is_tuned:
-            usual = own or judge.min_confidence
+        own, later = options.default_confidence
+        usual = (own or judge.min_confidence) if judge.is_tuned else max(own, min_agreement)
         first = usual if options.min_confidence is None else options.min_confidence
-        return cls(first, first if first < usual else max(first, defaults.min_later_confidence))
+        return cls(first, first if first < usual else max(first, later))

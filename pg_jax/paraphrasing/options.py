@@ -23,7 +23,7 @@ _RULES = {
     "batch_size": integer(1, 8192),
     "min_confidence": number(0, 1),
 }
-FROM_THE_MODEL = ("beams_first", "pivots", "default_difference")
+FROM_THE_MODEL = ("beams_first", "pivots", "default_difference", "default_confidence")
 _SAMPLING = ("temperature", "top_k", "top_p")
 
 
@@ -50,6 +50,7 @@ class Options:
     beams_first: int = 0
     pivots: Sequence[str] = ()
     default_difference: bool = False
+    default_confidence: tuple[float, float] = 0.0, 0.0  # For the first output, and for later ones.
 
     def __post_init__(self) -> None:
         for name, rule in _RULES.items():
@@ -91,6 +92,12 @@ class Options:
         if self.difference is None:
             filled["difference"] = 0.0 if self.raw or translating else defaults.difference
             filled["default_difference"] = True
+        if not translating:  # The model's thresholds were chosen for its paraphrases.
+            key = "config.decode.min_confidence_by_language"
+            items = (item.split("=") for item in split_list(defaults.min_confidence_by_language))
+            by_language = {languages.required(name, key): float(least) for name, least in items}
+            first = by_language.get(filled["lang"], defaults.min_confidence)
+            filled["default_confidence"] = first, defaults.min_later_confidence
         others = [language for language in known if language != filled["lang"]]
         if not translating and not self.raw:
             # English is on one side of most corpora, and so is the best known.

@@ -30,7 +30,7 @@ from pg_jax.paraphrasing.results import Paraphrase, Result, refusal
 from pg_jax.paraphrasing.rewriter import Rewriter, reason_to_skip_prose
 from pg_jax.saved.model import is_model, open_model
 from pg_jax.saved.quantized import quantized_weights
-from pg_jax.text import sentences
+from pg_jax.text import sentences, spans
 from pg_jax.text.spans import Span
 from pg_jax.text.tokenizers import Tokenizer
 
@@ -167,7 +167,7 @@ class Paraphraser:
         done = self._rewriter.rewrite(self.params, pieces, options, judge)
         for passage, plan in zip(texts, plans, strict=True):
             yield (
-                _join(passage, plan, done, options.n)
+                _join(passage, plan, done, options)
                 if isinstance(plan, list)
                 else refusal(passage.text, plan)
             )
@@ -215,7 +215,9 @@ def _sentence(passage: Passage, place: Span) -> Passage:
     return passage._replace(text=sentences.unquoted(passage.text[place.start : place.end]))
 
 
-def _join(passage: Passage, places: list[Span], done: Mapping[Passage, Result], n: int) -> Result:
+def _join(
+    passage: Passage, places: list[Span], done: Mapping[Passage, Result], options: Options
+) -> Result:
     """Output i takes each sentence's i-th paraphrase, or starts on that sentence's list again."""
     text, parts = passage.text, [done[_sentence(passage, place)] for place in places]
     if len(parts) == 1:
@@ -223,6 +225,12 @@ def _join(passage: Passage, places: list[Span], done: Mapping[Passage, Result], 
             p._replace(text=sentences.replace(text, places, [p.text])) for p in parts[0].paraphrases
         ]
         return parts[0]._replace(text=text, paraphrases=whole)
+    rejected = sum({part.text: part.rejected for part in parts}.values(), Counter[str]())
+    unchanged = [(number, part) for number, part in enumerate(parts, 1) if not part.paraphrases]
+    for number, part in unchanged if options.lang != options.to else ():
+        if spans.has_prose(part.text, options.keep):
+            return Result(text, [], f"sentence {number} has no translation: {part.note}", rejected)
+
     paraphrases = []
     for i in range(max(len(part.paraphrases) for part in parts)):
         chosen = [p.paraphrases[i % len(p.paraphrases)] if p.paraphrases else None for p in parts]
@@ -232,11 +240,9 @@ def _join(passage: Passage, places: list[Span], done: Mapping[Passage, Result], 
         confidence = math.prod(chances) if chances else None  # Every sentence must be right.
         paraphrases.append(Paraphrase(sentences.replace(text, places, texts), score, confidence))
 
-    unchanged = [(number, part) for number, part in enumerate(parts, 1) if not part.paraphrases]
     notes = [f"sentence {number} is unchanged: {part.note}" for number, part in unchanged[:3]]
     if len(unchanged) > 3:
         notes.append(f"so are {len(unchanged) - 3} more")
-    if 0 < len(paraphrases) < n:
+    if 0 < len(paraphrases) < options.n:
         notes.append("no sentence has more outputs that pass the checks")
-    rejected = sum({part.text: part.rejected for part in parts}.values(), Counter[str]())
     return Result(text, paraphrases, "; ".join(notes) or None, rejected)

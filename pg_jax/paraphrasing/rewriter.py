@@ -200,7 +200,8 @@ class Rewriter:
     ) -> None:
         """Adds them to each candidate's score. With pivots, only the best candidates stay.
 
-        `as_fitted` says that they were drawn as by default, so that the decoder gave `forward`.
+        With `as_fitted`, the decoder's own log-probability serves as `forward`. In a search for a
+        closer wording it is by another tag, but scoring again would double that search's time.
         """
         pairs = [(s.source, c.text) for s in sentences for c in s.candidates]
         wanted = set(fit.likelihoods or ["fluency_gain"]) - ({"forward"} if as_fitted else set())
@@ -223,7 +224,7 @@ class Rewriter:
         self, judge: Judge, fit: Fit, sentences: list[Sentence], options: Options
     ) -> None:
         """Judges each sentence's best candidates, and no more of them than it has room for."""
-        least = Thresholds.of(judge, self._defaults, options)
+        least = Thresholds.of(judge, self._defaults.min_agreement, options)
         while asked := [(s, c) for s in sentences for c in s.next_to_judge(fit, least, options.n)]:
             pairs = [(sentence.source.text, candidate.text) for sentence, candidate in asked]
             terms = fit.intercept + fit.judge * judge.log_odds(pairs, options.batch_size)
@@ -259,8 +260,8 @@ class Rewriter:
 
 def reason_to_skip_prose(text: str, options: Options, known: Sequence[str]) -> str | None:
     """Why the words of this text, apart from its protected spans, cannot be rewritten."""
-    prose, expected = spans.without(text, spans.find(text, options.keep)), str(options.lang)
-    if not any(character.isalpha() for character in prose):
+    expected = str(options.lang)
+    if not spans.has_prose(text, options.keep):
         return "it has no words to change"
     if "language" in options.skip_checks:
         return None

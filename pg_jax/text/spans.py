@@ -80,6 +80,11 @@ def without(text: str, spans: Sequence[Span]) -> str:
     return " ".join(text[start:end] for start, end in zip(starts, ends, strict=True))
 
 
+def has_prose(text: str, keep: Sequence[str]) -> bool:
+    """Whether it has a letter outside its protected spans."""
+    return any(map(str.isalpha, without(text, find(text, keep))))
+
+
 def _matches(text: str, keep: Sequence[str]) -> list[regex.Match[str]]:
     terms = _terms(tuple(keep)).finditer(text, overlapped=True) if keep else ()
     return [*_ANY_KIND.finditer(text), *terms]

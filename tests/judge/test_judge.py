@@ -183,23 +183,37 @@ def test_the_threshold_is_the_callers_or_else_the_models_or_else_the_judges(tiny
 
 
 def test_a_language_can_have_its_own_threshold(tiny_run):
-    keys = {"decode.min_confidence": 0.6, "decode.min_confidence_by_language": "en=0.8, fr=0.1"}
+    keys = {"decode.min_confidence": 0.6, "decode.min_confidence_by_language": "eng=0.8, fr=0.1"}
     model = judged_by(tiny_run, FakeJudge(lambda _: 0.7), keys)
     assert not confidences(model) and confidences(model, min_confidence=0.6) == {0.7}
     spanish = model.paraphrase([TEXT], n=1, to="es")[0][0]
     assert confidences(model, spanish, lang="es") == {0.7}
     with pytest.raises(UserError, match=r"as in en=0\.85"):
-        config.load("lm:tiny", {"decode.min_confidence_by_language": "en=85"})
+        methods.validate(config.load("lm:tiny", {"decode.min_confidence_by_language": "en=85"}))
+    with pytest.raises(UserError, match="min_confidence_by_language.*qq"):
+        confidences(judged_by(tiny_run, None, {"decode.min_confidence_by_language": "qq=0.5"}))
 
 
 def test_a_translation_gets_the_judges_own_confidence_and_threshold(tiny_run):
     judge, fit = FakeJudge(lambda _: 0.7), {"intercept": -9.0, "judge_sha256": "fake"}
-    model = judged_by(tiny_run, judge, {"decode.min_confidence": 0.9}, fit)
+    keys = {"decode.min_confidence": 0.9, "decode.min_later_confidence": 0.9}
+    model = judged_by(tiny_run, judge, keys, fit)
     assert confidences(model, to="es") == {0.7}
+    assert len(model.paraphrase([TEXT], n=2, to="es", beams=4)[0]) == 2
     judge.chance_of = lambda _: 0.4
     assert not confidences(model, to="es")
     judge.reads = lambda language: language == "en"
     assert confidences(model, to="es") == {None}
+
+
+def test_a_paragraph_is_translated_whole_or_not_at_all(tiny_run):
+    judge, other = FakeJudge(lambda _: 0.9), "The kid wants a car."
+    model = judged_by(tiny_run, judge)
+    (passing,) = model.paraphrase([TEXT], to="es", beams=4)
+    assert model.paraphrase([f"{TEXT} {other}"], to="es", beams=4)[0]
+    judge.chance_of = lambda output: 0.9 if output in passing else 0.1
+    (result,) = model.generate([f"{TEXT} {other}"], to="es", beams=4)
+    assert not result.paraphrases and result.note.startswith("sentence 2 has no translation")
 
 
 def test_a_models_own_weights_combine_the_judge_with_its_likelihoods(tiny_run):

@@ -52,7 +52,7 @@ def test_tags_replace_the_default_penalty_and_give_a_second_closer_try(
     judge, asked = FakeJudge(lambda _: 0.1), []
 
     def draw(self, params, sources, seeds, guides, how, already_read):
-        asked.extend((how.difference, how.alpha) for _ in sources)
+        asked.extend((how.difference, how.penalty.alpha if how.penalty else 0) for _ in sources)
         (ids,) = lm.tokenizer.encode(["a big car" if how.difference else "a huge auto"])
         return [[Draw(ids, -1.0, True)] for _ in sources]
 

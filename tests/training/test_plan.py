@@ -122,7 +122,7 @@ def test_on_eight_h100s_a_token_takes_no_collective_and_sorts_no_vocabulary(scri
     ways = [(4, 0, None), (0, 20, None), (0, 0, 0.9)]  # Beams, top-k and top-p.
     lines = run(sys.executable, "-m", "tests.decoding.for_h100", json.dumps(ways), cwd=ROOT)
     found = list(map(json.loads, lines.splitlines()))
-    assert [(own["programs"], own["collectives"]) for own in found] == [(5, [])] * 3
+    assert [(own["programs"], own["collectives"]) for own in found] == [(4, [])] * 3
     # Only what a top-k kernel has found is sorted.
     assert [own["top_k_kernels"] for own in found] == [1, 2, 0]
     assert all(own["widest_sort"] <= 16 for own in found)
