@@ -190,7 +190,7 @@ def test_a_language_can_have_its_own_threshold(tiny_run):
     assert confidences(model, spanish, lang="es") == {0.7}
     with pytest.raises(UserError, match=r"as in en=0\.85"):
         methods.validate(config.load("lm:tiny", {"decode.min_confidence_by_language": "en=85"}))
-    with pytest.raises(UserError, match="min_confidence_by_language.*qq"):
+    with pytest.raises(UserError, match=r"min_confidence_by_language.*qq"):
         confidences(judged_by(tiny_run, None, {"decode.min_confidence_by_language": "qq=0.5"}))
 
 
