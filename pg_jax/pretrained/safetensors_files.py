@@ -28,6 +28,8 @@ def write(file: os.PathLike[str], arrays: dict[str, np.ndarray], **metadata: str
     """`file` is local. It gets the usual permissions, where the library would make it private."""
     (path := Path(file)).touch()
     mode = path.stat().st_mode
+    # The library writes an array's memory as it lies, even if the array is a transposed view.
+    arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     try:
         safetensors.numpy.save_file(arrays, path, metadata or None)
     except safetensors.SafetensorError as error:

@@ -5,6 +5,7 @@ import pytest
 from pg_jax import UserError, check
 from pg_jax.data import readers
 from pg_jax.judge.checks import Checks, overlap, skipped
+from pg_jax.judge.dates import changes_a_date
 
 REFUND = "Refund $418.50 by 3 May."
 POLICY = "Policy 77-AB-1042 covers calls to +44 20 7946 0000."
@@ -205,3 +206,8 @@ def test_the_shipped_sample_passes_its_own_checks():
     pairs = [example[:2] for example in readers.read("sample:paraphrases")]
     assert len(set(pairs)) >= 600
     assert [pair for pair in pairs if fault(*pair)] == []
+
+
+def test_a_month_that_is_typed_against_its_day_is_still_a_date():
+    assert changes_a_date("i paid on 5feb", "I paid on 5 March.")
+    assert not changes_a_date("i paid on 5feb", "I paid on 5 February.")

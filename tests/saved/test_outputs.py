@@ -5,10 +5,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from etils import epath
 
 from pg_jax import UserError, cli
+from pg_jax.pretrained import safetensors_files
 from pg_jax.saved import outputs
 from tests.helpers import ROOT
 
@@ -68,3 +70,11 @@ def test_a_new_split_replaces_all_of_the_old_but_never_its_input(folder, capsys)
     assert sorted(os.listdir("parts")) == ["train.tsv", "validation.tsv"]
     assert cli.main([*split, "parts/train.tsv", "--overwrite"]) == 2
     assert "would overwrite the input" in capsys.readouterr().err
+
+
+def test_weights_are_as_readable_as_other_files_and_keep_their_order(tmp_path):
+    (tmp_path / "other").touch()
+    transposed = np.arange(6, dtype=np.float32).reshape(2, 3).T
+    safetensors_files.write(file := tmp_path / "weights", {"a": transposed})
+    assert file.stat().st_mode == (tmp_path / "other").stat().st_mode
+    assert safetensors_files.read(str(file), "a").tolist() == [[0, 3], [1, 4], [2, 5]]
