@@ -2,7 +2,7 @@
 
     python benchmarks/commands.py quora.tsv tatoeba.en-es.tsv [--only=check]
 
-Each time includes the start of Python. Run it twice, as the first run also compiles.
+Each time includes the start of Python. A first run also compiles what the cache lacks.
 """
 
 import argparse
