@@ -145,11 +145,11 @@ class Checks:
             yield "loop"
         if self._verbatim and not self._translating and self._changes_a_name(output):
             yield "name"
-        if not self._translating and not self._judged:
+        in_english = self._language == "en" and not self._translating
+        if not self._judged and not self._translating:
             yield from self._changes_of_meaning(output)
-        elif not self._translating and self._language == "en":
-            # The one word list that helps beside a judge.
-            yield from ["bound"] * changes_a_bound(self._source, output)
+        elif in_english and changes_a_bound(self._source, output):
+            yield "bound"  # The one word list that helps beside a judge.
         if "language" not in self._skip and foreign_language(output, self._language, self._keep):
             yield "language"
 
