@@ -1,16 +1,18 @@
 """Runs pg-jax's commands into one folder. Each resumes by itself, and so a whole study does."""
 
 import argparse
+import contextlib
 import dataclasses
+import io
 import json
 import shlex
 import shutil
-import signal
-import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from pg_jax import cli
 
 Report = dict[str, Any]  # The JSON of `pg-jax score`.
 
@@ -49,8 +51,6 @@ class Study:
             parser.error(f"{flags.data} lacks {', '.join(missing)}.")
         if not 0 < flags.scale < 10_000:
             parser.error("--scale must be above 0 and below 10,000.")
-        # As an exception, it also ends the command that is running, so none writes on alone.
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
         whole = cls(flags.data.resolve(), flags.folder.resolve(), flags.scale)
         folders = {seed: whole.folder / (f"seed-{seed}" if seed else "") for seed in flags.seeds}
         for seed, folder in folders.items():
@@ -79,16 +79,17 @@ class Study:
         return max(round(count * self.scale), 1)
 
     def pg_jax(self, *flags: object) -> str:
-        """A command that fails has said why, so the study only passes its status on."""
+        """A command that fails has said why, so the study only passes its status on.
+
+        It runs in this process, as only one can hold an accelerator.
+        """
         words = list(map(str, flags))
         print("$ pg-jax", shlex.join(words), file=sys.stderr)
-        command = [sys.executable, "-m", "pg_jax", *words]
-        done = subprocess.run(command, cwd=self.folder, stdout=subprocess.PIPE, encoding="utf-8")
-        if done.returncode < 0:
-            sys.exit(f"Signal {-done.returncode} ended that command. Run again to resume.")
-        if done.returncode:
-            sys.exit(done.returncode)
-        return done.stdout
+        output = io.TextIOWrapper(content := io.BytesIO(), encoding="utf-8")
+        with contextlib.chdir(self.folder), contextlib.redirect_stdout(output):
+            if status := cli.main(words):
+                sys.exit(status)
+        return content.getvalue().decode()
 
     def split(self, files: Sequence[str], *flags: str) -> Path:
         """Splits them once, and gives the folder of the parts."""

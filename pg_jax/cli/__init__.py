@@ -102,11 +102,13 @@ def _hide_orbax_tracebacks() -> None:
     Each of those then fails too, whenever the garbage collector closes it.
     """
 
+    report = sys.__unraisablehook__  # At exit, `sys` may be gone before the last object is.
+
     def unraisable(event: "sys.UnraisableHookArgs") -> None:
         error = event.exc_value
         abandoned_read = error and isinstance(error.__cause__, GeneratorExit)
         if not abandoned_read and str(error) != "Event loop is closed":
-            sys.__unraisablehook__(event)
+            report(event)
 
     sys.unraisablehook = unraisable
     for library in ("absl", "asyncio"):
