@@ -27,38 +27,30 @@ class Loaded(NamedTuple):
     module: Bert
     params: Any
     tokenizer: Any
-
-    @property
-    def limit(self) -> int:
-        return self.module.positions - self.module.first_position
+    limit: int  # The most tokens that it reads.
 
 
-def load(name: str, role: str, classifies: bool = False, precision: str = "float32") -> Loaded:
+def load(name: str, classes: int = 0, precision: str = "float32") -> Loaded:
     """`name` is a hub name or a folder. Only RoBERTa's head for classifying is known."""
-    with reading(name, role):
-        theirs = json.loads(hub.find(name, "config.json").read_bytes())
-        kinds = ["roberta"] if classifies else list(_FIRST_POSITION)
-        if (kind := theirs["model_type"]) not in kinds or theirs["hidden_act"] != "gelu":
-            raise UserError(
-                f"{name} has the architecture {kind!r}; {role} must be {' or '.join(kinds)}, "
-                "with GELU."
-            )
-        module = Bert(
-            theirs["vocab_size"],
-            theirs["max_position_embeddings"],
-            _FIRST_POSITION[kind],
-            theirs.get("type_vocab_size", 1),
-            theirs["num_hidden_layers"],
-            theirs["hidden_size"],
-            theirs["num_attention_heads"],
-            theirs["intermediate_size"],
-            theirs["layer_norm_eps"],
-            len(theirs["id2label"]) if classifies else 0,
-        )
-        tokenizer, one = read_tokenizer(name), np.ones(1, np.int32)
-        with storage.local_copy(hub.find(name, "model.safetensors")) as local:
-            params = read_params(local, shapes(module, one[None], one), precision=precision)
-        return Loaded(module, params, tokenizer)
+    theirs = read_config(name, list(_FIRST_POSITION))
+    if (activation := theirs["hidden_act"]) != "gelu":
+        raise UserError(f"{name} has the activation {activation!r}, but must have GELU.")
+    module = Bert(
+        theirs["vocab_size"],
+        theirs["max_position_embeddings"],
+        _FIRST_POSITION[theirs["model_type"]],
+        theirs.get("type_vocab_size", 1),
+        theirs["num_hidden_layers"],
+        theirs["hidden_size"],
+        theirs["num_attention_heads"],
+        theirs["intermediate_size"],
+        theirs["layer_norm_eps"],
+        classes,
+    )
+    tokenizer, one = read_tokenizer(name), np.ones(1, np.int32)
+    with storage.local_copy(hub.find(name, hub.WEIGHTS)) as local:
+        params = read_params(local, shapes(module, one[None], one), precision=precision)
+    return Loaded(module, params, tokenizer, module.positions - module.first_position)
 
 
 @contextlib.contextmanager
@@ -71,6 +63,13 @@ def reading(name: str, role: str) -> Iterator[None]:
     except Exception as error:  # The tokenizer's library raises the bare Exception.
         reason = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise UserError(f"{name} cannot be read as {role}: {reason}.") from error
+
+
+def read_config(name: str, kinds: list[str]) -> dict[str, Any]:
+    theirs = json.loads(hub.find(name, "config.json").read_bytes())
+    if (kind := theirs["model_type"]) not in kinds:
+        raise UserError(f"{name} has the architecture {kind!r}, but must be {' or '.join(kinds)}.")
+    return theirs
 
 
 def read_tokenizer(name: str) -> Any:

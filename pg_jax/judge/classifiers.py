@@ -1,6 +1,5 @@
 """Loads an entailment model, a RoBERTa or a DeBERTa, behind one interface."""
 
-import json
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -9,7 +8,6 @@ import numpy as np
 
 from pg_jax import storage
 from pg_jax.decoding.batching import everywhere, spread
-from pg_jax.errors import UserError
 from pg_jax.judge import bert_weights, deberta, deberta_weights
 from pg_jax.pretrained import hub
 
@@ -39,9 +37,10 @@ class Classifier(NamedTuple):
 def load(name: str, precision: str, adapter: Mapping[str, np.ndarray]) -> Classifier:
     """`name` is a hub name or a folder. Only a DeBERTa can have an adapter."""
     with bert_weights.reading(name, _ROLE):
-        theirs, entailment = _settings(name, ("roberta", "deberta-v2"))
+        theirs = bert_weights.read_config(name, ["roberta", "deberta-v2"])
+        entailment = _entailment(theirs)
         if theirs["model_type"] == "roberta":
-            model = bert_weights.load(name, _ROLE, classifies=True, precision=precision)
+            model = bert_weights.load(name, len(theirs["id2label"]), precision)
             weights, apply = {"params": everywhere(model.params)}, jax.jit(model.module.apply)
             start, end = theirs["bos_token_id"], theirs["eos_token_id"]
             return Classifier(
@@ -62,8 +61,8 @@ def load(name: str, precision: str, adapter: Mapping[str, np.ndarray]) -> Classi
 def tunable(name: str) -> tuple[deberta.Sizes, int]:
     """A base's sizes, and the place of its label for entailment."""
     with bert_weights.reading(name, _ROLE):
-        theirs, entailment = _settings(name, ("deberta-v2",))
-        return deberta_weights.sizes_of(name, theirs), entailment
+        theirs = bert_weights.read_config(name, ["deberta-v2"])
+        return deberta_weights.sizes_of(name, theirs), _entailment(theirs)
 
 
 def log_odds(logits_BxC: Any, label: int) -> Any:
@@ -73,8 +72,5 @@ def log_odds(logits_BxC: Any, label: int) -> Any:
     return logits_BxC[:, label] - numpy.logaddexp.reduce(others_BxC, axis=1)
 
 
-def _settings(name: str, kinds: tuple[str, ...]) -> tuple[dict[str, Any], int]:
-    theirs = json.loads(hub.find(name, "config.json").read_bytes())
-    if (kind := theirs["model_type"]) not in kinds:
-        raise UserError(f"{name} has the architecture {kind!r}, but must be {' or '.join(kinds)}.")
-    return theirs, {label.lower(): int(i) for i, label in theirs["id2label"].items()}["entailment"]
+def _entailment(theirs: dict[str, Any]) -> int:
+    return {label.lower(): int(i) for i, label in theirs["id2label"].items()}["entailment"]

@@ -22,7 +22,7 @@ def load(name: str) -> tuple[bert_weights.Loaded, int, bool]:
                 raise UserError(f"{name} has a {step} layer; {_ROLE} must end in mean pooling.")
             if step == "Pooling":
                 _require_the_mean(name, _settings(name, f"{module['path']}/config.json"))
-        model, own = bert_weights.load(name, _ROLE), _settings(name, "sentence_bert_config.json")
+        model, own = bert_weights.load(name), _settings(name, "sentence_bert_config.json")
         limit = own.get("max_seq_length")
         limit = limit or _settings(name, "tokenizer_config.json").get("model_max_length")
         return model, min(limit or model.limit, model.limit), bool(own.get("do_lower_case"))
