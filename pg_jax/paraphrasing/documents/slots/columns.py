@@ -20,7 +20,6 @@ _USUAL_SLOTS = regex.compile(
 )
 _USUAL_VALUES = ("entities", "entity", "ents", "slots")
 _USUAL_TOKENS = ("tokens", "words")
-_MAX_DEPTH = 20  # An object that lies deeper is one cell.
 _FORMS = 'character offsets such as [[19, 24, "city"]], tags such as B-city, or marked text'
 
 
@@ -207,12 +206,12 @@ def _tokens(row: Row, name: str) -> list[str]:
     return tags.as_strings(row.get(name))[0]
 
 
-def _cells(row: Row, prefix: str = "", depth: int = 0) -> Row:
+def _cells(row: Row, prefix: str = "") -> Row:
     """The row with each object's keys as columns of their own."""
     cells: Row = {}
     for key, cell in row.items():
-        if isinstance(cell, dict) and depth < _MAX_DEPTH:
-            cells |= _cells(cell, f"{prefix}{key}.", depth + 1)
+        if isinstance(cell, dict):
+            cells |= _cells(cell, f"{prefix}{key}.")
         else:
             cells[prefix + key] = cell
     return cells
