@@ -1,11 +1,11 @@
 """Chooses what to train and validate on, from digests alone."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import numpy as np
 
-from pg_jax.data.examples import digest
+from pg_jax.data.examples import Example, digest
 from pg_jax.data.filters import FAULTS
 from pg_jax.data.ordering import scramble
 from pg_jax.data.preparing.corpus import Corpus
@@ -52,35 +52,24 @@ def among(values: np.ndarray, ordered: np.ndarray) -> np.ndarray:
     return ordered[np.minimum(np.searchsorted(ordered, values), len(ordered) - 1)] == values
 
 
-def choose_validation(corpus: Corpus, count: int) -> tuple[Rows, np.ndarray]:
+def choose_validation(corpus: Corpus, count: int) -> list[Example]:
     """About `count` examples: all those of the sentences, or images, with the lowest digests.
 
     The choice ignores the seed and the order of rows, so runs on one corpus share their split.
-    Also returns the images.
     """
     count = min(count, int(corpus.keep.sum() * MAX_HELD_OUT_SHARE))
     if not count:
-        return Rows(np.zeros((0, 2), np.int64), np.zeros(0, np.uint16)), np.zeros(0, np.uint64)
-    lowest, found = np.zeros(0, np.uint64), []
-    for _, folded_Nx2, image_N in corpus.kept("folded", "image"):
-        lowest = np.sort(np.concatenate([lowest, _ranks(folded_Nx2, image_N)]))[:count]
+        return []
+    last, examples = _nth_lowest_rank(corpus, count), []
     for rows, kind_N, folded_Nx2, image_N in corpus.kept("kind", "folded", "image"):
-        chosen = _ranks(folded_Nx2, image_N) <= lowest[-1]
-        found.append((rows[chosen], kind_N[chosen], image_N[chosen]))
-    rows, kind_N, image_N = map(np.concatenate, zip(*found, strict=True))
-    return Rows(2 * rows[:, None] + [0, 1], kind_N), image_N
+        chosen = _ranks(folded_Nx2, image_N) <= last
+        examples += corpus.examples(Rows(2 * rows[chosen, None] + [0, 1], kind_N[chosen]))
+    return examples
 
 
-def drop_held_out(corpus: Corpus, held_out: Iterable[Corpus], images: np.ndarray) -> None:
+def drop_held_out(corpus: Corpus, held_out: Sequence[Corpus]) -> None:
     """Drops whatever shares a sentence or an image with the held-out examples."""
-    sentence_keys, image_keys = [np.zeros(0, np.uint64)], [images]
-    for part in held_out:
-        for _, folded_Nx2, image_N in part.kept("folded", "image"):
-            sentence_keys.append(folded_Nx2.ravel())
-            image_keys.append(image_N)
-    sentences, images = (
-        np.setdiff1d(np.concatenate(keys), np.uint64(0)) for keys in (sentence_keys, image_keys)
-    )
+    sentences, images = _digests(held_out, "folded"), _digests(held_out, "image")
 
     def leaks(folded_Nx2: np.ndarray, image_N: np.ndarray) -> np.ndarray:
         return among(folded_Nx2, sentences).any(axis=1) | among(image_N, images)
@@ -91,8 +80,7 @@ def drop_held_out(corpus: Corpus, held_out: Iterable[Corpus], images: np.ndarray
 def limit_validation(corpus: Corpus, holdout: int) -> None:
     """Of too many examples, keeps those of the sentences, or images, with the lowest digests."""
     if corpus.keep.sum() > (limit := max(holdout, MAX_VALIDATION_PAIRS)):
-        ranks = np.concatenate([_ranks(*columns) for _, *columns in corpus.kept("folded", "image")])
-        last = np.partition(ranks, limit - 1)[limit - 1]
+        last = _nth_lowest_rank(corpus, limit)
         reason = f"beyond {limit:,}; a higher config.data.holdout keeps more"
         corpus.drop(reason, lambda *columns: _ranks(*columns) > last, "folded", "image")
 
@@ -101,6 +89,19 @@ def drop_other_languages(corpus: Corpus, languages: set[str]) -> None:
     wanted = np.array([languages.issuperset(kind.direction) for kind in corpus.kinds], bool)
     corpus.drop("in other languages", lambda kind_N: ~wanted[kind_N], "kind")
     corpus.joined = Rows(*(column[wanted[corpus.joined.kind_N]] for column in corpus.joined))
+
+
+def _digests(corpora: Sequence[Corpus], column: str) -> np.ndarray:
+    """Sorted, and without the 0 that stands for no source or no image."""
+    found = [digests.ravel() for corpus in corpora for _, digests in corpus.kept(column)]
+    return np.setdiff1d(np.concatenate([np.zeros(0, np.uint64), *found]), np.uint64(0))
+
+
+def _nth_lowest_rank(corpus: Corpus, n: int) -> np.uint64:
+    lowest = np.zeros(0, np.uint64)
+    for _, folded_Nx2, image_N in corpus.kept("folded", "image"):
+        lowest = np.sort(np.concatenate([lowest, _ranks(folded_Nx2, image_N)]))[:n]
+    return lowest[-1]
 
 
 def _ranks(folded_Nx2: np.ndarray, image_N: np.ndarray) -> np.ndarray:

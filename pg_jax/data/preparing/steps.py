@@ -4,7 +4,7 @@ import functools
 import logging
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from operator import attrgetter
 
 import numpy as np
@@ -113,16 +113,16 @@ def _select(data: Config, classes: Sequence[str], scratch: epath.Path) -> dict[s
 
     # Holding out comes first: runs on some of the languages then share one split, and no
     # held-out sentence links two others in a join.
-    rows, images = selection.choose_validation(pairs, 0 if data.validation else data.holdout)
-    chosen: Iterable[Example] = given_validation if data.validation else pairs.examples(rows)
+    chosen = (
+        given_validation if data.validation else selection.choose_validation(pairs, data.holdout)
+    )
     validation = Corpus(scratch / "validation", chosen, filters, "validation pairs")
-    rows, _ = selection.choose_validation(text, data.holdout)
-    chosen = text.examples(rows)
+    chosen = selection.choose_validation(text, data.holdout)
     text_validation = Corpus(
         scratch / "monolingual_validation", chosen, filters, "validation sentences"
     )
     for corpus in (pairs, text):
-        selection.drop_held_out(corpus, [validation, text_validation], images)
+        selection.drop_held_out(corpus, [validation, text_validation])
     selection.limit_validation(validation, data.holdout)
     for corpus in (pairs, validation) if pivot else ():
         join_on(pivot, corpus)
