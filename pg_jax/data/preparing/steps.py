@@ -93,8 +93,6 @@ def _select(data: Config, classes: Sequence[str], scratch: epath.Path) -> dict[s
     reading, filters = Reading.of(data), Filters(data.max_length_ratio, data.same_numbers)
     wanted = [languages.required(s, "config.data.languages") for s in split_list(data.languages)]
     pivot = data.pivot and languages.required(data.pivot, "config.data.pivot")
-    if not data.train:
-        raise UserError("This config needs data: give --config.data.train=FILES.")
     read = functools.partial(readers.read, reading=reading, strict=True, classes=classes)
     given_pairs, given_validation = read(data.train), read(data.validation)
     given_text = read(data.monolingual, content="text")
