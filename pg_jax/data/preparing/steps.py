@@ -5,7 +5,6 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from operator import attrgetter
 
 import numpy as np
 from etils import epath
@@ -82,9 +81,8 @@ def _make(
             log.warning(
                 "There are no validation pairs, so TensorBoard's samples are of training data."
             )
-    columns = [name for name in Example._fields if name not in ("image_id", "others")]
     held_out = (e for rows in validation.blocks() for e in validation.examples(rows))
-    lines = (write_row(row, "\t") for row in (columns, *map(attrgetter(*columns), held_out)))
+    lines = (write_row(row[:5], "\t") for row in (Example._fields, *held_out))  # Up to the label.
     storage.write_whole(into.folder / "validation.tsv", "".join(lines).encode())
     return left_out
 
