@@ -60,7 +60,7 @@ def choose_validation(corpus: Corpus, count: int) -> list[Example]:
     count = min(count, int(corpus.keep.sum() * MAX_HELD_OUT_SHARE))
     if not count:
         return []
-    last, examples = _nth_lowest_rank(corpus, count), []
+    last, examples = _nth_lowest_rank(corpus, count), list[Example]()
     for rows, kind_N, folded_Nx2, image_N in corpus.kept("kind", "folded", "image"):
         chosen = _ranks(folded_Nx2, image_N) <= last
         examples += corpus.examples(Rows(2 * rows[chosen, None] + [0, 1], kind_N[chosen]))

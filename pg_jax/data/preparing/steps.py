@@ -4,7 +4,7 @@ import functools
 import logging
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 from etils import epath
@@ -109,9 +109,9 @@ def _select(data: Config, classes: Sequence[str], scratch: epath.Path) -> dict[s
 
     # Holding out comes first: runs on some of the languages then share one split, and no
     # held-out sentence links two others in a join.
-    chosen = (
-        given_validation if data.validation else selection.choose_validation(pairs, data.holdout)
-    )
+    chosen: Iterable[Example] = given_validation
+    if not data.validation:
+        chosen = selection.choose_validation(pairs, data.holdout)
     validation = Corpus(scratch / "validation", chosen, filters, "validation pairs")
     chosen = selection.choose_validation(text, data.holdout)
     text_validation = Corpus(
