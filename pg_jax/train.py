@@ -9,7 +9,6 @@ import jax
 
 from pg_jax import methods, storage
 from pg_jax.config import Config, Request, as_json
-from pg_jax.data import pipeline
 from pg_jax.errors import UserError
 from pg_jax.evaluation.during_training import Validation
 from pg_jax.parallel import hosts, sharding
@@ -91,7 +90,7 @@ def _run(config: Config, workdir: Workdir, mesh: jax.sharding.Mesh, path: str) -
     with tensorboard.writing(workdir.events, step, config) as writer:
         evaluate_and_sample = functools.partial(validation.evaluate_and_sample, writer)
         loop = Loop(config.train, seed, method, feeds, workdir.checkpoints, writer)
-        state = loop.run(state, evaluate_and_sample, pipeline.prefetch, workdir.events)
+        state = loop.run(state, evaluate_and_sample, workdir.events)
     if jax.process_count() == 1:
         description.remember_digest(workdir, state)
     log.info(f"Done. The model is in {path}.")

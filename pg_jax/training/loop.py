@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import jax
@@ -12,9 +12,10 @@ import numpy as np
 from etils import epath
 
 from pg_jax.config import Config
+from pg_jax.data import pipeline
 from pg_jax.data.feeding import Feed
 from pg_jax.errors import DivergedError, StoppedError
-from pg_jax.method import Batch, Method, Metrics, Stage, State
+from pg_jax.method import Method, Metrics, Stage, State
 from pg_jax.nn import stacking
 from pg_jax.parallel import hosts, sharding
 from pg_jax.saved.checkpoints import Checkpoints
@@ -25,11 +26,6 @@ if TYPE_CHECKING:  # It imports TensorFlow.
     from clu.metric_writers import MetricWriter
 
 log = logging.getLogger(__name__)
-
-
-def in_order(batch_at: Callable[[int], Batch], start: int, stop: int) -> Iterator[Batch]:
-    return map(batch_at, range(start, stop))
-
 
 # It gets the stage, the step, the state and the validation metrics.
 AfterEvaluation = Callable[[Stage, int, State, dict[str, float]], None]
@@ -44,16 +40,10 @@ class Loop:
     checkpoint_folder: epath.Path
     writer: "MetricWriter"
 
-    def run(
-        self,
-        state: State,
-        after_evaluation: AfterEvaluation = lambda *_: None,
-        read_batches: Callable[[Callable[[int], Batch], int, int], Iterator[Batch]] = in_order,
-        profile_folder: epath.Path | None = None,
-    ) -> State:
+    def run(self, state: State, after_evaluation: AfterEvaluation, profiles: epath.Path) -> State:
         """Every step keeps the state placed as it is given. The given arrays are used up."""
-        self._after_evaluation, self._read_batches = after_evaluation, read_batches
-        self._profile_folder, self._mesh = profile_folder, sharding.make_mesh(self.train)
+        self._after_evaluation, self._profile_folder = after_evaluation, profiles
+        self._mesh = sharding.make_mesh(self.train)
         state = self._stacked(state)
         self._shardings = jax.tree.map(lambda array: array.sharding, state)
         step = self._saved_step = int(state.step)
@@ -88,7 +78,7 @@ class Loop:
         periods = self.train.log_every, self.train.eval_every, self.train.checkpoint_every
         unread: list[tuple[int, steps.Report]] = []
         self._monitor.restart_clock()
-        batches = self._read_batches(feed.training, done - start, stage.steps)
+        batches = pipeline.prefetch(feed.training, done - start, stage.steps)
         for step, rows in enumerate(self._monitor.timed(batches), done + 1):
             self._start_or_end_profile(step, state)
             batch = sharding.from_host_slices(rows, self._mesh)
@@ -118,7 +108,7 @@ class Loop:
         if first and step in (first, first + profiling.STEPS) and hosts.is_first_host():
             jax.block_until_ready(state)
             self._profile.close()
-            if step == first and self._profile_folder:
+            if step == first:
                 self._profile.enter_context(profiling.traced(self._profile_folder))
 
     def _read_report(self, step: int, report: steps.Report) -> bool:

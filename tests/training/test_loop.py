@@ -13,6 +13,7 @@ import pytest
 from clu.metrics import LastValue
 from etils import epath
 
+from pg_jax.data import pipeline
 from pg_jax.data.feeding import Feed
 from pg_jax.errors import DivergedError, StoppedError, UserError
 from pg_jax.method import Method, Stage, State, average
@@ -24,6 +25,11 @@ from pg_jax.training.monitor import peak_tflops
 from tests.helpers import tiny_config
 
 OPTIMIZERS = {"first": optax.adam(0.1), "second": optax.sgd(0.1, momentum=0.9)}
+
+
+@pytest.fixture(autouse=True)
+def no_reading_ahead(monkeypatch):
+    monkeypatch.setattr(pipeline, "prefetch", lambda batch_at, *steps: map(batch_at, range(*steps)))
 
 
 class Recorder:
@@ -80,7 +86,7 @@ def run(folder, bad_batch=None, spoil_state_at=-1, stop_at=None, reading=lambda 
     state = first_state.restore(folder, method, shardings, seed=0)
     state = state or first_state.fresh(method, shardings, seed=0)
     loop = Loop(config.train, 0, method, [feed, feed], folder, writer)
-    return loop.run(state, after_evaluation, profile_folder=folder.parent), writer.scalars
+    return loop.run(state, after_evaluation, folder.parent), writer.scalars
 
 
 def test_stages_run_in_order_each_with_its_own_batches_and_new_keys(tmp_path):
