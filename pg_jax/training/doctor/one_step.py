@@ -1,6 +1,5 @@
 """Takes one real train step of a tiny language model, on all devices."""
 
-import logging
 import tempfile
 
 import jax
@@ -8,6 +7,7 @@ import numpy as np
 from etils import epath
 
 from pg_jax import config, methods
+from pg_jax.data import readers
 from pg_jax.data.preparing import steps as preparing
 from pg_jax.data.preparing.prepared import Prepared, Recipe
 from pg_jax.nn import stacking
@@ -23,7 +23,10 @@ def is_finite() -> str:
     settings = config.load("lm:tiny", sizes | {"train.sharding": "fully_sharded"})
     mesh = sharding.make_mesh(settings.train)
     with tempfile.TemporaryDirectory() as folder:  # Each host makes the same toy data for itself.
-        data = _prepared_quietly(settings, epath.Path(folder))
+        data = Prepared(epath.Path(folder))
+        # In a job's log, its counts would be taken for those of the job's own data.
+        with readers.without_warnings():
+            preparing.prepare(Recipe(settings.data, settings.tokenizer), data, {})
         tokenizer = KINDS[settings.tokenizer.kind](data.tokenizer_file.read_bytes())
         method = methods.build(settings, tokenizer)
         stage = method.stages[-1]
@@ -36,13 +39,3 @@ def is_finite() -> str:
     names = not_finite(metrics)
     require_on_every_host(not names, f"these are not finite: {', '.join(names)}.")
     return f"a tiny model's loss and gradient are finite; the loss is {means(metrics)['loss']:.2f}"
-
-
-def _prepared_quietly(settings: config.Config, folder: epath.Path) -> Prepared:
-    """In a job's log, its counts would be taken for those of the job's own data."""
-    logging.disable(logging.WARNING)
-    try:
-        preparing.prepare(Recipe(settings.data, settings.tokenizer), data := Prepared(folder), {})
-    finally:
-        logging.disable(logging.NOTSET)
-    return data
