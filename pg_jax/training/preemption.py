@@ -20,9 +20,6 @@ def exit_at_sigterm() -> None:
 @contextlib.contextmanager
 def sigterm_noted() -> Iterator[threading.Event]:
     received = threading.Event()
-    if threading.current_thread() is not threading.main_thread():
-        yield received  # Only the main thread may handle signals.
-        return
     before = signal.signal(signal.SIGTERM, lambda *_: received.set())
     try:
         yield received
