@@ -9,7 +9,7 @@ import jax
 from etils import epath
 
 from pg_jax import methods, storage
-from pg_jax.config import Config
+from pg_jax.config import Config, replace
 from pg_jax.errors import UserError
 from pg_jax.parallel import sharding
 from pg_jax.pretrained import settings
@@ -113,9 +113,8 @@ def _bytes_on_a_chip(array: jax.ShapeDtypeStruct, placement: Any) -> int:
 
 def _as_on_an_accelerator(config: Config) -> Config:
     methods.validate(config)
-    thawed = settings.resolve(config, None).as_configdict()
-    if thawed.train.precision == "auto":
-        thawed.train.precision = "bfloat16"
-    thawed.decode.via = ""  # Only the data could say which languages there are.
-    methods.validate(resolved := Config(thawed))
+    changes = {"decode.via": ""}  # Only the data could say which languages there are.
+    if config.train.precision == "auto":
+        changes["train.precision"] = "bfloat16"
+    methods.validate(resolved := replace(settings.resolve(config, None), changes))
     return resolved
