@@ -38,7 +38,7 @@ class Attempt(NamedTuple):
 
 class Drawer:
     def __init__(self, generator: Generator, tokenizer: Tokenizer, max_tokens: int):
-        self._generator, self._tokenizer, self.max_tokens = generator, tokenizer, max_tokens
+        self.generator, self.tokenizer, self.max_tokens = generator, tokenizer, max_tokens
         self.is_name = functools.lru_cache(4096)(self._prefers_a_capital)
 
     def source(self, text: str, ids: list[int], options: Options) -> Source:
@@ -82,7 +82,7 @@ class Drawer:
             how = Decoding(
                 direction, sampling, attempt.beams, options.batch_size, penalty, copies, asked
             )
-            drawn = self._generator.draw(
+            drawn = self.generator.draw(
                 params, [d.ids for d in inputs], seeds, guides, how, None if leg else already_read
             )
             outputs = [
@@ -94,18 +94,18 @@ class Drawer:
 
     def _alpha(self, options: Options) -> float:
         """The weight of the overlap penalty."""
-        if options.default_difference and self._generator.wording_tag(0):
+        if options.default_difference and self.generator.wording_tag(0):
             return 0.0  # The tag gives variety, and the penalty garbles long sentences.
         return _ALPHA_AT_FULL_DIFFERENCE * float(options.difference or 0) ** 2
 
     @functools.cached_property
     def _guides(self) -> Guides | None:
-        spellings = self._tokenizer.spellings()
+        spellings = self.tokenizer.spellings()
         return Guides(spellings, self.max_tokens) if spellings else None
 
     def _prefers_a_capital(self, word: str) -> bool:
         """Uses the vocabulary as a dictionary: a common word is cheapest in lower case."""
-        capital, lower = self._tokenizer.encode([word, word.lower()])
+        capital, lower = self.tokenizer.encode([word, word.lower()])
         if len(capital) == len(lower) == 1:  # In a pretrained vocabulary, ids follow frequency.
-            return isinstance(self._tokenizer, Pretrained) and len(word) > 2 and capital < lower
+            return isinstance(self.tokenizer, Pretrained) and len(word) > 2 and capital < lower
         return len(word) > 2 and len(lower) >= len(capital)

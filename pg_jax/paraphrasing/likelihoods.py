@@ -6,27 +6,30 @@ there it prefers a copy with one mistake. Its translating directions know better
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
-Ids = Sequence[int]
-# (sources, targets, direction) -> each log P(target | source), summed over the tokens
-Score = Callable[[Sequence[Ids], Sequence[Ids], tuple[str, str]], np.ndarray]
+from pg_jax.decoding.generator import Direction, Ids
+from pg_jax.method import Params
+from pg_jax.paraphrasing.drawing import Drawer, Source
+from pg_jax.paraphrasing.options import Options
+from pg_jax.paraphrasing.pivots import Pivots
 
 OPTIONAL = ("forward", "backward", "fluency", "fluency_gain")  # Each takes a pass over the outputs.
+_WIDTH_STEP = 8  # Each output is scored several times, so padding costs more than compiling.
 
 
 def likelihoods(
-    score: Score,
-    language: str,
-    inputs: Sequence[Ids],
-    outputs: Sequence[Ids],
-    translations: Mapping[str, Sequence[Ids]],
+    drawer: Drawer,
+    params: Params,
+    options: Options,
+    pivots: Pivots,
+    pairs: Sequence[tuple[Source, str]],
     wanted: Collection[str],
 ) -> list[dict[str, float]]:
-    """For each input and output. `translations` has the inputs in each pivot language.
+    """For each input and output.
 
     length         the log of the input's number of tokens, which the sums below grow with
     forward        log P(output | input)
@@ -36,6 +39,18 @@ def likelihoods(
     meaning_gain   log P(translation | output) - log P(translation | input), a mean over pivots
     fluency_gain   log P(output | translation) - log P(input | translation), likewise
     """
+
+    def score(sources: Sequence[Ids], targets: Sequence[Ids], way: Direction) -> np.ndarray:
+        """Each log P(target | source), summed over the tokens."""
+        rows = [(tuple(s), tuple(t)) for s, t in zip(sources, targets, strict=True)]
+        distinct = list(dict.fromkeys(rows))
+        sides = [s for s, _ in distinct], [t for _, t in distinct]
+        means = drawer.generator.score(params, *sides, way, options.batch_size, _WIDTH_STEP)
+        mean_of = dict(zip(distinct, means, strict=True))
+        return np.array([mean_of[row] * (len(row[1]) + 1) for row in rows])
+
+    language, inputs = str(options.lang), [source.ids for source, _ in pairs]
+    outputs = [ids[: drawer.max_tokens] for ids in drawer.tokenizer.encode([t for _, t in pairs])]
     found = {"length": np.log([len(ids) + 1 for ids in inputs])}
     own, both = (language, language), [*outputs, *inputs]
     if "forward" in wanted:
@@ -45,8 +60,8 @@ def likelihoods(
     if "fluency" in wanted:
         found["fluency"] = _gain(score([[]] * len(both), both, own))
     gains = defaultdict(list)
-    for pivot, translated in translations.items():
-        twice = [*translated, *translated]
+    for pivot, translations in pivots.translations.items():
+        twice = 2 * [translations[source.text].ids for source, _ in pairs]
         gains["meaning_gain"].append(_gain(score(both, twice, (language, pivot))))
         if "fluency_gain" in wanted:
             gains["fluency_gain"].append(_gain(score(twice, both, (pivot, language))))

@@ -24,8 +24,11 @@ from pg_jax.nn import quantization
 from pg_jax.parallel import sharding
 from pg_jax.parallel.compilation_cache import keep_compiled_programs
 from pg_jax.paraphrasing.confidence import Fit
+from pg_jax.paraphrasing.drawing import Drawer, Source
+from pg_jax.paraphrasing.likelihoods import likelihoods
 from pg_jax.paraphrasing.options import FROM_THE_MODEL, Options
 from pg_jax.paraphrasing.passage import Passage
+from pg_jax.paraphrasing.pivots import Pivots
 from pg_jax.paraphrasing.results import Paraphrase, Result, refusal
 from pg_jax.paraphrasing.rewriter import Rewriter, reason_to_skip_prose
 from pg_jax.saved.model import is_model, open_model
@@ -65,8 +68,8 @@ class Paraphraser:
         shrinks = on_a_cpu and self.precision == "int8" and not split
         generator = Generator(method, tokenizer, limit, shrinks, sharding.row_layout(mesh))
         self._batch_size = _batch_size(generator, params, shrinks)
-        fit = Fit(**confidence or {})
-        self._rewriter = Rewriter(generator, tokenizer, limit, config.decode, fit)
+        self._drawer = Drawer(generator, tokenizer, limit)
+        self._fit = Fit(**confidence or {})
 
     @classmethod
     def load(
@@ -137,7 +140,12 @@ class Paraphraser:
         """What this model makes of each input and output. See `likelihoods.py`."""
         asked = Options(lang=lang, batch_size=self._batch_size)
         asked = asked.with_defaults(self._defaults, self.languages)
-        return self._rewriter.likelihoods(self.params, pairs, asked, wanted)
+        drawer, texts = self._drawer, [text for text, _ in pairs]
+        encoded = zip(texts, drawer.tokenizer.encode(texts), strict=True)
+        sources = {text: Source(text, ids[: drawer.max_tokens], None) for text, ids in encoded}
+        pivots = Pivots(drawer, self.params, asked, list(sources.values()))
+        own = [(sources[text], output) for text, output in pairs]
+        return likelihoods(drawer, self.params, asked, pivots, own, wanted)
 
     def _judge_for(self, options: Options) -> Judge | None:
         """It is loaded only for outputs that it may see."""
@@ -164,7 +172,8 @@ class Paraphraser:
             if isinstance(plan, list)
             for place in plan
         ]
-        done = self._rewriter.rewrite(self.params, pieces, options, judge)
+        rewriter = Rewriter(self._drawer, self.params, options, self._defaults, judge, self._fit)
+        done = rewriter.rewrite(pieces)
         for passage, plan in zip(texts, plans, strict=True):
             yield (
                 _join(passage, plan, done, options)

@@ -17,18 +17,14 @@ class Pivots:
     def __init__(self, drawer: Drawer, params: Params, options: Options, sources: Sequence[Source]):
         self._drawer, self._params = drawer, params
         self._options = dataclasses.replace(options, via=None)
-        self._translations = {pivot: self._translate(sources, pivot) for pivot in options.pivots}
-
-    def translations(self, sources: Sequence[Source]) -> dict[str, list[list[int]]]:
-        found = self._translations.items()
-        return {pivot: [own[source.text].ids for source in sources] for pivot, own in found}
+        self.translations = {pivot: self._translate(sources, pivot) for pivot in options.pivots}
 
     def round_trips(
         self, sources: Sequence[Source], counts: Sequence[int], attempt: Attempt
     ) -> list[list[Draw]]:
         """For each source, what is drawn from all its translations back into its language."""
         found: list[list[Draw]] = [[] for _ in sources]
-        for place, (pivot, translations) in enumerate(self._translations.items(), 1):
+        for place, (pivot, translations) in enumerate(self.translations.items(), 1):
             back = dataclasses.replace(self._options, lang=pivot)
             there = [translations[source.text] for source in sources]
             translated = [s._replace(ids=t.ids) for s, t in zip(sources, there, strict=True)]

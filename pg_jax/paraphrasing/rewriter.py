@@ -1,16 +1,15 @@
 """Draws, checks and ranks outputs for single sentences, until each has enough."""
 
+import dataclasses
 import functools
 import math
 import operator
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-import numpy as np
-
 from pg_jax.config import Config
-from pg_jax.decoding.generator import Decoding, Draw, Generator
+from pg_jax.decoding.generator import Decoding, Draw
 from pg_jax.decoding.sampling import Sampling
 from pg_jax.judge import checks
 from pg_jax.judge.judge import Judge, chance
@@ -19,104 +18,92 @@ from pg_jax.method import Params
 from pg_jax.paraphrasing.candidates import Candidate, Sentence
 from pg_jax.paraphrasing.confidence import Fit, Thresholds
 from pg_jax.paraphrasing.drawing import SAMPLES_READ_ONCE, Attempt, Drawer, Source
-from pg_jax.paraphrasing.likelihoods import Ids, forward_terms, likelihoods
+from pg_jax.paraphrasing.likelihoods import forward_terms, likelihoods
 from pg_jax.paraphrasing.options import Options
 from pg_jax.paraphrasing.passage import Passage
 from pg_jax.paraphrasing.pivots import Pivots
 from pg_jax.paraphrasing.results import Paraphrase, Result, refusal
 from pg_jax.text import casing, spans
 from pg_jax.text.folding import fold
-from pg_jax.text.tokenizers import UNKNOWN_WORD, Tokenizer, Words
+from pg_jax.text.tokenizers import UNKNOWN_WORD, Words
 
 DRAWS_PER_OUTPUT = 4
 _RETRY_TEMPERATURE_FACTORS = (1.0, 1.2, 1.4)
 _JUDGED_RETRY_TEMPERATURE_FACTORS = (1.0, 1.2, 1.2, 1.4, 1.4)  # Each of these tries is smaller.
 _FORWARD_WEIGHT = 0.5  # A measure of meaning alone is blind to an output that is not language.
 _LOG_ODDS_WEIGHT = 0.3
-_WIDTH_STEP = 8  # Each output is scored several times, so padding costs more than compiling.
 _SPARE_CANDIDATES = 2  # Once the pivots have ranked them, the judge passes few of the rest.
 _AGAINST_TRIVIAL = 1.0  # A judge is surest of an output that changes next to nothing.
 
 
+@dataclasses.dataclass(frozen=True)
 class Rewriter:
-    def __init__(
-        self, generator: Generator, tokenizer: Tokenizer, limit: int, defaults: Config, fit: Fit
-    ):
-        """`limit` is a sentence's most tokens, and `defaults` is the model's `config.decode`."""
-        self._generator, self._drawer = generator, Drawer(generator, tokenizer, limit)
-        self._tokenizer, self._limit, self._defaults = tokenizer, limit, defaults
-        self._fit = fit
+    """A model, and what one call asks of it."""
 
-    def rewrite(
-        self, params: Params, texts: Iterable[Passage], options: Options, judge: Judge | None
-    ) -> dict[Passage, Result]:
+    drawer: Drawer
+    params: Params
+    options: Options
+    defaults: Config  # The model's `config.decode`.
+    judge: Judge | None
+    fit: Fit
+
+    def rewrite(self, texts: Iterable[Passage]) -> dict[Passage, Result]:
         """A text's result depends on the options and the text, not on the other texts."""
-        results, drawn_for, sources = {}, [], []
+        results, sources = {}, {}
         for passage in dict.fromkeys(texts):
-            text, own = passage.text, passage.options(options)
-            (ids,) = self._tokenizer.encode([" ".join(text.split())])
+            text, own = passage.text, passage.options(self.options)
+            (ids,) = self.drawer.tokenizer.encode([" ".join(text.split())])
             if note := self._reason_to_skip(text, ids, own):
                 results[passage] = refusal(text, note)
             else:
-                drawn_for.append(passage)
-                sources.append(self._drawer.source(text, ids, own))
-        if options.raw:
-            found = self._raw(params, sources, options)
-        else:
-            found = self._checked(params, list(map(Sentence, sources)), options, judge)
-        return results | dict(zip(drawn_for, found, strict=True))
+                sources[passage] = self.drawer.source(text, ids, own)
+        rewrite = self._raw if self.options.raw else self._checked
+        return results | dict(zip(sources, rewrite(list(sources.values())), strict=True))
 
     def _reason_to_skip(self, text: str, ids: list[int], options: Options) -> str | None:
-        if len(ids) > self._limit:
-            return f"it is over this model's limit of {self._limit} tokens"
+        if len(ids) > self.drawer.max_tokens:
+            return f"it is over this model's limit of {self.drawer.max_tokens} tokens"
         if options.raw:
             return None
-        return reason_to_skip_prose(text, options, self._tokenizer.languages)
+        return reason_to_skip_prose(text, options, self.drawer.tokenizer.languages)
 
-    def _raw(self, params: Params, sources: list[Source], options: Options) -> list[Result]:
-        results, attempt = [], Attempt(beams=options.beams or 0)
-        drawn = self._drawer.draw(params, sources, [options.n] * len(sources), options, attempt)
+    def _raw(self, sources: list[Source]) -> list[Result]:
+        options, results = self.options, []
+        counts, attempt = [options.n] * len(sources), Attempt(beams=options.beams or 0)
+        drawn = self.drawer.draw(self.params, sources, counts, options, attempt)
         for source, draws in zip(sources, drawn, strict=True):
             draws, note = draws[: options.n], None
             if not all(draw.finished for draw in draws):
-                note = f"an output was cut off at this model's limit of {self._limit} tokens"
+                limit = self.drawer.max_tokens
+                note = f"an output was cut off at this model's limit of {limit} tokens"
             outputs = [Paraphrase(self._text(draw, source.text), draw.score) for draw in draws]
             results.append(Result(source.text, outputs, note, Counter()))
         return results
 
-    def _checked(
-        self, params: Params, sentences: list[Sentence], options: Options, judge: Judge | None
-    ) -> list[Result]:
-        waiting, prompts = sentences, dict[Any, Any]()
-        inputs = [sentence.source for sentence in sentences]
-        pivots = Pivots(self._drawer, params, options, inputs)
+    def _checked(self, inputs: list[Source]) -> list[Result]:
+        options, judge, prompts = self.options, self.judge, dict[Any, Any]()
+        waiting = sentences = list(map(Sentence, inputs))
+        pivots = Pivots(self.drawer, self.params, options, inputs)
         is_translation = options.lang != options.to
-        fit = Fit() if is_translation else self._fit.applied_to(judge, self._defaults.pivots)
-        tag = self._generator.wording_tag
+        fit = Fit() if is_translation else self.fit.applied_to(judge, self.defaults.pivots)
+        tag = self.drawer.generator.wording_tag
         for attempt in _attempts(options, bool(judge), tag(options.difference or 0) != tag(0)):
             if attempt.beams and attempt.modest:
                 waiting = [sentence for sentence in waiting if not sentence.kept]
             had = [len(sentence.kept) for sentence in waiting]
             counts = [_samples_to_draw(sentence, options.n, bool(judge)) for sentence in waiting]
             sources = [sentence.source for sentence in waiting]
-            drawn = self._drawer.draw(params, sources, counts, options, attempt, prompts)
+            drawn = self.drawer.draw(self.params, sources, counts, options, attempt, prompts)
             if options.pivots and not options.via:
                 drawn = list(map(operator.add, drawn, pivots.round_trips(sources, counts, attempt)))
             for sentence, draws in zip(waiting, drawn, strict=True):
-                self._check_words(sentence, draws, options, judge)
+                self._check_words(sentence, draws)
             if options.pivots or fit.likelihoods:
-                as_fitted = options.difference == self._defaults.difference and not (
-                    options.pivots or options.via
-                )
-                self._weigh_likelihoods(
-                    params, pivots, waiting, options, fit, bool(judge), as_fitted
-                )
+                self._weigh_likelihoods(waiting, pivots, fit)
             if judge:
-                self._keep_by_judge(judge, fit, waiting, options)
-            elif options.pivots:
-                _keep_all(waiting)
+                self._keep_by_judge(waiting, judge, fit)
             else:
-                self._keep_by_reverse_probability(params, waiting, options)
+                self._keep_all(waiting)
             # With a judge, a sentence that has an output stops at the first try that adds none.
             waiting = [
                 sentence
@@ -126,18 +113,17 @@ class Rewriter:
             ]
         return [sentence.result(options.n) for sentence in sentences]
 
-    def _check_words(
-        self, sentence: Sentence, draws: list[Draw], options: Options, judge: Judge | None
-    ) -> None:
+    def _check_words(self, sentence: Sentence, draws: list[Draw]) -> None:
+        options, judge, tokenizer = self.options, self.judge, self.drawer.tokenizer
         source, keep = sentence.source.text, sentence.source.keep
-        skip, is_name = options.skip_checks, self._drawer.is_name
+        skip, is_name = options.skip_checks, self.drawer.is_name
         judged = bool(judge and judge.is_tuned and "meaning" not in skip)
         word_checks = checks.Checks(source, options.route(), keep, is_name, skip, judged)
         fault_of = functools.cache(word_checks.fault)
         for draw in sorted(draws, key=lambda draw: -draw.score):
             text = self._text(draw, source)
-            if isinstance(self._tokenizer, Words):
-                text = casing.restored(text, source, self._tokenizer.word_ids, str(options.to))
+            if isinstance(tokenizer, Words):
+                text = casing.restored(text, source, tokenizer.word_ids, str(options.to))
             if not draw.finished or text.count(UNKNOWN_WORD) > source.count(UNKNOWN_WORD):
                 sentence.rejected["unfinished"] += 1
             elif fault := sentence.rejection_if_repeated.get(fold(text)) or fault_of(text):
@@ -152,60 +138,16 @@ class Rewriter:
                 sentence.candidates.append(Candidate(text, draw.ids, score, draw.unsteered))
         sentence.candidates.sort(key=lambda candidate: candidate.score)
 
-    def likelihoods(
-        self,
-        params: Params,
-        pairs: Sequence[tuple[str, str]],
-        options: Options,
-        wanted: Collection[str],
-    ) -> list[dict[str, float]]:
-        """For each input and output. A confidence is fitted to these."""
-        texts = list(dict.fromkeys(text for text, _ in pairs))
-        encoded = zip(texts, self._tokenizer.encode(texts), strict=True)
-        sources = {text: Source(text, ids[: self._limit], None) for text, ids in encoded}
-        pivots = Pivots(self._drawer, params, options, list(sources.values()))
-        asked = [(sources[text], output) for text, output in pairs]
-        return self._likelihoods(params, pivots, asked, options, wanted)
-
-    def _likelihoods(
-        self,
-        params: Params,
-        pivots: Pivots,
-        pairs: Sequence[tuple[Source, str]],
-        options: Options,
-        wanted: Collection[str],
-    ) -> list[dict[str, float]]:
-        def score(sources: Sequence[Ids], targets: Sequence[Ids], way: tuple[str, str]) -> Any:
-            rows = [(tuple(s), tuple(t)) for s, t in zip(sources, targets, strict=True)]
-            distinct = list(dict.fromkeys(rows))
-            sides = [s for s, _ in distinct], [t for _, t in distinct]
-            means = self._generator.score(params, *sides, way, options.batch_size, _WIDTH_STEP)
-            mean_of = dict(zip(distinct, means, strict=True))
-            return np.array([mean_of[row] * (len(row[1]) + 1) for row in rows])
-
-        sources = [source for source, _ in pairs]
-        inputs, translations = [source.ids for source in sources], pivots.translations(sources)
-        outputs = [ids[: self._limit] for ids in self._tokenizer.encode([t for _, t in pairs])]
-        return likelihoods(score, str(options.lang), inputs, outputs, translations, wanted)
-
-    def _weigh_likelihoods(
-        self,
-        params: Params,
-        pivots: Pivots,
-        sentences: list[Sentence],
-        options: Options,
-        fit: Fit,
-        judged: bool,
-        as_fitted: bool,
-    ) -> None:
-        """Adds them to each candidate's score. With pivots, only the best candidates stay.
-
-        With `as_fitted`, the decoder's own log-probability serves as `forward`. In a search for a
-        closer wording it is by another tag, but scoring again would double that search's time.
-        """
+    def _weigh_likelihoods(self, sentences: list[Sentence], pivots: Pivots, fit: Fit) -> None:
+        """Adds them to each candidate's score. With pivots, only the best candidates stay."""
+        options, wanted = self.options, set(fit.likelihoods or ["fluency_gain"])
+        if options.difference == self.defaults.difference and not (options.pivots or options.via):
+            # The decoder's own log-probability serves. In a search for a closer wording it is by
+            # another tag, but scoring again would double that search's time.
+            wanted.discard("forward")
         pairs = [(s.source, c.text) for s in sentences for c in s.candidates]
-        wanted = set(fit.likelihoods or ["fluency_gain"]) - ({"forward"} if as_fitted else set())
-        found = iter(self._likelihoods(params, pivots, pairs, options, wanted))
+        found = iter(likelihoods(self.drawer, self.params, options, pivots, pairs, wanted))
+        most = options.n + _SPARE_CANDIDATES * bool(self.judge)
         for sentence in sentences:
             ranked = []
             for candidate, own in zip(sentence.candidates, found, strict=False):
@@ -216,46 +158,46 @@ class Rewriter:
                 score = candidate.score + gain
                 ranked.append(candidate._replace(score=score, before_the_judge=log_odds))
             ranked.sort(key=lambda candidate: candidate.score)
-            most = options.n + _SPARE_CANDIDATES * judged if options.pivots else len(ranked)
-            sentence.candidates = ranked[-most:]
+            sentence.candidates = ranked[-most:] if options.pivots else ranked
             sentence.rejected += Counter(outranked=len(ranked) - len(sentence.candidates))
 
-    def _keep_by_judge(
-        self, judge: Judge, fit: Fit, sentences: list[Sentence], options: Options
-    ) -> None:
+    def _keep_by_judge(self, sentences: list[Sentence], judge: Judge, fit: Fit) -> None:
         """Judges each sentence's best candidates, and no more of them than it has room for."""
-        least = Thresholds.of(judge, self._defaults.min_agreement, options)
-        while asked := [(s, c) for s in sentences for c in s.next_to_judge(fit, least, options.n)]:
+        least, n = Thresholds.of(judge, self.defaults.min_agreement, self.options), self.options.n
+        while asked := [(s, c) for s in sentences for c in s.next_to_judge(fit, least, n)]:
             pairs = [(sentence.source.text, candidate.text) for sentence, candidate in asked]
-            terms = fit.intercept + fit.judge * judge.log_odds(pairs, options.batch_size)
+            terms = fit.intercept + fit.judge * judge.log_odds(pairs, self.options.batch_size)
             for (sentence, candidate), term in zip(asked, terms.clip(-50).tolist(), strict=True):
                 score = candidate.score + _LOG_ODDS_WEIGHT * term
                 confidence = float(chance(candidate.before_the_judge + term))
                 sentence.offer(Paraphrase(candidate.text, score, confidence), least)
 
-    def _keep_by_reverse_probability(
-        self, params: Params, sentences: list[Sentence], options: Options
-    ) -> None:
-        """Keeps every candidate, and adds log P(input | output) a token to its score."""
+    def _keep_all(self, sentences: list[Sentence]) -> None:
+        """Adds a measure of meaning to each score, unless the pivots have done so."""
         asked = [(sentence, c) for sentence in sentences for c in reversed(sentence.candidates)]
-        outputs, inputs = [c.ids for _, c in asked], [s.source.ids for s, _ in asked]
-        first, *_, last = options.route()
-        if self._defaults.via and (via := options.via):
-            # Such a model may never have seen one language on both sides, so compare in the pivot.
-            distinct = list(dict.fromkeys(map(tuple, inputs)))
-            greedy = Decoding((first, via), Sampling(0.0), 0, options.batch_size)
-            drawn = self._generator.draw(params, distinct, [0] * len(distinct), [], greedy)
-            pivots = {ids: draws[0].ids for ids, draws in zip(distinct, drawn, strict=True)}
-            inputs, first = [pivots[tuple(ids)] for ids in inputs], via
-        meanings = self._generator.score(params, outputs, inputs, (last, first), options.batch_size)
+        meanings = [0.0] * len(asked) if self.options.pivots else self._reverse_log_probs(asked)
         for (sentence, candidate), meaning in zip(asked, meanings, strict=True):
             sentence.kept.append(Paraphrase(candidate.text, candidate.score + meaning))
             sentence.candidates.clear()
 
+    def _reverse_log_probs(self, asked: list[tuple[Sentence, Candidate]]) -> list[float]:
+        """Each log P(input | output), per token."""
+        generator, batch_size = self.drawer.generator, self.options.batch_size
+        outputs, inputs = [c.ids for _, c in asked], [s.source.ids for s, _ in asked]
+        first, *_, last = self.options.route()
+        if self.defaults.via and (via := self.options.via):
+            # Such a model may never have seen one language on both sides, so compare in the pivot.
+            distinct = list(dict.fromkeys(map(tuple, inputs)))
+            greedy = Decoding((first, via), Sampling(0.0), 0, batch_size)
+            drawn = generator.draw(self.params, distinct, [0] * len(distinct), [], greedy)
+            pivots = {ids: draws[0].ids for ids, draws in zip(distinct, drawn, strict=True)}
+            inputs, first = [pivots[tuple(ids)] for ids in inputs], via
+        return generator.score(self.params, outputs, inputs, (last, first), batch_size)
+
     def _text(self, draw: Draw, source: str) -> str:
-        if isinstance(self._tokenizer, Words):
-            return self._tokenizer.decode(draw.ids, source)
-        return " ".join(self._tokenizer.decode(draw.ids).split())
+        if isinstance(self.drawer.tokenizer, Words):
+            return self.drawer.tokenizer.decode(draw.ids, source)
+        return " ".join(self.drawer.tokenizer.decode(draw.ids).split())
 
 
 def reason_to_skip_prose(text: str, options: Options, known: Sequence[str]) -> str | None:
@@ -268,12 +210,6 @@ def reason_to_skip_prose(text: str, options: Options, known: Sequence[str]) -> s
     if language := checks.foreign_language(text, expected, options.keep):
         return f"it looks like {language}, not {expected}; this model knows {', '.join(known)}"
     return None
-
-
-def _keep_all(sentences: list[Sentence]) -> None:
-    for sentence in sentences:
-        sentence.kept += [Paraphrase(c.text, c.score) for c in reversed(sentence.candidates)]
-        sentence.candidates.clear()
 
 
 def _attempts(options: Options, judged: bool, can_be_closer: bool) -> list[Attempt]:

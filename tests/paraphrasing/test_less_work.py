@@ -64,7 +64,7 @@ def test_low_precision_translates_as_float32_does(tiny_run, precision):
 @pytest.mark.parametrize("options", [{"raw": True}, {"beams": 4}])
 def test_in_int8_a_lone_sentence_takes_a_small_batch_and_gets_the_same_result(tiny_run, options):
     model, rows = Paraphraser.load(tiny_run, "int8"), []
-    stepper = model._rewriter._generator._stepper
+    stepper = model._drawer.generator._stepper
     step = stepper.step
 
     def noting_the_size(params, batch, *rest):
@@ -130,7 +130,7 @@ def test_beams_come_first_and_samples_only_for_what_they_leave_open(tiny_run):
 
 def test_in_int8_a_prompt_is_read_once_however_many_tries_it_takes(tiny_run):
     model, reads = Paraphraser.load(tiny_run, "int8"), []
-    stepper = model._rewriter._generator._stepper
+    stepper = model._drawer.generator._stepper
     read = stepper.decoder.read
     stepper.decoder = dataclasses.replace(
         stepper.decoder, read=lambda *a: reads.append(1) or read(*a)
@@ -151,7 +151,7 @@ def test_threads_that_share_a_model_get_what_each_would_get_alone(tiny_run):
 
 def test_a_batch_takes_a_share_of_an_accelerators_memory(tiny_run):
     model, sizes = Paraphraser.load(tiny_run), open_model(tiny_run).config.model
-    fit = partial(model._rewriter._generator.rows_that_fit, model.params)
+    fit = partial(model._drawer.generator.rows_that_fit, model.params)
     # Keys and values in float32, for a prompt and an output of 32 tokens each.
     cache = 2 * sizes.layers * sizes.width * 4 * 64
     assert 2**26 / 32 < cache * fit(2**26) < 2**26 / 2 and fit(2**27) == 2 * fit(2**26)

@@ -42,7 +42,7 @@ def test_the_first_outputs_are_true_paraphrases(model):
 def test_the_gains_are_those_of_the_models_own_translations(model, plain):
     def log_probs(text, lang, to, beams=40):
         (result,) = plain.generate([text], n=beams, beams=beams, lang=lang, to=to, raw=True)
-        tokens = plain._rewriter._tokenizer.encode([p.text for p in result.paraphrases])
+        tokens = plain._drawer.tokenizer.encode([p.text for p in result.paraphrases])
         found = zip(result.paraphrases, tokens, strict=True)
         return {p.text: p.score * (len(ids) + 1) for p, ids in reversed(list(found))}
 
