@@ -3,7 +3,6 @@
 `stack` turns the `block_0` to `block_N` of any tree into one `blocks`, with a leading axis.
 """
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -45,7 +44,8 @@ def stack_in_place(tree: Any) -> Any:
 
     def join(arrays: list[jax.Array]) -> jax.Array:
         mesh, spec = arrays[0].sharding.mesh, arrays[0].sharding.spec  # type: ignore[attr-defined]
-        whole = _jitted(jnp.stack, NamedSharding(mesh, PartitionSpec(None, *spec)))(arrays)
+        placement = NamedSharding(mesh, PartitionSpec(None, *spec))
+        whole = jax.jit(jnp.stack, out_shardings=placement)(arrays)
         for array in arrays:
             array.delete()
         return whole
@@ -58,7 +58,8 @@ def unstack_in_place(tree: Any) -> Any:
 
     def split(whole: jax.Array) -> list[jax.Array]:
         mesh, spec = whole.sharding.mesh, whole.sharding.spec  # type: ignore[attr-defined]
-        arrays = _jitted(jnp.unstack, NamedSharding(mesh, PartitionSpec(*spec[1:])))(whole)
+        placement = NamedSharding(mesh, PartitionSpec(*spec[1:]))
+        arrays = jax.jit(jnp.unstack, out_shardings=placement)(whole)
         whole.delete()
         return arrays
 
@@ -70,8 +71,3 @@ def _at_each_dict_with(key: str, change: Callable[[Any], Any], tree: Any) -> Any
         return isinstance(node, dict) and key in node
 
     return jax.tree.map(lambda node: change(node) if has_key(node) else node, tree, is_leaf=has_key)
-
-
-@functools.cache
-def _jitted(function: Callable[..., Any], placement: NamedSharding) -> Any:
-    return jax.jit(function, out_shardings=placement)
