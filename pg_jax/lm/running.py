@@ -74,5 +74,5 @@ class CompiledBlocks:
         )
         if cache or self._model.config.traits.large_biases:
             return x_BxLxD, written
-        precision = quantization.precision_of_tree(params)
+        precision = quantization.precision_of(params)
         return x_BxLxD, tuple(quantization.quantize(x, precision) for x in written)

@@ -40,17 +40,10 @@ def choose_precision(asked: str, weights: int) -> str:
     return "bfloat16" if use_bfloat16("auto") else "float32"
 
 
-def precision_of(weights: Any) -> str:
-    return str(weights.values.dtype) if isinstance(weights, Quantized) else "float32"
-
-
-def precision_of_tree(params: Any) -> str:
-    matrices = jax.tree.leaves(params, is_leaf=lambda node: isinstance(node, Quantized))
-    return next((precision_of(m) for m in matrices if isinstance(m, Quantized)), "float32")
-
-
-def count_weights(params: Any) -> int:
-    return sum(array.size for array in jax.tree.leaves(params))
+def precision_of(tree: Any) -> str:
+    """That of one array, or of a model's matrices."""
+    arrays = jax.tree.leaves(tree, is_leaf=lambda node: isinstance(node, Quantized))
+    return next((str(x.values.dtype) for x in arrays if isinstance(x, Quantized)), "float32")
 
 
 def quantize(x: Any, precision: str) -> Any:
@@ -137,9 +130,8 @@ def row_sums(weights_NxK: jax.Array, packed_KxD: Quantized) -> jax.Array:
 
 def _product(axes: str, a: jax.Array, b: jax.Array) -> jax.Array:
     sums = jnp.int32 if a.dtype == jnp.int8 else jnp.float32
-    return cpu_fix_layout(
-        jnp.einsum(axes, cpu_fix_layout(a), b, preferred_element_type=sums)
-    ).astype(float)
+    product = jnp.einsum(axes, cpu_fix_layout(a), b, preferred_element_type=sums)
+    return cpu_fix_layout(product).astype(float)
 
 
 def _rotated(x: Any) -> Any:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
+import optax
 from flax import traverse_util
 
 from pg_jax import methods, ready
@@ -62,7 +63,7 @@ class Paraphraser:
         self._defaults = config.decode
         self._load_judge = load_judge and functools.cache(load_judge)
         self._judge_is_tuned = judge_is_tuned
-        self.precision = quantization.precision_of_tree(params)
+        self.precision = quantization.precision_of(params)
         on_a_cpu, limit = jax.default_backend() == "cpu", config.data.max_tokens
         split = mesh is not None and sharding.splits_weights(mesh)
         shrinks = on_a_cpu and self.precision == "int8" and not split
@@ -205,7 +206,7 @@ def _batch_size(generator: Generator, params: Params, shrinks: bool) -> int:
         weights = sum(x.addressable_shards[0].data.nbytes for x in jax.tree.leaves(params))
         return generator.rows_that_fit(params, memory["bytes_limit"] - weights)
     # A batch that cannot shrink for a lone sentence must be small where its rows are costly.
-    return 16 if quantization.count_weights(params) >= quantization.LARGE and not shrinks else 64
+    return 16 if optax.tree.size(params) >= quantization.LARGE and not shrinks else 64
 
 
 def _chunks(texts: Iterable[str | Passage], size: int) -> Iterator[list[Passage]]:
