@@ -1,8 +1,8 @@
 """Runs a compiled function on any number of rows, in batches of a few fixed shapes."""
 
+import itertools
 import math
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -16,22 +16,23 @@ _WIDEST_IN_STEPS = 128
 
 def by_width(
     lengths: Sequence[int], limit: int, size: int, step: int = 0
-) -> dict[int, list[list[int]]]:
-    """Batches of rows, the longest first, so that a job ends on its quickest ones.
+) -> Iterator[tuple[int, list[int]]]:
+    """Each batch's width and rows, the longest first, so that a job ends on its quickest ones.
 
     A row's batch has a shape that no other row affects, and so its sums round the same way.
     With `step`, the narrow widths are its multiples.
     """
-    found: dict[int, list[list[int]]] = defaultdict(lambda: [[]])
-    for row in sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True):
+
+    def width_of(row: int) -> int:
         width = 1 << (max(lengths[row], _NARROWEST) - 1).bit_length()
         if step and width <= _WIDEST_IN_STEPS:
             width = math.ceil(max(lengths[row], 1) / step) * step
-        batches = found[min(width, limit)]
-        if len(batches[-1]) == size:
-            batches.append([])
-        batches[-1].append(row)
-    return found
+        return min(width, limit)
+
+    longest_first = sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
+    for width, rows in itertools.groupby(longest_first, width_of):
+        while batch := list(itertools.islice(rows, size)):
+            yield width, batch
 
 
 def filled(rows: list[int], size: int) -> list[int]:
@@ -52,12 +53,11 @@ def in_batches(
     """
     size = rows_each * (parts or jax.local_device_count())
     results: list[Any] = [None] * len(lengths)
-    for width, batches in by_width(lengths, limit, size, step).items():
-        for rows in batches:
-            batch = jax.device_get(run(filled(rows, size), width))
-            each = zip(*batch, strict=True) if isinstance(batch, tuple) else batch
-            for row, result in zip(rows, each, strict=False):
-                results[row] = result
+    for width, rows in by_width(lengths, limit, size, step):
+        batch = jax.device_get(run(filled(rows, size), width))
+        each = zip(*batch, strict=True) if isinstance(batch, tuple) else batch
+        for row, result in zip(rows, each, strict=False):
+            results[row] = result
     return results
 
 

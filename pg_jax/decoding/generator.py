@@ -116,7 +116,7 @@ class Generator:
         def begun() -> Iterator[tuple[dict, UnderWay]]:
             lengths = [len(ids) for ids in sources]
             batches = by_width(lengths, self._max_tokens, read_at_once, _WIDTH_STEP * self._shrinks)
-            for width, rows in ((w, rows) for w in batches for rows in batches[w]):
+            for width, rows in batches:
                 whole = filled(rows, read_at_once)
                 distinct = tuple(tuple(sources[i]) for i in whole[::copies])
                 own = guides and [guides[i] for i in whole]
