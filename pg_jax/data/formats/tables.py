@@ -84,18 +84,13 @@ class Table:
 
         `on_trial` says that the quotes may yet prove to be text.
         """
-        lines = itertools.islice(enumerate(self._lines(), 1), self.header_line, None)
-        ahead: collections.deque[tuple[int, str]] = collections.deque()
+        below_header = itertools.islice(enumerate(self._lines(), 1), self.header_line, None)
+        (lines,) = itertools.tee(below_header, 1)  # Teeing it again looks ahead, and loses no line.
         csv.field_size_limit(self.limit or files.MAX_COPIED_LINE)
-        while following := ahead.popleft() if ahead else next(lines, None):
-            number, raw = following
-            if self.quoted and '"' in raw and (parsed := self._parse_quoted(raw, ahead, lines)):
+        for number, raw in lines:
+            has_quoting = self.quoted and '"' in raw
+            if has_quoting and (parsed := self._parse_quoted(number, raw, lines, on_trial)):
                 cells, raw = parsed
-            elif len(ahead) == MAX_LINES_IN_A_ROW - 1 and not on_trial:
-                raise UserError(
-                    f"{self.path}:{number}: a quote is not closed within {MAX_LINES_IN_A_ROW:,} "
-                    "lines. Close it, or give --quoting (config.data.quoting) as none."
-                )
             else:
                 cells = self._without_padding(raw.rstrip("\r\n").split(self.delimiter))
                 is_cut_off = len(cells) < self.width and cells[-1].startswith('"')
@@ -119,27 +114,26 @@ class Table:
         return cells
 
     def _parse_quoted(
-        self, first: str, ahead: collections.deque[tuple[int, str]], rest: Iterator[tuple[int, str]]
+        self, number: int, first: str, rest: Iterator[tuple[int, str]], on_trial: bool
     ) -> tuple[list[str], str] | None:
-        """Returns a whole row's cells and raw text. If it is broken, `ahead` keeps its lines."""
-
-        def following() -> Iterator[str]:
-            yield first
-            for index in range(MAX_LINES_IN_A_ROW - 1):
-                ahead.extend(itertools.islice(rest, index == len(ahead)))
-                if index < len(ahead):
-                    _, line = ahead[index]
-                    yield line
-
-        reader = _reader(following(), self.delimiter, first)
+        """Returns a whole row's cells and raw text. If it is broken, `rest` keeps its lines."""
+        _, ahead = itertools.tee(rest)
+        following = (line for _, line in itertools.islice(ahead, MAX_LINES_IN_A_ROW - 1))
+        reader = _reader(itertools.chain([first], following), self.delimiter, first)
         try:
             cells = self._without_padding(next(reader))
         except csv.Error:
+            if reader.line_num == MAX_LINES_IN_A_ROW and not on_trial:
+                raise UserError(
+                    f"{self.path}:{number}: a quote is not closed within {MAX_LINES_IN_A_ROW:,} "
+                    "lines. Close it, or give --quoting (config.data.quoting) as none."
+                ) from None
             return None
-        fits = len(cells) <= self.width if self.header else len(cells) == self.width
-        if not fits and reader.line_num > 1:
+        if reader.line_num == 1:
+            return cells, first
+        if len(cells) > self.width or (len(cells) < self.width and not self.header):
             return None
-        taken = [ahead.popleft() for _ in range(reader.line_num - 1)]
+        taken = itertools.islice(rest, reader.line_num - 1)
         return cells, first + "".join(line for _, line in taken)
 
 
