@@ -16,7 +16,7 @@ from pg_jax.text import languages
 
 PREFIX = "tfds:"
 _FIRST_OF_A_SPLIT = re.compile(r"(?P<name>\w+)\[:(?P<count>\d+)\]")
-_ARTICLE_PARTS = re.compile(r"_START_(ARTICLE|SECTION|PARAGRAPH)_")
+_TITLE = re.compile(r"_START_(ARTICLE|SECTION)_.*?(?=_START_PARAGRAPH_|\Z)", re.DOTALL)
 
 
 def reader(source: str, reading: Reading) -> Callable[[Skip], Found]:
@@ -127,13 +127,5 @@ def _value(key: str, value: Any) -> Any:
 
 def _paragraphs(article: str) -> list[str]:
     """Wiki-40B marks its titles and paragraphs. Wikipedia has a line for each."""
-    unmarked, *marked = _ARTICLE_PARTS.split(article)
-    bodies = [
-        text for part, text in zip(marked[::2], marked[1::2], strict=True) if part == "PARAGRAPH"
-    ]
-    return [
-        line
-        for body in (unmarked, *bodies)
-        for line in re.split("\n|_NEWLINE_", body)
-        if line.strip()
-    ]
+    lines = re.split("\n|_NEWLINE_|_START_PARAGRAPH_", _TITLE.sub("", article))
+    return [line for line in lines if line.strip()]
