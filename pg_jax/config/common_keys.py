@@ -12,7 +12,7 @@ from pg_jax.config.keys import (
 )
 
 # Any of these may change when a run resumes.
-_TRAIN_KEYS = {
+_CHANGEABLE_KEYS = {
     "train.init_from": Key(
         "",
         text,
@@ -81,6 +81,58 @@ _TRAIN_KEYS = {
         number(0),
         "Of one device, for MFU. With 0 it is looked up, and an unknown device gets no MFU.",
     ),
+    "decode.temperature": Key(1.0, number(0), "The default for `--temperature`."),
+    "decode.top_k": Key(0, integer(0), "The default for `--top-k`."),
+    "decode.top_p": Key(1.0, number(0, 1, above=True), "The default for `--top-p`."),
+    "decode.difference": Key(0.0, number(0, 1), "The default for `--difference`."),
+    "decode.beams": Key(
+        0,
+        integer(0, 64),
+        "The default for `--beams`, unless a flag asks for sampling. It is raised to `--n`. 0 is "
+        "off.",
+    ),
+    "decode.beams_first": Key(
+        0,
+        integer(0, 64),
+        "Checked generation tries this many beams before it [samples](generating.md), unless a "
+        "flag chooses the decoding. 0 is off.",
+    ),
+    "decode.pivots": Key(
+        0,
+        integer(0, 16),
+        "Draw and rank checked paraphrases [through this many other "
+        "languages](generating.md#pivots), English first. 0 is off.",
+    ),
+    "decode.via": Key(
+        "", text, "The default for `--via`: a language, or `auto` for another of the model's."
+    ),
+    "decode.judge": Key(
+        "",
+        text,
+        "A [judge](checking.md#judges): `ready:judge`, one that you have tuned, or a plain "
+        "entailment model.",
+    ),
+    "decode.min_agreement": Key(
+        0.9,
+        number(0, 1, above=True),
+        "The least [agreement](checking.md#judges) that passes, if the judge is a plain entailment "
+        "model.",
+    ),
+    "decode.min_confidence": Key(
+        0.0,
+        number(0, 1),
+        "The default for `--min-confidence`. With 0, a generator takes its judge's.",
+    ),
+    "decode.min_confidence_by_language": Key(
+        "",
+        shares_by_language,
+        "Takes the place of that key for some languages, as in `en=0.85,fr=0.9`.",
+    ),
+    "decode.min_later_confidence": Key(
+        0.0,
+        number(0, 1),
+        "A higher threshold for the outputs after the first. A lower `--min-confidence` lifts it.",
+    ),
 }
 KEYS = {
     "method": Key("", text, "The system to train.", shapes_weights=True),
@@ -145,72 +197,7 @@ KEYS = {
     "tokenizer.sample": Key(
         200_000, integer(100), "About how many sentences the vocabulary is learned from."
     ),
-    **{name: key.but(may_change=True) for name, key in _TRAIN_KEYS.items()},
-    "decode.temperature": Key(1.0, number(0), "The default for `--temperature`.", may_change=True),
-    "decode.top_k": Key(0, integer(0), "The default for `--top-k`.", may_change=True),
-    "decode.top_p": Key(
-        1.0, number(0, 1, above=True), "The default for `--top-p`.", may_change=True
-    ),
-    "decode.difference": Key(0.0, number(0, 1), "The default for `--difference`.", may_change=True),
-    "decode.beams": Key(
-        0,
-        integer(0, 64),
-        "The default for `--beams`, unless a flag asks for sampling. It is raised to `--n`. 0 is "
-        "off.",
-        may_change=True,
-    ),
-    "decode.beams_first": Key(
-        0,
-        integer(0, 64),
-        "Checked generation tries this many beams before it [samples](generating.md), unless a "
-        "flag chooses the decoding. 0 is off.",
-        may_change=True,
-    ),
-    "decode.pivots": Key(
-        0,
-        integer(0, 16),
-        "Draw and rank checked paraphrases [through this many other "
-        "languages](generating.md#pivots), English first. 0 is off.",
-        may_change=True,
-    ),
-    "decode.via": Key(
-        "",
-        text,
-        "The default for `--via`: a language, or `auto` for another of the model's.",
-        may_change=True,
-    ),
-    "decode.judge": Key(
-        "",
-        text,
-        "A [judge](checking.md#judges): `ready:judge`, one that you have tuned, or a plain "
-        "entailment model.",
-        may_change=True,
-    ),
-    "decode.min_agreement": Key(
-        0.9,
-        number(0, 1, above=True),
-        "The least [agreement](checking.md#judges) that passes, if the judge is a plain entailment "
-        "model.",
-        may_change=True,
-    ),
-    "decode.min_confidence": Key(
-        0.0,
-        number(0, 1),
-        "The default for `--min-confidence`. With 0, a generator takes its judge's.",
-        may_change=True,
-    ),
-    "decode.min_confidence_by_language": Key(
-        "",
-        shares_by_language,
-        "Takes the place of that key for some languages, as in `en=0.85,fr=0.9`.",
-        may_change=True,
-    ),
-    "decode.min_later_confidence": Key(
-        0.0,
-        number(0, 1),
-        "A higher threshold for the outputs after the first. A lower `--min-confidence` lifts it.",
-        may_change=True,
-    ),
+    **{name: key.but(may_change=True) for name, key in _CHANGEABLE_KEYS.items()},
 }
 # For a method with a weight for each position.
 LENGTH_SHAPES_WEIGHTS = {"data.max_tokens": KEYS["data.max_tokens"].but(shapes_weights=True)}
