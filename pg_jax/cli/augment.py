@@ -1,13 +1,9 @@
 """Add paraphrased rows to a CSV, TSV, JSONL or Rasa file."""
 
 import argparse
-import logging
 
 from pg_jax.cli import job_flags, reading_flags
 from pg_jax.config import split_list
-from pg_jax.errors import UserError
-
-log = logging.getLogger(__name__)
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -25,12 +21,9 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from pg_jax.data import files
     from pg_jax.paraphrasing.documents.augment import augment
 
-    path = job_flags.input_file(arguments.file)
-    if not files.is_rereadable(path):
-        raise UserError("augment reads its input twice, so it needs a file, not a pipe.")
+    path = job_flags.rereadable_file(arguments.file)
     counts = augment(
         job_flags.job(arguments),
         path,
@@ -40,7 +33,4 @@ def run(arguments: argparse.Namespace) -> None:
         split_list(arguments.slots),
         split_list(arguments.copy),
     )
-    for name in ("rows read", "paraphrases written"):
-        log.info(f"{counts.pop(name, 0):>11,} {name}")
-    for name, count in sorted(counts.items()):
-        log.info(f"{count:>11,} {name}")
+    job_flags.log_counts(counts, first=("rows read", "paraphrases written"))

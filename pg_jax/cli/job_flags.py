@@ -1,18 +1,23 @@
-"""The flags that `generate` and `augment` share."""
+"""The flags that `generate`, `augment` and `rewrite` share."""
 
 import argparse
 import gc
+import logging
+from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 from etils import epath
 
 from pg_jax import ready, storage
+from pg_jax.data import files
 from pg_jax.errors import UserError
 
 if TYPE_CHECKING:
     from pg_jax.paraphrasing.documents.job import Job
 
 _OPTIONS = "n lang seed difference to via raw temperature top_k top_p beams batch_size"
+
+log = logging.getLogger(__name__)
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -104,3 +109,14 @@ def input_file(name: str) -> epath.Path:
     if not path.exists() or path.is_dir():
         raise UserError(f"There is no file {path}.")
     return path
+
+
+def rereadable_file(name: str) -> epath.Path:
+    if not files.is_rereadable(path := input_file(name)):
+        raise UserError(f"{path} is read twice, so it must be a file, not a pipe.")
+    return path
+
+
+def log_counts(counts: Counter[str], first: tuple[str, ...]) -> None:
+    for name in (*first, *sorted(counts.keys() - first)):
+        log.info(f"{counts[name]:>11,} {name}")

@@ -1,7 +1,6 @@
 """Paraphrase the prose of a Markdown, text or JSON message file."""
 
 import argparse
-import logging
 import sys
 
 from pg_jax.cli import job_flags, reading_flags
@@ -12,8 +11,6 @@ _NOT_FOR_DOCUMENTS = {
     "to": "headings, tables and the text of links would stay untranslated",
     "shard": "a document is one job",
 }
-
-log = logging.getLogger(__name__)
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -26,20 +23,14 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from pg_jax.data import files
     from pg_jax.paraphrasing.documents.rewrite import Document, rewrite
 
     for flag, reason in _NOT_FOR_DOCUMENTS.items():
         if getattr(arguments, flag):
             raise UserError(f"rewrite does not take --{flag}: {reason}.")
-    path = job_flags.input_file(arguments.file)
-    if not files.is_rereadable(path):
-        raise UserError("rewrite reads its input twice, so it needs a file, not a pipe.")
+    path = job_flags.rereadable_file(arguments.file)
     document = Document(path, arguments.format, arguments.encoding or "")
     counts, diff = rewrite(job_flags.job(arguments), document, arguments.diff)
     sys.stdout.buffer.write(diff.encode(errors="surrogateescape"))
     sys.stdout.buffer.flush()
-    for name in ("sentences found", "sentences rewritten"):
-        log.info(f"{counts.pop(name, 0):>11,} {name}")
-    for name, count in sorted(counts.items()):
-        log.info(f"{count:>11,} {name}")
+    job_flags.log_counts(counts, first=("sentences found", "sentences rewritten"))
