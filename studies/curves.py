@@ -36,11 +36,6 @@ def _events(workdir: Path, tag: str) -> list[TensorEvent]:
     return events.Tensors(tag)
 
 
-def after(curve: Curve, start: int) -> Curve:
-    """Without an earlier stage, whose loss is on other data."""
-    return {step - start: loss for step, loss in curve.items() if step > start}
-
-
 def late_fall(curve: Curve, end: int) -> float | None:
     """The share of the loss that went in the last quarter before `end`, if the curve shows it."""
     steps = sorted(curve)

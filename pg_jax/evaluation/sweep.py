@@ -36,7 +36,7 @@ def run(
     rows = {row["system"]: row for row in report["rows"] if row["choice"] == choices.FIRST}
     rows |= {row["system"]: row for row in report["rows"] if row["choice"] == choices.MEAN}
     points = [
-        _point(label, temperature, rows[f"{path} at {temperature}"])
+        point_of(label, temperature, rows[f"{path} at {temperature}"])
         for path, label in zip(trial.paths, labels, strict=True)
         for temperature in temperatures
     ]
@@ -80,7 +80,7 @@ def plot(points: Sequence[Point]) -> Figure:
     return figure
 
 
-def _point(label: str, temperature: float, row: Mapping[str, Any]) -> Point:
+def point_of(label: str, temperature: float, row: Mapping[str, Any]) -> Point:
     point = {"model": label, "temperature": temperature, "samples": row["samples"]}
     for name in filter(row["scores"].__contains__, TITLES):
         values = row["scores"][name], *row["intervals"][name]

@@ -1,65 +1,57 @@
-"""Gives each claim of Guo et al. a verdict. It takes --seeds=0,1,2 or more."""
+"""Gives each claim of Guo et al. a verdict, and draws the paper's Figure 3. Give --seeds=0,1,2."""
 
-import json
-import statistics
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
 
-from pg_jax import Paraphraser
-from studies import guo, reading, reports
-from studies.guo_claims import corpus, scores, verdicts
+from pg_jax.evaluation import choices, scoring, sweep
+from pg_jax.evaluation.systems import Case, System
+from studies import an_and_liu, guo, reading, reports
+from studies.guo_claims import corpus, measures, outputs, verdicts
+from studies.guo_claims.outputs import Outputs
 from studies.guo_claims.systems import systems
 from studies.study import Study
 
-Figures = dict[str, dict[str, float]]
+_CURVES = {
+    "Full system": ("full", "one_step"),
+    "Round trip": ("full", "round_trip"),
+    "No noise": ("no_noise", "one_step"),
+    "Pre-trained": ("pretrained", "one_step"),
+    "Bilingual": ("bilingual", "one_step"),
+}
 
 
-def run(study: Study) -> Figures:
-    guo.split(study)
-    corpus.write(study)
-    figures = {}
-    for name, system in systems(study).items():
-        if not (study.folder / f"{name}.figures.json").exists():
-            study.train(name, system.config, system.keys, system.after)
-        if name != "untrained":
-            figures[name] = scores.of_run(study, name)
-    return figures
-
-
-def answers(study: Study) -> dict[str, list[reading.Answer]]:
-    if not (file := study.folder / "one_step_and_round_trip.json").exists():
-        inputs = (study.shared_folder / "clean.txt").read_text(encoding="utf-8").splitlines()
-        model = Paraphraser.load(study.folder / "multilingual")
-        study.write(file.name, json.dumps(scores.one_step_and_round_trip(model, inputs)))
-    rows = json.loads(file.read_bytes())
-    return {"one_step": [(a, b) for a, b, _ in rows], "round_trip": [(a, c) for a, _, c in rows]}
-
-
-def by_run(seeds: list[Figures]) -> list[list[str]]:
-    columns = {"late_fall": 1, "copies": 1, "foreign": 1, "meaning": 3, "round_trip_time": 2}
-    rows = [["Run", *columns]]
-    for name, first in seeds[0].items():
-        cells = (
-            verdicts.mean_and_spread([s[name][m] for s in seeds], digits) if m in first else "-"
-            for m, digits in columns.items()
-        )
-        rows.append([name, *cells])
-    return rows
+def figure_3(runs: Mapping[str, Outputs], vectors: Path, path: Path) -> None:
+    drawn = {
+        (label, temperature): samples
+        for label, (run, way) in _CURVES.items()
+        for temperature, samples in zip(outputs.TEMPERATURES, runs[run].samples[way], strict=True)
+    }
+    cases = [Case(text) for text in runs["full"].inputs]
+    found = [System(str(key), samples) for key, samples in drawn.items()]
+    report = scoring.score(cases, found, scoring.Settings(vectors=str(vectors)))
+    rows = {row["system"]: row for row in report["rows"] if row["choice"] == choices.MEAN}
+    sweep.plot([sweep.point_of(*key, rows[str(key)]) for key in drawn]).savefig(path, dpi=130)
 
 
 def main() -> None:
-    seeds, to_read = [], []
-    for study in Study.for_each_seed(__doc__, guo.FILES):
-        seeds.append(run(study))
-        to_read.append(answers(study))
-    folder, runs = study.shared_folder, reports.section("Runs", by_run(seeds), names=1)
-    everything = (answer for seed in to_read for own in seed.values() for answer in own)
-    if known := reading.labelled(everything, folder):
-        for figures, seed in zip(seeds, to_read, strict=True):
-            for name, own in seed.items():
-                figures[name] = {"good": 100 * statistics.fmean(known[a] == "good" for a in own)}
-    claims = reports.section("Claims", verdicts.rows(seeds), names=3)
-    (folder / "tables.md").write_text(f"{claims}\n\n{runs}\n", encoding="utf-8")
-    verdicts.plot(seeds, folder / "claims.png")
-    print(folder / "tables.md", folder / "claims.png", sep="\n")
+    seeds = []
+    for study in Study.for_each_seed(__doc__, [*guo.FILES, corpus.QUESTIONS, an_and_liu.VECTORS]):
+        guo.split(study)
+        corpus.write(study)
+        seeds.append({name: outputs.of_run(study, name) for name in systems(study)})
+    study = dataclasses.replace(study, folder=study.shared_folder, seed=0)
+    figure_3(seeds[0], study.data / an_and_liu.VECTORS, study.folder / "figure-3.png")
+    kinds = (measures.answers(run).values() for seed in seeds for run in seed.values())
+    answers = [answer for kind in kinds for own in kind for answer in own]
+    if labels := reading.labelled(answers, study.folder):
+        measure = measures.Measures(study, answers, labels)
+        values = [{name: measure.of(run) for name, run in seed.items()} for seed in seeds]
+        each = verdicts.one_step_claims({name: run.title for name, run in systems(study).items()})
+        tables = {"Claims": verdicts.rows(values), "One step": verdicts.rows(values, each)}
+        sections = (reports.section(title, rows, names=3) for title, rows in tables.items())
+        study.write("tables.md", "\n\n".join(sections))
+        print(study.folder / "tables.md", study.folder / "figure-3.png", sep="\n")
 
 
 if __name__ == "__main__":

@@ -1,90 +1,75 @@
-"""Turns each seed's figures into a verdict on each claim, and draws them."""
+"""Turns the runs' measures into a verdict on each claim. Shapes: S seeds, N inputs."""
 
-import statistics
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
-from matplotlib.figure import Figure
+import numpy as np
 from scipy import stats
 
-Figures = Mapping[str, Mapping[str, float]]  # Of one seed: by run, and then by measure.
+Values = Mapping[str, Mapping[str, np.ndarray]]  # Of one seed: by run, and then by measure.
+Side = tuple[str, str]  # A run and a measure.
+
+_GOOD, _PASSED = "Good, %", "Passes the judge, %"
+_FOREIGN, _FLUENCY = "Has a foreign word, %", "Fluency, log10 a word"
+_NAMES = {_GOOD: "good", _PASSED: "passed"}
 
 
 class Claim(NamedTuple):
-    """That the run `better` has a higher figure than `control`, or a lower one."""
-
     title: str
     measure: str
-    better: str
-    control: str
-    lower_is_better: bool = False
+    favoured: Side
+    control: Side
 
 
-MEASURES = {
-    "good": "Good, %",
-    "meaning": "Cosine",
-    "damaged_meaning": "Cosine",
-    "fluency": "log10 a word",
-    "foreign": "Foreign words, %",
-}
-CLAIMS = (
-    Claim("One step beats a round trip", "good", "one_step", "round_trip"),
-    Claim("Multilingual beats bilingual", "meaning", "multilingual", "bilingual"),
-    Claim("Noise of 0.01 helps", "meaning", "noise_low", "multilingual"),
-    Claim("Noise of 0.1 helps", "meaning", "noise_high", "multilingual"),
-    Claim("0.01 helps on damaged inputs", "damaged_meaning", "noise_low", "multilingual"),
-    Claim("0.1 helps on damaged inputs", "damaged_meaning", "noise_high", "multilingual"),
-    Claim("Pre-training helps fluency", "fluency", "pretrained", "multilingual"),
-    Claim("Language embeddings help early", "foreign", "early", "no_embeddings_early", True),
-    Claim("Language embeddings help late", "foreign", "multilingual", "no_embeddings", True),
-)
+def _on_meaning(title: str, favoured: Side, control: Side) -> list[Claim]:
+    """Each side is a run, and which of its answers."""
+    return [
+        Claim(title, measure, *((run, f"{answer} {name}") for run, answer in (favoured, control)))
+        for measure, name in _NAMES.items()
+    ]
 
 
-def verdict(better: Sequence[float], control: Sequence[float], lower_is_better: bool) -> str:
-    """By a two-sided paired t-test over the seeds, at 5%."""
-    if len(better) < 2:
-        return "needs more seeds"
-    gains = [(b - a if lower_is_better else a - b) for a, b in zip(better, control, strict=True)]
-    margin = stats.t.ppf(0.975, len(gains) - 1) * stats.sem(gains)
-    if abs(gain := statistics.fmean(gains)) <= margin:
-        return "no difference at this size"
-    return "held" if gain > 0 else "not held"
+CLAIMS = [
+    *_on_meaning("One step beats a round trip", ("full", "one_step"), ("full", "round_trip")),
+    *_on_meaning("Multilingual beats bilingual", ("as_many", "best"), ("bilingual", "best")),
+    *_on_meaning("Noise helps", ("full", "best"), ("no_noise", "best")),
+    Claim("Language embeddings help", _FOREIGN, ("full", "foreign"), ("no_embeddings", "foreign")),
+    *_on_meaning("Language embeddings help", ("full", "best"), ("no_embeddings", "best")),
+    Claim("Pre-training helps", _FLUENCY, ("pretrained", "fluency"), ("full", "fluency")),
+    *_on_meaning("Pre-training helps", ("pretrained", "best"), ("full", "best")),
+]
 
 
-def rows(seeds: Sequence[Figures]) -> list[list[str]]:
-    found = [["Claim", "Verdict", "Measure", "With", "Without"]]
-    for claim, better, control in _measured(seeds):
-        digits = 1 if "%" in MEASURES[claim.measure] else 3
-        cells = mean_and_spread(better, digits), mean_and_spread(control, digits)
-        decided = verdict(better, control, claim.lower_is_better)
-        found.append([claim.title, decided, MEASURES[claim.measure], *cells])
+def difference(gain_SxN: np.ndarray) -> tuple[float, float]:
+    """The mean, and half of its 95% interval over the inputs."""
+    gain_N = np.nanmean(gain_SxN[:, ~np.isnan(gain_SxN).all(axis=0)], axis=0)
+    return gain_N.mean(), stats.t.ppf(0.975, len(gain_N) - 1) * stats.sem(gain_N)
+
+
+def verdict(gain_SxN: np.ndarray) -> str:
+    """A difference counts if its interval leaves out 0, and every seed shows it."""
+    gain, margin = difference(gain_SxN)
+    if not (abs(gain) > margin and (np.nanmean(gain_SxN, axis=1) * gain > 0).all()):
+        return "no difference"
+    return "held" if gain > 0 else "reversed"
+
+
+def rows(seeds: Sequence[Values], claims: Sequence[Claim] = tuple(CLAIMS)) -> list[list[str]]:
+    found = [["Claim", "Measure", "Verdict", "With", "Without", "Difference"]]
+    for title, measure, *sides in claims:
+        favoured, control = (np.stack([seed[run][name] for seed in seeds]) for run, name in sides)
+        gain_SxN, digits = favoured - control, 3 if measure == _FLUENCY else 1
+        means = (f"{difference(side + 0 * gain_SxN)[0]:.{digits}f}" for side in (favoured, control))
+        decided = verdict(-gain_SxN if measure == _FOREIGN else gain_SxN)
+        gain, margin = difference(gain_SxN)
+        found.append([title, measure, decided, *means, f"{gain:+.{digits}f} ±{margin:.{digits}f}"])
     return found
 
 
-def mean_and_spread(values: Sequence[float], digits: int) -> str:
-    spread = f" ±{statistics.stdev(values):.{digits}f}" if len(values) > 1 else ""
-    return f"{statistics.fmean(values):.{digits}f}{spread}"
-
-
-def plot(seeds: Sequence[Figures], path: Path) -> None:
-    """A panel for each claim, with a line for each seed."""
-    figure = Figure((9, 5.6), layout="constrained")
-    for place, (claim, better, control) in enumerate(_measured(seeds), 1):
-        axes = figure.add_subplot(3, 3, place)
-        for pair in zip(control, better, strict=True):
-            axes.plot(["Without", "With"], pair, marker="o", markersize=4)
-        axes.set_title(claim.title, size=9)
-        axes.set_ylabel(MEASURES[claim.measure], size=9)
-        axes.margins(0.25)
-        axes.spines[["top", "right"]].set_visible(False)
-    figure.savefig(path, dpi=100)
-
-
-def _measured(seeds: Sequence[Figures]) -> list[tuple[Claim, list[float], list[float]]]:
-    """A claim that is judged by reading is left out until its outputs have labels."""
+def one_step_claims(titles: Mapping[str, str]) -> list[Claim]:
+    """The first claim, for each of these runs."""
     return [
-        (c, [s[c.better][c.measure] for s in seeds], [s[c.control][c.measure] for s in seeds])
-        for c in CLAIMS
-        if all(c.better in seed for seed in seeds)
+        claim
+        for run, title in titles.items()
+        for claim in _on_meaning(title, (run, "one_step"), (run, "round_trip"))
     ]
