@@ -40,15 +40,15 @@ CLAIMS = [
 ]
 
 
-def difference(gain_SxN: np.ndarray) -> tuple[float, float]:
-    """The mean, and half of its 95% interval over the inputs."""
-    gain_N = np.nanmean(gain_SxN[:, ~np.isnan(gain_SxN).all(axis=0)], axis=0)
-    return gain_N.mean(), stats.t.ppf(0.975, len(gain_N) - 1) * stats.sem(gain_N)
+def mean_and_margin(value_SxN: np.ndarray) -> tuple[float, float]:
+    """The margin is half of the mean's 95% interval over the inputs."""
+    value_N = np.nanmean(value_SxN[:, ~np.isnan(value_SxN).all(axis=0)], axis=0)
+    return value_N.mean(), stats.t.ppf(0.975, len(value_N) - 1) * stats.sem(value_N)
 
 
 def verdict(gain_SxN: np.ndarray) -> str:
     """A difference counts if its interval leaves out 0, and every seed shows it."""
-    gain, margin = difference(gain_SxN)
+    gain, margin = mean_and_margin(gain_SxN)
     if not (abs(gain) > margin and (np.nanmean(gain_SxN, axis=1) * gain > 0).all()):
         return "no difference"
     return "held" if gain > 0 else "reversed"
@@ -59,9 +59,10 @@ def rows(seeds: Sequence[Values], claims: Sequence[Claim] = tuple(CLAIMS)) -> li
     for title, measure, *sides in claims:
         favoured, control = (np.stack([seed[run][name] for seed in seeds]) for run, name in sides)
         gain_SxN, digits = favoured - control, 3 if measure == _FLUENCY else 1
-        means = (f"{difference(side + 0 * gain_SxN)[0]:.{digits}f}" for side in (favoured, control))
+        compared = (np.where(np.isnan(gain_SxN), np.nan, side) for side in (favoured, control))
+        means = (f"{mean_and_margin(side_SxN)[0]:.{digits}f}" for side_SxN in compared)
         decided = verdict(-gain_SxN if measure == _FOREIGN else gain_SxN)
-        gain, margin = difference(gain_SxN)
+        gain, margin = mean_and_margin(gain_SxN)
         found.append([title, measure, decided, *means, f"{gain:+.{digits}f} ±{margin:.{digits}f}"])
     return found
 
